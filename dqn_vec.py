@@ -10,6 +10,7 @@ The algorithm is `train`, at the bottom, and `Agent.loss`. Every setting counts 
 
 import copy
 import difflib
+import importlib.machinery
 import importlib.metadata
 import importlib.util
 import inspect
@@ -32,10 +33,10 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stderr, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import IO, Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args, get_origin
 
 import gymnasium as gym
 import numpy as np
@@ -189,7 +190,6 @@ FIXED_ON_RESUME = ("env_id", "env_kwargs", "num_envs", "seed", "buffer_size", "h
 AT_LEAST_ONE = ("num_envs", "total_timesteps", "buffer_size", "target_network_frequency", "batch_size", "n_step",
                 "train_frequency", "gradient_steps", "eval_episodes", "eval_max_steps", "keep_checkpoints")  # fmt: skip
 AT_MOST_ONE = ("gamma", "tau", "start_e", "end_e", "eval_epsilon")
-VECTOR_ENVS = ("sync", "async")
 AnyArgs = TypeVar("AnyArgs", bound=Args)
 
 
@@ -221,7 +221,13 @@ def like_default(value: Any, default: Any) -> Any:
         return tuple(parse_count(str(item)) for item in value)
     if type(value) is type(default) or (default is None and isinstance(value, str)):
         return value
-    raise ValueError(f"{json.dumps(value)} is not a value like {json.dumps(default or type(default)() or default)}")
+    raise ValueError(f"{json.dumps(value)} is not of the same kind as the default, {json.dumps(default)}")
+
+
+def check_choice(args: Args, name: str, value: Any) -> None:
+    kind = next(setting.type for setting in fields(args) if setting.name == name)
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        raise UserError(f"{flag(name)} {value!r} is not one of {', '.join(get_args(kind))}")
 
 
 def read_config(path: Path, defaults: Args) -> dict[str, Any]:
@@ -246,6 +252,7 @@ def read_config(path: Path, defaults: Args) -> dict[str, Any]:
             raise UserError(f"{path}: {name!r} is not a setting that this script reads from a file{hint}")
         try:
             saved[name] = like_default(value, getattr(defaults, name))
+            check_choice(defaults, name, value)
         except ValueError as error:
             raise UserError(f"{path}: {flag(name)}: {error}") from None
     return saved
@@ -277,8 +284,6 @@ def parse_args(argv: list[str] | None = None, args_class: type[AnyArgs] = Args) 
         with redirect_stderr(complaint):
             typed = tyro.cli(args_class, args=argv)
             saved = saved_settings(typed)
-            if saved.get("vector_env", "sync") not in VECTOR_ENVS:
-                raise UserError(f"--vector-env {saved['vector_env']!r} is not one of {', '.join(VECTOR_ENVS)}")
             args = tyro.cli(args_class, args=argv, default=args_class(**saved)) if saved else typed
     except SystemExit as stop:
         if not stop.code:
@@ -296,6 +301,7 @@ def checked(args: AnyArgs) -> AnyArgs:
         typed = {name: value for name, value in asdict(args).items() if value != defaults[name]}
         args = type(args)(**saved_settings(args) | typed | {"files_read": True})
     for name, value in asdict(args).items():
+        check_choice(args, name, value)
         low, high = int(name in AT_LEAST_ONE), 1 if name in AT_MOST_ONE else math.inf
         if type(defaults[name]) in (int, float) and not (low <= value <= high and abs(value) < 2**63):
             allowed = f"from {low} to 1" if high == 1 else f"a finite number of at least {low}"
@@ -352,11 +358,13 @@ def find_env(env_id: str) -> str | gym.envs.registration.EnvSpec:
         if module_name not in sys.modules:
             sys.path.append(str(path.parent))  # the file may import its neighbours
             loader = importlib.machinery.SourceFileLoader(module_name, str(path))
-            sys.modules[module_name] = importlib.util.module_from_spec(
-                importlib.machinery.ModuleSpec(module_name, loader, origin=str(path))
-            )
-            sys.modules[module_name].__file__ = str(path)
-            loader.exec_module(sys.modules[module_name])
+            spec = importlib.util.spec_from_file_location(module_name, path, loader=loader)
+            sys.modules[module_name] = importlib.util.module_from_spec(spec)  # type: ignore[arg-type]
+            try:
+                loader.exec_module(sys.modules[module_name])
+            except BaseException:
+                del sys.modules[module_name]
+                raise
         if callable(factory := getattr(sys.modules[module_name], name, None)):
             return gym.envs.registration.EnvSpec(name, factory)
         if name not in gym.registry:
@@ -451,11 +459,11 @@ class SeededEnv(gym.Wrapper):
         saved, self.saved = self.saved, None
         if saved:
             return self.rebuild(**saved)
-        report = {"start": json.dumps([self.next_episode, self.run_state]), "finished": self.finished}
+        report = Report(json.dumps([self.next_episode, self.run_state]), self.finished)
         obs, info = self.env.reset(seed=derive_seed(*self.seed_stream, self.next_episode))
         self.next_episode += self.num_envs
         self.score, self.length, self.finished = 0.0, 0, None
-        return self.encode(obs), info | {"report": Report(**report)}  # type: ignore[arg-type]
+        return self.encode(obs), info | {"report": report}
 
     def rebuild(self, start: str, actions: list[int], expected: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         self.next_episode, run_state = json.loads(start)
@@ -1256,8 +1264,7 @@ class Run:
             try:
                 checkpoint = read_tensors(path)
                 check_resumable(self.args, checkpoint, self.envs, self.fixed_on_resume)
-                for name, part in self.parts.items():
-                    part.load_state_dict(checkpoint[name])
+                self.load(checkpoint)
                 break
             except DamagedFile as error:
                 tell(f"warning: {error}; trying the checkpoint before")
@@ -1277,6 +1284,10 @@ class Run:
                  "episodes are closed as truncated and fresh ones start, so this run is not bit-exact")  # fmt: skip
         set_global_random_state(checkpoint["random"])
         return True
+
+    def load(self, checkpoint: dict[str, Any]) -> None:
+        for name, part in self.parts.items():
+            part.load_state_dict(checkpoint[name])
 
     def checkpoint(self) -> None:
         self.unsaved = False  # if this attempt fails, so would another on the way out
