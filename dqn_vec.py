@@ -190,7 +190,11 @@ FIXED_ON_RESUME = ("env_id", "env_kwargs", "num_envs", "seed", "buffer_size", "h
 AT_LEAST_ONE = ("num_envs", "total_timesteps", "buffer_size", "target_network_frequency", "batch_size", "n_step",
                 "train_frequency", "gradient_steps", "eval_episodes", "eval_max_steps", "keep_checkpoints")  # fmt: skip
 AT_MOST_ONE = ("gamma", "tau", "start_e", "end_e", "eval_epsilon")
+CPU = torch.device("cpu")
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False,
+                        "maximize": False}  # fmt: skip
 AnyArgs = TypeVar("AnyArgs", bound=Args)
+T = TypeVar("T")
 
 
 class UserError(Exception):
@@ -277,20 +281,25 @@ def saved_settings(args: Args) -> dict[str, Any]:
     return saved | {"device": None, "capture_video": False} if args.evaluate else saved
 
 
-def parse_args(argv: list[str] | None = None, args_class: type[AnyArgs] = Args) -> AnyArgs:  # type: ignore[assignment]
-    """The command line's settings. Typed flags win over files, and files over defaults."""
+def parse_flags(options_class: type[T], argv: list[str] | None, **more: Any) -> T:
+    """tyro's parser, with its complaints cut to one line."""
     complaint = io.StringIO()
     try:
         with redirect_stderr(complaint):
-            typed = tyro.cli(args_class, args=argv)
-            saved = saved_settings(typed)
-            args = tyro.cli(args_class, args=argv, default=args_class(**saved)) if saved else typed
+            return tyro.cli(options_class, args=argv, **more)
     except SystemExit as stop:
         if not stop.code:
             raise
         # tyro draws a box, whose first paragraph holds the cause.
         box = re.sub(r"\x1b\[[\d;]*m", "", complaint.getvalue()).partition("\n")[2]
         raise UserError(box.partition("──")[0].replace("│", "").strip(" \n╰") + " (see --help)") from None
+
+
+def parse_args(argv: list[str] | None = None, args_class: type[AnyArgs] = Args) -> AnyArgs:  # type: ignore[assignment]
+    """The command line's settings. Typed flags win over files, and files over defaults."""
+    args = parse_flags(args_class, argv)
+    if saved := saved_settings(args):
+        args = parse_flags(args_class, argv, default=args_class(**saved))
     return replace(args, files_read=True)
 
 
@@ -576,7 +585,7 @@ class Envs:
 
     def check_finite(self, step: int, **arrays: np.ndarray) -> None:
         for name, values in arrays.items():
-            if not np.isfinite(values).all():
+            if np.count_nonzero(np.isfinite(values)) < values.size:
                 env = int(np.argwhere(~np.isfinite(values))[0, 0])
                 when = f"{'evaluation ' * self.evaluation}step {max(0, step - self.num_envs + env + 1)}"
                 raise UserError(f"env {env} of {self.args.env_id} gave a NaN or infinite {name} at {when}")
@@ -640,9 +649,16 @@ class RunningNorm(nn.Module):
 def dense_layers(args: Args, inputs: int, outputs: int) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for width in args.hidden_sizes:
-        layers += [nn.Linear(inputs, width), *([nn.LayerNorm(width)] if args.layer_norm else []), nn.ReLU()]
+        layers += [nn.Linear(inputs, width), *([nn.LayerNorm(width)] if args.layer_norm else []), nn.ReLU(inplace=True)]
         inputs = width
     return [*layers, nn.Linear(inputs, outputs)]
+
+
+def as_function(layer: nn.Module) -> Callable[[Tensor], Tensor]:
+    """In a network this small, calling a module costs about as much as the arithmetic inside it."""
+    if type(layer) is nn.Linear:
+        return partial(F.linear, weight=layer.weight, bias=layer.bias)
+    return torch.relu_ if type(layer) is nn.ReLU and layer.inplace else layer.forward
 
 
 class QNetwork(nn.Module):
@@ -651,9 +667,13 @@ class QNetwork(nn.Module):
         self.num_actions = num_actions
         self.norm = RunningNorm(obs_shape, min_var=1e-8) if args.normalize_obs else None
         self.network = nn.Sequential(*dense_layers(args, obs_shape[0], num_actions))
+        self.functions = [as_function(layer) for layer in self.network]
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.network(self.norm(obs) if self.norm else obs)
+        x = self.norm(obs) if self.norm else obs
+        for function in self.functions:  # the same as self.network(x), which is what forward hooks need
+            x = function(x)
+        return x
 
 
 # ---- Replay ------------------------------------------------------------------------------------------------------
@@ -682,10 +702,10 @@ def place_replay(size: int, needed: int, device: torch.device) -> torch.device:
     """Where a buffer of `needed` bytes goes: on the device if that leaves room to train, else in host memory."""
     if device.type == "cuda" and needed < 0.8 * free_bytes(device):
         return device
-    if needed > (free := free_bytes(torch.device("cpu"))):
+    if needed > (free := free_bytes(CPU)):
         raise UserError(f"--buffer-size {size} needs {needed:,} bytes ({needed / 1e9:.1f} GB) and {free:,} bytes "
                         f"({free / 1e9:.1f} GB) are available; lower it")  # fmt: skip
-    return torch.device("cpu")
+    return CPU
 
 
 def allocate(shape: tuple[int, ...], dtype: type, device: torch.device) -> Tensor:
@@ -696,7 +716,18 @@ def allocate(shape: tuple[int, ...], dtype: type, device: torch.device) -> Tenso
 
 def send(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
-    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=device.type == "cuda")
+    return tensor if device == CPU else tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def put(array: Tensor, slots: slice, values: np.ndarray) -> None:
+    if array.is_cpu:
+        array.numpy()[slots] = values  # numpy's indexing has a fraction of torch's overhead
+    else:
+        array[slots] = send(values, array.device)
+
+
+def take(array: Tensor, slots: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.numpy().take(slots, 0)) if array.is_cpu else array[send(slots, array.device)]
 
 
 class ReplayBuffer:
@@ -726,7 +757,8 @@ class ReplayBuffer:
 
     def add(self, step: Step) -> None:
         row = self.row(self.added)
-        self.obs[row], self.next_obs[row] = torch.from_numpy(step.obs), torch.from_numpy(step.next_obs)
+        put(self.obs, row, step.obs)
+        put(self.next_obs, row, step.next_obs)
         self.actions[row], self.rewards[row] = step.actions, step.rewards
         self.terminated[row], self.done[row] = step.terminated, step.done
         self.added += self.num_envs
@@ -755,8 +787,7 @@ class ReplayBuffer:
 
     def gather(self, ids: np.ndarray) -> Batch:
         first, (returns, discounts, last) = ids % self.slots, self.look_ahead(ids)
-        obs = self.obs.index_select(0, send(first, self.storage))
-        next_obs = self.next_obs.index_select(0, send(last, self.storage))
+        obs, next_obs = take(self.obs, first), take(self.next_obs, last)
         if self.storage != self.device:
             obs, next_obs = obs.to(self.device), next_obs.to(self.device)
         actions, returns, discounts = [send(array, self.device) for array in (self.actions[first], returns, discounts)]
@@ -847,10 +878,9 @@ class Agent:
         self.q_network = q_network.to(device)
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
         self.params: list[Tensor] = list(self.q_network.parameters())
-        # Adam is called as a function: for a small network, torch.optim's bookkeeping costs more than its arithmetic.
         self.exp_avgs = [torch.zeros_like(param) for param in self.params]
         self.exp_avg_sqs = [torch.zeros_like(param) for param in self.params]
-        self.adam_steps = [torch.zeros((), device=device) for _ in self.params]
+        self.adam_count = torch.zeros((), device=device)
         self.lr = torch.tensor(args.learning_rate, device=device)  # a tensor, so that annealing never recompiles
         self.rng = np.random.default_rng(derive_seed(args.seed, EXPLORATION))
         self.updates = self.target_syncs = 0
@@ -861,7 +891,7 @@ class Agent:
         """Epsilon-greedy actions. Each env tosses its own coin."""
         coins, picks = (rng or self.rng).random((2, len(obs)))
         explores, random_actions = coins < epsilon, (picks * self.q_network.num_actions).astype(np.int64)
-        if explores.all():
+        if np.count_nonzero(explores) == len(obs):
             return random_actions
         with torch.inference_mode():
             greedy = self.q_network(send(obs, self.device)).cpu().numpy().argmax(1)
@@ -887,18 +917,25 @@ class Agent:
         """One whole update. It never reads a value back from the device, so it compiles to a single graph."""
         loss, metrics = self.loss(batch)
         grads = list(torch.autograd.grad(loss, self.params))
-        compiling = torch.compiler.is_compiling()
-        with torch.no_grad():
-            if self.args.max_grad_norm:
-                scale = (self.args.max_grad_norm / (nn.utils.get_total_norm(grads) + 1e-6)).clamp(max=1)
-                grads = [grad * scale for grad in grads]
-            # Fused Adam walks memory in order, so each gradient must be laid out like its parameter.
-            grads = [g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
-                     for g, p in zip(grads, self.params, strict=True)]  # fmt: skip
-            adam(self.params, grads, self.exp_avgs, self.exp_avg_sqs, [], self.adam_steps, lr=self.lr,
-                 beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False,
-                 fused=not compiling, foreach=False, capturable=compiling)  # fmt: skip
+        if self.args.max_grad_norm:
+            scale = (self.args.max_grad_norm / (nn.utils.get_total_norm(grads) + 1e-6)).clamp(max=1)
+            grads = [grad * scale for grad in grads]
+        self.adam_step(grads)
         return metrics
+
+    def adam_step(self, grads: list[Tensor]) -> None:
+        """torch's Adam, without torch.optim.Adam's bookkeeping, which costs more than a small network's arithmetic."""
+        params, averages = self.params, (self.exp_avgs, self.exp_avg_sqs)
+        if torch.compiler.is_compiling():  # the compiler does its own fusing
+            with torch.no_grad():
+                counts = [self.adam_count.clone() for _ in params]
+                adam(params, grads, *averages, [], counts, lr=self.lr, foreach=False, capturable=True, **ADAM)
+            self.adam_count.add_(1)
+        else:  # the fused kernel walks memory in order, so each gradient must be laid out like its parameter
+            grads = [g if g.stride() == p.stride() else torch.empty_like(p).copy_(g)
+                     for g, p in zip(grads, params, strict=True)]  # fmt: skip
+            counts = [self.adam_count.add_(1)] * len(params)
+            torch._fused_adam_(params, grads, *averages, [], counts, lr=self.lr, **ADAM)
 
     def update(self, batch: Batch, step: int) -> None:
         if self.args.anneal_lr:
@@ -917,9 +954,12 @@ class Agent:
         before = copy.deepcopy(self.state_dict())
         torch.compiler.reset()  # or the ninth run in one process would hit the recompile limit
         torch._dynamo.config.trace_autograd_ops = True
-        for tensor in [self.lr, *self.exp_avgs, *self.exp_avg_sqs, *self.adam_steps]:
+        for tensor in [self.lr, self.adam_count, *self.exp_avgs, *self.exp_avg_sqs]:
             torch._dynamo.mark_static_address(tensor)  # a CUDA graph may change only tensors that stay in place
         options: dict = {"triton.cudagraphs": True} if self.device.type == "cuda" else {"cpp_wrapper": True}
+        # Shapes and code stay fixed in a run, so a call checks only that the plain Python values still hold.
+        options["guard_filter_fn"] = lambda guards: [g.guard_type in ("EQUALS_MATCH", "CONSTANT_MATCH") for g in guards]
+        options["size_asserts"] = False
         compiled = torch.compile(self.gradient_step, fullgraph=True, dynamic=False, options=options)
         try:
             compiled(example)
@@ -933,7 +973,7 @@ class Agent:
         return {
             "q_network": self.q_network.state_dict(),
             "target_network": self.target_network.state_dict(),
-            "optimizer": {name: getattr(self, name) for name in ("exp_avgs", "exp_avg_sqs", "adam_steps")},
+            "optimizer": [self.adam_count, *self.exp_avgs, *self.exp_avg_sqs],
             "counts": [self.updates, self.target_syncs],
             "metrics": self.metrics,
             "rng": self.rng.bit_generator.state,
@@ -942,9 +982,8 @@ class Agent:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.q_network.load_state_dict(state["q_network"])
         self.target_network.load_state_dict(state["target_network"])
-        for name, saved in state["optimizer"].items():
-            for tensor, value in zip(getattr(self, name), saved, strict=True):
-                tensor.copy_(value)
+        for tensor, saved in zip(self.state_dict()["optimizer"], state["optimizer"], strict=True):
+            tensor.copy_(saved)
         self.updates, self.target_syncs = state["counts"]
         self.metrics = {tag: value.clone() for tag, value in state["metrics"].items()}
         self.rng.bit_generator.state = state["rng"]

@@ -1,0 +1,125 @@
+"""Jobs on a Ray cluster. Code and results travel as bytes, so the nodes need the libraries and no shared disk."""
+
+import io
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from dqn_vec_extras.jobs import Job
+
+# Ray sends this module to the workers by value, so what they run here may use the standard library only.
+
+MAX_CHECKPOINT_BYTES = 2**30
+# A run must not outlive its Ray worker, whose end closes the pipe.
+LAUNCH = """import importlib, os, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+importlib.import_module(sys.argv[1]).main(sys.argv[2:])"""
+
+
+def pack(files: dict[str, Path]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for name, path in files.items():
+            archive.write(path, name)
+    return buffer.getvalue()
+
+
+def unpack(data: bytes, folder: Path) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        # summary.json marks a run as finished, so it comes last.
+        archive.extractall(folder, sorted(archive.namelist(), key=lambda name: name == "summary.json"))
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+
+
+def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: int) -> tuple[int, bytes]:
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        unpack(code, root)
+        unpack(run, root / "run")
+        with open(root / "run" / "log.txt", "a") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-c", LAUNCH, module, *flags], cwd=root, stdin=subprocess.PIPE, stdout=log, stderr=log,
+                env=os.environ | {"OMP_NUM_THREADS": str(cpus)},
+            )  # fmt: skip
+            status = process.wait()
+            files = files_in(root / "run")
+            checkpoints = [name for name in files if name.startswith("checkpoints/")]
+            if sum(files[name].stat().st_size for name in checkpoints) > MAX_CHECKPOINT_BYTES:
+                print("note: the checkpoints were too large to bring back; use --save-model", file=log)
+                files = {name: path for name, path in files.items() if name not in checkpoints}
+        return status, pack(files)
+
+
+def code_files(user_files: list[Path]) -> dict[str, Path]:
+    """dqn-vec itself, and the user's files with the .py files beside them."""
+    package = Path(__file__).parent
+    beside = [path for file in user_files for path in file.parent.glob("*.py")]
+    scripts = [package.parent / "dqn_vec.py", package.parent / "dqn_vec_atari.py"]
+    extras = {f"{package.name}/{path.name}": path for path in package.glob("*.py")}
+    return extras | {path.name: path for path in [*scripts, *beside, *user_files]}
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    from dqn_vec import UserError
+    from dqn_vec_extras.cli import require
+
+    ray = require("ray", "ray")
+    try:
+        target = urlsplit(address if "://" in address else f"//{address}")
+        if target.port:  # Ray itself would keep trying for minutes
+            socket.create_connection((target.hostname, target.port), timeout=5).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"--ray-address {address}: cannot reach a Ray cluster: {error}") from None
+    ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Iterator[tuple["Job", str | None]]:
+    """Yields each job as it ends, with the reason if it failed. One whose worker dies starts again elsewhere."""
+    from dqn_vec import UserError, write_json
+    from dqn_vec_extras.jobs import SCRIPTS, user_files
+
+    with connected(address) as ray:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
+            raise UserError(f"no node of {address} has --cpus-per-run {cpus} and --gpus-per-run {gpus:g}")
+        task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=3)(run_on_worker)
+        running = {}
+        for job in jobs:
+            own, env_id = user_files(job.script, job.settings), job.settings["env_id"]
+            source, _, name = env_id.rpartition(":")
+            there = f"{Path(source).name}:{name}" if Path(source).expanduser() in own else env_id
+            flags = [*job.flags("run"), "--env-id", there]
+            module = SCRIPTS.get(job.script, Path(job.script).stem)
+            running[task.remote(pack(code_files(own)), module, flags, pack(files_in(job.folder)), cpus)] = job
+        while running:
+            [result], _ = ray.wait(list(running))
+            job = running.pop(result)
+            try:
+                status, files = ray.get(result)
+            except ray.exceptions.RayError as error:
+                yield job, f"Ray: {str(error).strip().splitlines()[-1]}"
+                continue
+            unpack(files, job.folder)
+            if (config := job.folder / "config.json").exists():  # the env's file is at its own place again
+                write_json(config, json.loads(config.read_bytes()) | {"env_id": job.settings["env_id"]})
+            yield job, None if status == 0 and job.finished else f"exit code {status}: {job.last_words()}"

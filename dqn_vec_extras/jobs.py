@@ -1,0 +1,142 @@
+"""A training run as a unit of work: its settings, its folder, and running it in a local process."""
+
+import hashlib
+import importlib
+import itertools
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from dqn_vec import UserError, file_name, settings_of, write_json
+
+SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari"} | {
+    name: f"dqn_vec_extras.{name}" for name in ("peers", "gail", "self_imitation")
+}
+
+
+def load_script(script: str) -> ModuleType:
+    """One of SCRIPTS, or a user's own copy of a script."""
+    path = Path(script)
+    if script in SCRIPTS:
+        return importlib.import_module(SCRIPTS[script])
+    if path.suffix != ".py" or not path.is_file():
+        raise UserError(f"--script {script} is neither a .py file nor one of {', '.join(SCRIPTS)}")
+    sys.path.insert(0, str(path.resolve().parent))
+    module = importlib.import_module(path.stem)
+    if not path.samefile(str(module.__file__)):
+        raise UserError(f"--script {script} has the name of the module {module.__file__}; rename it")
+    if missing := [name for name in ("Args", "parse_args", "checked", "main") if not hasattr(module, name)]:
+        raise UserError(f"--script {script} has no {missing[0]}; it should be a copy of one of the two scripts")
+    return module
+
+
+@dataclass
+class Job:
+    script: str
+    settings: dict[str, Any]
+    folder: Path
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / "summary.json").exists()
+
+    def flags(self, folder: str) -> list[str]:
+        """What starts or resumes this job, when its files are in `folder`."""
+        if (self.folder / "config.json").exists():
+            return ["--resume", folder]
+        write_json(self.folder / "job.json", self.settings)
+        return ["--config", f"{folder}/job.json", "--run-dir", folder]
+
+    def last_words(self) -> str:
+        with suppress(OSError, IndexError):
+            return (self.folder / "log.txt").read_text(errors="replace").strip().splitlines()[-1]
+        return "no output"
+
+
+def user_files(script: str, settings: dict[str, Any]) -> list[Path]:
+    """The user's own code that a run names."""
+    paths = [Path(name).expanduser() for name in (script, settings["env_id"].rpartition(":")[0])]
+    return [path for path in paths if path.suffix.lower() == ".py" and path.is_file()]
+
+
+def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
+    try:
+        saved = json.loads((folder / "config.json").read_bytes())
+        return any(saved.get(name, value) != value for name, value in settings.items())
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError, AttributeError):
+        return True
+
+
+def plan_job(script: str, flags: list[str], output: Path) -> Job:
+    """The folder's name follows from the settings and the user's code, so changing either makes it another run."""
+    module = load_script(script)
+    try:
+        args = module.checked(module.parse_args(flags, module.Args))
+    except getattr(module, "UserError", UserError) as error:  # each script has its own
+        raise UserError(str(error)) from None
+    if args.run_dir or args.resume or args.evaluate:
+        raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
+    settings, defaults = settings_of(args), settings_of(module.Args())
+    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode())
+    for path in user_files(script, settings):
+        digest.update(path.read_bytes())
+    name = file_name(f"{args.env_id.rpartition(':')[2]}__{args.exp_name}__{args.seed}__{digest.hexdigest()[:8]}")
+    folders = (output / (f"{name}-{number}" if number else name) for number in itertools.count())
+    return Job(script, settings, next(folder for folder in folders if not holds_other_settings(folder, settings)))
+
+
+def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
+    """The body of a job's process."""
+
+    def stop_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    with open(log, "a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    torch.set_num_threads(cpus)
+    program = ["-m", SCRIPTS[script]] if script in SCRIPTS else [script]
+    sys.orig_argv, sys.argv = [sys.executable, *program], [script]  # for the resume command that a run prints
+    load_script(script).main(flags)
+
+
+def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
+    """Yields each job as it ends, with the reason if it failed."""
+    context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    context.set_forkserver_preload([SCRIPTS.get(job.script, "dqn_vec") for job in jobs])  # import torch only once
+    waiting, running = jobs[::-1], {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < workers:
+                job = waiting.pop()
+                work = (job.script, job.flags(str(job.folder)), job.folder / "log.txt", cpus_per_run)
+                process = context.Process(target=run_here, args=work)
+                process.start()
+                running[process.sentinel] = process, job
+            for sentinel in wait(list(running)):
+                process, job = running.pop(sentinel)
+                process.join()
+                ended_well = process.exitcode == 0 and job.finished
+                yield job, None if ended_well else f"exit code {process.exitcode}: {job.last_words()}"
+    finally:
+        for process, _ in running.values():
+            process.terminate()  # each saves a checkpoint
+        for process, _ in running.values():
+            process.join()

@@ -1,0 +1,159 @@
+"""Stable-Baselines3's and SBX's DQN behind dqn_vec.py's flags, writing run folders like its own."""
+
+import math
+import time
+from collections import deque
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
+from torch.utils.tensorboard import SummaryWriter
+
+import dqn_vec
+from dqn_vec import UserError, boundaries, checked, parse_args
+
+
+@dataclass
+class Args(dqn_vec.Args):
+    """A peer's DQN. It keeps its own loss (Huber, clipped at 10 in SB3), and has no Double DQN or layer norm."""
+
+    exp_name: str = "sb3"
+    """names the run folder"""
+    peer: Literal["sb3", "sbx"] = "sb3"
+    """whose DQN to run"""
+    schedule: Literal["equal", "literal"] = "equal"
+    """`equal` converts --train-frequency so that the peer makes as many updates; `literal` hands it over as it is"""
+    atari: bool = False
+    """use SB3's Atari wrappers and CNN"""
+    stop_at: float | None = None
+    """end the run at the first evaluation that reaches this return"""
+
+
+def peer_schedule(args: Args) -> tuple[int, int]:
+    """SB3's (train_freq, gradient_steps). Its train_freq counts vector steps."""
+    if args.schedule == "literal":
+        return args.train_frequency, args.gradient_steps
+    period = math.lcm(args.num_envs, args.train_frequency)
+    return period // args.num_envs, period // args.train_frequency * args.gradient_steps
+
+
+def make_envs(args: Args, num_envs: int, evaluation: bool) -> VecEnv:
+    seed = dqn_vec.derive_seed(args.seed, dqn_vec.EVAL_EPISODES if evaluation else dqn_vec.TRAIN_EPISODES)
+    if args.atari:
+        import ale_py
+
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        return VecFrameStack(make_atari_env(args.env_id, num_envs, seed, env_kwargs=args.env_kwargs), 4)
+    return make_vec_env(partial(dqn_vec.load_env, args, None), num_envs, seed)
+
+
+def make_model(args: Args, envs: VecEnv) -> Any:
+    train_freq, gradient_steps = peer_schedule(args)
+    settings: dict[str, Any] = {
+        "learning_rate": (lambda left: left * args.learning_rate) if args.anneal_lr else args.learning_rate,
+        "buffer_size": args.buffer_size, "learning_starts": args.learning_starts, "batch_size": args.batch_size,
+        "tau": args.tau, "gamma": args.gamma, "train_freq": train_freq, "gradient_steps": gradient_steps,
+        "n_steps": args.n_step, "target_update_interval": args.target_network_frequency,
+        "exploration_fraction": args.exploration_fraction, "exploration_initial_eps": args.start_e,
+        "exploration_final_eps": args.end_e, "seed": args.seed,
+    }  # fmt: skip
+    network = {"net_arch": list(args.hidden_sizes)}
+    if args.peer == "sbx":
+        try:
+            import sbx
+        except ImportError:
+            raise UserError("--peer sbx needs sbx-rl: pip install sbx-rl") from None
+        if args.atari or len(args.hidden_sizes) != 2 or len(set(args.hidden_sizes)) != 1:
+            raise UserError("--peer sbx takes vector observations and two equal --hidden-sizes, such as 100 100")
+        return sbx.DQN("MlpPolicy", envs, policy_kwargs=network, **settings)
+    if args.atari:
+        return DQN("CnnPolicy", envs, device=dqn_vec.choose_device(args), **settings)
+    return DQN("MlpPolicy", envs, policy_kwargs=network, device=dqn_vec.choose_device(args), **settings)
+
+
+class Recorder(BaseCallback):
+    """Logs what dqn_vec.py logs, and like it keeps evaluation out of the training time."""
+
+    def __init__(self, args: Args, writer: SummaryWriter) -> None:
+        super().__init__()
+        self.args, self.writer = args, writer
+        self.episodes, self.recent_returns = 0, deque[float](maxlen=100)
+        self.origin = time.perf_counter()
+        self.reached: dict[str, Any] | None = None
+
+    def evaluate(self) -> dict[str, Any]:
+        began = time.perf_counter()
+        envs = make_envs(self.args, min(8, self.args.eval_episodes), evaluation=True)
+        if trained_norm := self.model.get_vec_normalize_env():
+            envs = VecNormalize(envs, training=False, norm_reward=False)
+            envs.obs_rms = trained_norm.obs_rms
+        with closing(envs):
+            returns = evaluate_policy(self.model, envs, self.args.eval_episodes, return_episode_rewards=True)[0]
+        self.writer.add_scalar("eval/episodic_return", np.mean(returns), self.num_timesteps)
+        self.origin += time.perf_counter() - began
+        return {"eval_return": float(np.mean(returns)), "eval_returns": np.asarray(returns, float).tolist()}
+
+    def _on_step(self) -> bool:
+        args, step = self.args, self.num_timesteps
+        previous = step - args.num_envs
+        for env in self.locals["dones"].nonzero()[0]:
+            if episode := self.locals["infos"][env].get("episode"):
+                self.episodes += 1
+                self.recent_returns.append(episode["r"])
+                self.writer.add_scalar("charts/episodic_return", episode["r"], previous + env + 1)
+        if boundaries(previous, step, args.log_frequency):
+            self.writer.add_scalar("charts/SPS", step / (time.perf_counter() - self.origin), step)
+        if step < args.total_timesteps and boundaries(previous, step, args.eval_frequency):
+            result = self.evaluate()
+            if args.stop_at is not None and result["eval_return"] >= args.stop_at:
+                self.reached = result
+        return not self.reached
+
+
+def train(args: Args) -> dict[str, Any]:
+    """Run the peer and return the summary. Peers write no checkpoints, so --resume starts again."""
+    args = checked(args)
+    if args.evaluate:
+        raise UserError("--evaluate reads dqn-vec's models; peers save none")
+    if lacking := [dqn_vec.flag(name) for name in ("double_dqn", "layer_norm") if getattr(args, name)]:
+        dqn_vec.tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
+    with dqn_vec.configured_torch(args), closing(make_envs(args, args.num_envs, evaluation=False)) as envs:
+        model = make_model(args, VecNormalize(envs, norm_reward=False) if args.normalize_obs else envs)
+        run_dir = Path(args.resume) if args.resume else dqn_vec.claim_run_dir(args)
+        with SummaryWriter(run_dir, purge_step=0, max_queue=1000) as writer:
+            recorder = Recorder(args, writer)
+            model.learn(args.total_timesteps, callback=recorder, log_interval=None)
+            seconds = time.perf_counter() - recorder.origin
+            summary = {
+                "global_step": model.num_timesteps,
+                "updates": model._n_updates,
+                "episodes": recorder.episodes,
+                "sps": model.num_timesteps / seconds,
+                "train_seconds": seconds,
+                "train_return": float(np.mean(recorder.recent_returns)) if recorder.episodes else None,
+                **(recorder.reached or recorder.evaluate()),
+                "device": str(model.device),
+                "run_dir": str(run_dir),
+                **dqn_vec.provenance(),
+            }
+    dqn_vec.write_json(run_dir / "summary.json", summary)
+    print(dqn_vec.describe_evaluation(summary), f"updates={summary['updates']} sps={summary['sps']:.0f}")
+    print(f"run folder: {run_dir}")
+    return summary
+
+
+def main(argv: list[str] | None = None) -> None:
+    with dqn_vec.plain_errors():
+        train(parse_args(argv, Args))
+
+
+if __name__ == "__main__":
+    main()
