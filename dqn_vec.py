@@ -1279,7 +1279,7 @@ class Run:
             envs.reset()
         explain_schedule(self.args)
         print(f"{self.args.env_id} x {envs.num_envs} on {self.device}, from step {self.global_step}; "
-              f"replay {replay.nbytes / 1e6:,.1f} MB on {replay.storage}; writing to {self.dir}", flush=True)  # fmt: skip
+              f"replay {replay.nbytes / 1e6:,.1f} MB on {replay.storage}; folder {self.dir}", flush=True)  # fmt: skip
         if self.args.compile:
             began = time.perf_counter()
             agent.compile(self.example_batch())
@@ -1463,7 +1463,7 @@ class Run:
         self.writer.flush()
         write_json(self.dir / "summary.json", summary)
         print(describe_evaluation(summary))
-        print(*(f"{name}={summary[name]:.0f}" for name in ("global_step", "updates", "target_syncs", "episodes", "sps")))
+        print(*(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
         print(f"run folder: {self.dir}", flush=True)
         if args.upload_model:
             self.interruptible = True

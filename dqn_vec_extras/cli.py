@@ -1,10 +1,16 @@
 """What the tools' command lines share."""
 
 import importlib
+import os
+import platform
 import re
+import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import torch
 
 from dqn_vec import UserError, flag, write_atomically
 
@@ -37,3 +43,16 @@ def markdown_table(header: list[str], rows: list[list[Any]]) -> str:
         return "| " + " | ".join(" ".join(text.split()) for text in texts) + " |\n"
 
     return line(header) + "|" + "---|" * len(header) + "\n" + "".join(map(line, rows))
+
+
+def describe_hardware() -> str:
+    cpu = platform.processor() or platform.machine()
+    with suppress(OSError, IndexError):
+        cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"{cpu} ({vectors}), {os.cpu_count()} cores, {gpu}, torch {torch.__version__}"
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -112,6 +112,7 @@ def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     torch.set_num_threads(cpus)
+    multiprocessing.set_start_method(None, force=True)  # async envs start their workers as they would outside a sweep
     program = ["-m", SCRIPTS[script]] if script in SCRIPTS else [script]
     sys.orig_argv, sys.argv = [sys.executable, *program], [script]  # for the resume command that a run prints
     load_script(script).main(flags)

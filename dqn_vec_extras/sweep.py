@@ -1,7 +1,6 @@
 """Train over envs, seeds and flags. Repeating the command skips finished runs and resumes broken ones."""
 
 import itertools
-import os
 import re
 import signal
 import sys
@@ -14,7 +13,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dqn_vec import UserError, flag, parse_flags, plain_errors
-from dqn_vec_extras.cli import at_least
+from dqn_vec_extras.cli import at_least, usable_cpus
 from dqn_vec_extras.cluster import run_on_ray
 from dqn_vec_extras.jobs import Job, load_script, plan_job, run_locally
 
@@ -101,8 +100,8 @@ def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
     if options.ray_address:
         results = run_on_ray(due, options.ray_address, options.cpus_per_run, options.gpus_per_run)
     else:
-        cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        results = run_locally(due, options.workers or max(1, cpus // options.cpus_per_run), options.cpus_per_run)
+        workers = options.workers or max(1, usable_cpus() // options.cpus_per_run)
+        results = run_locally(due, workers, options.cpus_per_run)
     with closing(results):
         for job, failure in tqdm(results, total=len(due), unit="run", disable=None):
             outcomes[job.folder] = failure

@@ -1,0 +1,165 @@
+"""What a report needs of a run, read from dqn-vec's, CleanRL's or SB3's folders, or from a saved results file."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dqn_vec_extras.cli import write_text
+
+RESULTS_VERSION = 1
+CURVE_POINTS = 40
+Series = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values, wall times
+
+
+@dataclass
+class Record:
+    name: str
+    env_id: str
+    method: str
+    seed: int | None
+    settings: dict[str, Any]
+    steps: list[float]  # the middle of each stretch of the run
+    returns: list[float]  # the mean training return in it
+    seconds: list[float]  # training time up to it
+    evaluations: list[list[float]]  # (step, seconds, return)
+    summary: dict[str, Any] = field(default_factory=dict)
+
+
+def read_events(folder: Path) -> tuple[dict[str, Series], str]:
+    """Every scalar of a TensorBoard folder, without what a resumed run replaced, and the hyperparameters' text."""
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)
+    events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
+    scalars = {}
+    for tag in events.Tags()["scalars"]:
+        rows = np.array([(event.step, event.value, event.wall_time) for event in events.Scalars(tag)]).reshape(-1, 3)
+        rows = rows[np.isfinite(rows).all(1)]
+        if len(rows):
+            steps, values, times = rows[rows[:, 0].argsort(kind="stable")].T
+            scalars[tag] = steps, values, times
+    text = ""
+    with suppress(KeyError, IndexError):
+        text = events.Tensors("hyperparameters/text_summary")[0].tensor_proto.string_val[0].decode()
+    return scalars, text
+
+
+def training_seconds(scalars: dict[str, Series], steps: np.ndarray) -> np.ndarray:
+    """Time at these steps. The logged speed is the better clock: it leaves out the pause before a resume."""
+    if speed := scalars.get("charts/SPS") or scalars.get("time/fps"):
+        known, seconds = speed[0], speed[0] / np.maximum(speed[1], 1e-9)
+    else:
+        known, _, times = max(scalars.values(), key=lambda series: len(series[0]))
+        seconds = times - times[0]
+    past_the_last = np.maximum(0, steps - known[-1]) * seconds[-1] / max(known[-1], 1)
+    return np.interp(steps, [0, *known], [0, *seconds]) + past_the_last
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    contents = json.loads(path.read_bytes())
+    if not isinstance(contents, dict):
+        raise ValueError(f"{path.name} is not a JSON object")
+    if (version := contents.pop("format_version", RESULTS_VERSION)) != RESULTS_VERSION:
+        raise ValueError(f"{path.name} has format_version {version!r}; this release reads {RESULTS_VERSION}")
+    return contents
+
+
+def identify(folder: Path, hyperparameters: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A run's settings and summary, as far as the tool that wrote it recorded them."""
+    if (folder / ".lock").exists() or (folder / "summary.json").exists():
+        if not (folder / "summary.json").exists():
+            raise ValueError("it has not finished (no summary.json)")
+        return read_object(folder / "config.json"), read_object(folder / "summary.json")
+    if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
+        table.pop("param", None)
+        return table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, {}
+    # SB3 writes LOG_FOLDER/NAME_1, NAME_2, ... and no settings. The RL Zoo names LOG_FOLDER after the env.
+    folder = folder.resolve()
+    return {"env_id": folder.parent.name, "exp_name": "SB3 " + re.sub(r"_\d+$", "", folder.name)}, {}
+
+
+def rounded(values: Any) -> list[Any]:
+    return np.round(values, 2).tolist()
+
+
+def read_run(folder: Path) -> Record:
+    scalars, hyperparameters = read_events(folder)
+    settings, summary = identify(folder, hyperparameters)
+    if not (curve := scalars.get("charts/episodic_return") or scalars.get("rollout/ep_rew_mean")):
+        raise ValueError("it has no charts/episodic_return or rollout/ep_rew_mean")
+    steps, returns, _ = curve
+    end = summary.get("global_step") or max(series[0][-1] for series in scalars.values())
+    counts, edges = np.histogram(steps, CURVE_POINTS, (0, end))
+    sums, middles = np.histogram(steps, edges, weights=returns)[0], (edges[:-1] + edges[1:]) / 2
+    means = np.interp(middles, middles[counts > 0], sums[counts > 0] / counts[counts > 0])
+
+    evaluations = []
+    if logged := scalars.get("eval/episodic_return") or scalars.get("eval/mean_reward"):
+        at, values, _ = logged
+        if at[0] == 0 and not summary:  # CleanRL numbers its final evaluation's episodes from 0
+            at, values = np.array([end]), values.mean(keepdims=True)
+        evaluations = rounded(np.column_stack([at, training_seconds(scalars, at), values]))
+    inferred = {
+        "global_step": int(end),
+        "train_seconds": float(training_seconds(scalars, np.array([end]))[0]),
+        "train_return": float(returns[-100:].mean() if "charts/episodic_return" in scalars else returns[-1]),
+        "eval_return": evaluations[-1][2] if evaluations else None,
+    }
+    kept = {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
+    seed = settings.pop("seed", None)
+    return Record(
+        folder.name, str(settings.pop("env_id", "unknown env")), str(settings.pop("exp_name", "dqn")),
+        None if seed is None else int(seed), settings, rounded(middles), rounded(means),
+        rounded(training_seconds(scalars, middles)), evaluations, inferred | kept,
+    )  # fmt: skip
+
+
+def run_folders(root: Path) -> Iterator[Path]:
+    for name, folders, files in os.walk(root):
+        folders.sort()
+        if any("tfevents" in file or file in ("job.json", "summary.json") for file in files):
+            yield Path(name)
+
+
+def read_results(path: Path) -> list[Record]:
+    contents = read_object(path)
+    if "runs" not in contents:
+        raise ValueError("it is neither a run folder nor a file from `report --save`")
+    return [Record(**run | {"settings": contents["settings"][run["settings"]]}) for run in contents["runs"]]
+
+
+def save_results(path: Path, records: list[Record], hardware: str) -> None:
+    """One line for each run, and each set of settings once."""
+    settings = list(dict.fromkeys(json.dumps(record.settings) for record in records))
+    runs = [
+        json.dumps(asdict(record) | {"settings": settings.index(json.dumps(record.settings))}, separators=(",", ":"))
+        for record in records
+    ]
+    settings_text, runs_text = ",\n".join(settings), ",\n".join(runs)
+    write_text(path, f'{{"format_version": {RESULTS_VERSION}, "hardware": {json.dumps(hardware)},\n'
+                     f'"settings": [\n{settings_text}],\n"runs": [\n{runs_text}]}}\n')  # fmt: skip
+
+
+def read_records(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
+    """The runs at or below these paths, and one line for each that could not be read."""
+    records, problems, seen = [], [], set()
+    for path in paths:
+        sources = [path] if path.is_file() else list(run_folders(path))
+        if not sources:
+            problems.append(f"{path}: {'no run is in it' if path.exists() else 'there is no such folder'}")
+        for source in sources:
+            if source.resolve() in seen:
+                continue
+            seen.add(source.resolve())
+            try:
+                records += read_results(source) if source.is_file() else [read_run(source)]
+            except Exception as error:  # other tools' files fail in many ways, and one must not lose the rest
+                problems.append(f"{source}: {error}")
+    return records, problems

@@ -1,0 +1,123 @@
+import json
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import torch
+
+import dqn_vec
+import dqn_vec_atari
+from dqn_vec_extras.jobs import load_script
+from dqn_vec_extras.records import read_events
+
+ROOT = Path(__file__).parents[1]
+CPU = torch.device("cpu")
+
+
+def probe(name):
+    return f"{ROOT / 'tests' / 'probe_envs.py'}:{name}"
+
+
+def small(script, env="Walk", env_kwargs=None, **changes):
+    """Settings for a run of a fraction of a second, on the same probe env for either script."""
+    pixels = script is dqn_vec_atari
+    settings = {
+        "env_id": probe(env), "env_kwargs": {"pixels": pixels} | (env_kwargs or {}), "num_envs": 4, "device": "cpu",
+        "total_timesteps": 240, "learning_starts": 40, "train_frequency": 10, "target_network_frequency": 50,
+        "buffer_size": 100, "batch_size": 4, "hidden_sizes": (16,), "eval_episodes": 2, "torch_threads": 1,
+        "exploration_fraction": 0.5,
+    }  # fmt: skip
+    return script.Args(**settings | ({"frame_size": 36} if pixels else {}) | changes)
+
+
+def flags(args, name="settings.json"):
+    """A command line for these settings."""
+    Path(name).write_text(json.dumps(dqn_vec.settings_of(args)))
+    return ["--config", name] + (["--run-dir", args.run_dir] if args.run_dir else [])
+
+
+def newest_checkpoint(run_dir):
+    return torch.load(dqn_vec.list_checkpoints(Path(run_dir))[-1], weights_only=True)
+
+
+def same_weights(first, second):
+    a, b = (newest_checkpoint(run_dir)["agent"] for run_dir in (first, second))
+    return all(torch.equal(a[net][name], b[net][name]) for net in ("q_network", "target_network") for name in a[net])
+
+
+def scalars(run_dir):
+    return {tag: (steps.tolist(), values.tolist()) for tag, (steps, values, _) in read_events(Path(run_dir))[0].items()}
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def _program(script, argv, folder, start_method, environment, file_limit):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.update(environment or {})
+    with open("output.txt", "w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    if file_limit:  # a write past this size fails, as on a full disk
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+    multiprocessing.set_start_method(start_method, force=True)
+    load_script(script).main(argv)
+
+
+class Program:
+    """A script's `main` in a process group of its own. It forks from a server that has torch imported already."""
+
+    def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["dqn_vec", "dqn_vec_atari"])
+        name = script if isinstance(script, str) else script.__name__
+        work = (name, argv, os.getcwd(), start_method, environment, file_limit)
+        self.process = context.Process(target=_program, args=work)
+        self.process.start()
+
+    def wait(self, seconds=120):
+        """The exit code and the output, once the whole group is gone."""
+        try:
+            self.process.join(seconds)
+            assert self.process.exitcode is not None, "it hangs"
+            wait_until(lambda: not self.survivors(), 10)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        return self.process.exitcode, Path("output.txt").read_text()
+
+    def survivors(self):
+        alive = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if os.getpgid(process.pid) == self.process.pid and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.append(process.pid)
+        return alive
+
+
+def refusal(main, argv, capsys):
+    """The one line with which a command line is refused."""
+    capsys.readouterr()
+    try:
+        main(argv)
+    except SystemExit as stop:
+        lines = capsys.readouterr().err.splitlines()
+        assert stop.code == 2 and len(lines) == 1 and lines[0].startswith("error: "), lines
+        return lines[0]
+    raise AssertionError(f"{argv} was accepted")
+
+
+def probe_module():
+    """The copy of probe_envs.py that the scripts load, for tests that watch its classes."""
+    return sys.modules[dqn_vec.find_env(probe("Probe")).entry_point.__module__]

@@ -1,0 +1,141 @@
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import Program, flags, newest_checkpoint, refusal, same_weights, scalars, small
+from probe_envs import numbers
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+from test_learning import agent_and_batch
+from test_resume import go_back
+
+import dqn_vec_atari as atari
+
+
+def game(env_id, **changes):
+    args = small(atari, env_id=env_id, **{"num_envs": 2, "eval_episodes": 1, "eval_max_steps": 10} | changes)
+    args.env_kwargs = changes.get("env_kwargs", {})
+    return args
+
+
+def one_env(args):
+    env = atari.make_env(args, 0, 1, False, None)
+    return env, env.reset()[0]
+
+
+@pytest.mark.parametrize("vector_env", ["sync", "ale"])
+@pytest.mark.parametrize("env_id", ["PongNoFrameskip-v4", "Pong-v4", "ALE/Pong-v5"])
+def test_a_step_is_four_frames(env_id, vector_env):
+    with closing(atari.Envs(game(env_id, num_envs=1, vector_env=vector_env))) as envs:
+        envs.reset()
+        frames = [envs.step(np.zeros(1, np.int64)).info["episode_frame_number"][0] for _ in range(6)]
+    assert np.diff(frames).tolist() == [4] * 5
+
+
+@pytest.mark.parametrize(("env_id", "chance"), [("PongNoFrameskip-v4", 0), ("ALE/Pong-v5", 0.25)])
+def test_sticky_actions_follow_the_id(env_id, chance):
+    assert one_env(game(env_id))[0].unwrapped.ale.getFloat("repeat_action_probability") == chance
+
+
+def test_a_second_frame_skip_is_refused(capsys):
+    assert "frameskip=1" in refusal(atari.main, ["--env-kwargs", '{"frameskip": 4}'], capsys)
+
+
+def test_frames_rewards_and_lives_match_stable_baselines3s_pipeline():
+    args = game("BreakoutNoFrameskip-v4", frame_size=84)
+    ours, _ = one_env(args)
+    theirs = AtariWrapper(atari.gym.make(args.env_id))
+    theirs.reset(seed=atari.derive_seed(args.seed, atari.TRAIN_EPISODES, 0))
+    lives_lost = 0
+    for action in np.random.default_rng(0).integers(4, size=90):
+        (frame, *outcome, _), (expected_frame, *expected, _) = ours.step(action), theirs.step(action)
+        assert outcome == expected and np.abs(frame.astype(int) - expected_frame[..., 0]).max() <= 23
+        if outcome[1]:
+            lives_lost += 1
+            ours.reset(), theirs.reset()
+    assert lives_lost >= 2
+
+
+@pytest.mark.parametrize("vector_env", ["sync", "async"])
+def test_a_game_of_three_lives_is_one_unclipped_episode(vector_env):
+    summary = atari.train(small(atari, "FakeGame", vector_env=vector_env, run_dir="run", buffer_size=240))
+    assert scalars("run")["charts/episodic_return"][1] == [15] * 4 and summary["eval_returns"] == [15, 15]
+    stored = newest_checkpoint("run")["replay"]["arrays"]
+    assert set(stored["rewards"].tolist()) == {0, 1} and stored["terminated"].sum() >= 3 * 4
+
+
+@pytest.mark.parametrize("vector_env", ["sync", "ale"])
+def test_a_real_games_score_is_whole_and_unclipped(vector_env):
+    args, rng = game("ALE/Qbert-v5", num_envs=1, vector_env=vector_env, clip_rewards=False), np.random.default_rng(0)
+    with closing(atari.Envs(args)) as envs:
+        envs.reset()
+        steps = [envs.step(rng.integers(6, size=1))]
+        while not steps[-1].finished:
+            steps.append(envs.step(rng.integers(6, size=1)))
+    score, length, _ = steps[-1].finished[0]
+    assert score == sum(step.rewards[0] for step in steps) >= 25 and length == len(steps)
+    assert sum(step.terminated[0] for step in steps) == 4  # lives
+
+
+@pytest.mark.parametrize("last_frame", range(1, 40, 2))
+def test_a_game_that_ends_during_the_reset_gives_way_to_a_fresh_one(last_frame):
+    env, frame = one_env(small(atari, "FakeGame", {"ends_at": {"1": last_frame}}))
+    assert numbers(frame[None]).tolist() == [[env.unwrapped.game, env.unwrapped.frame]] and not env.game.over
+
+
+@pytest.mark.parametrize("last_frame", [45, 46, 47, 48])
+def test_the_final_frame_is_true_when_a_game_ends_in_mid_skip(last_frame):
+    env, frame = one_env(small(atari, "FakeGame", {"ends_at": {"1": last_frame}}))
+    while not env.game.over:
+        frame = env.step(0)[0]
+    assert numbers(frame[None]).tolist() == [[1, last_frame]]
+
+
+def test_a_game_that_ends_while_a_life_is_being_reset_is_still_logged():
+    atari.train(small(atari, "FakeGame", {"ends_at": {"1": 66}}, run_dir="run", total_timesteps=80))
+    assert scalars("run")["charts/episodic_return"][1] == [5] * 4
+
+
+@pytest.mark.parametrize("name", ["Freeway", "Backgammon"])  # no FIRE and no lives; no NOOP
+def test_unusual_games_train(name):
+    assert atari.train(game(f"ALE/{name}-v5", total_timesteps=60, num_envs=1))["updates"] == 2
+
+
+def test_breakout_without_fire_ends_at_the_cap():
+    class Idle:
+        def act(self, obs, epsilon, rng):
+            return np.zeros(len(obs), np.int64)
+
+    assert atari.evaluate(game("BreakoutNoFrameskip-v4", eval_max_steps=50), Idle())["eval_capped"] == 1
+
+
+@pytest.mark.parametrize(("env_id", "vector_env"), [("ALE/Breakout-v5", "sync"), ("BreakoutNoFrameskip-v4", "async")])
+def test_real_games_resume_exactly(env_id, vector_env, capsys):
+    atari.train(game(env_id, vector_env=vector_env, total_timesteps=800, checkpoint_frequency=620, run_dir="whole",
+                     train_frequency=40, end_e=0.5))  # fmt: skip
+    shutil.copytree("whole", "run")
+    go_back(atari, "run", 1)
+    assert all("null" not in start for start in newest_checkpoint("run")["envs"]["starts"])  # not their first games
+    atari.main(["--resume", "run"])
+    assert same_weights("run", "whole") and "warning" not in capsys.readouterr().err
+
+
+def test_the_native_back_end_resumes_with_fresh_games_and_says_so(capsys):
+    atari.train(game("ALE/Breakout-v5", vector_env="ale", run_dir="run"))
+    assert atari.train(atari.Args(resume="run", total_timesteps=300))["updates"] == 26
+    assert "fresh ones start" in capsys.readouterr().err
+
+
+def test_spawned_workers_find_ale():
+    argv = flags(game("ALE/Pong-v5", num_envs=1, vector_env="async", total_timesteps=50, run_dir="run"))
+    assert Program(atari, argv, start_method="spawn").wait()[0] == 0 and Path("run/summary.json").exists()
+
+
+def test_bf16_is_close_to_float32_and_keeps_float32_weights():
+    (plain, batch), (half, _) = agent_and_batch(atari), agent_and_batch(atari, precision="bf16")
+    assert not torch.equal(half.q_network(batch.obs), plain.q_network(batch.obs))
+    torch.testing.assert_close(half.q_network(batch.obs), plain.q_network(batch.obs), atol=0.01, rtol=0)
+    half.update(batch, 100)
+    assert {param.dtype for param in half.params} == {torch.float32}

@@ -1,0 +1,137 @@
+import copy
+
+import numpy as np
+import probe_envs
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import CPU, Program, flags, newest_checkpoint, same_weights, small
+
+import dqn_vec
+import dqn_vec_atari
+
+ALL_OPTIONS = {"double_dqn": True, "n_step": 3, "layer_norm": True, "anneal_lr": True, "normalize_obs": True,
+               "huber": True, "max_grad_norm": 0.05, "gradient_steps": 2, "tau": 0.5}  # fmt: skip
+
+
+def agent_and_batch(script, device=CPU, **changes):
+    torch.manual_seed(0)
+    args = small(script, learning_rate=1e-3, **changes)
+    shape = (4, 36, 36) if script is dqn_vec_atari else (5,)
+    obs = torch.randint(256, (2, 8, *shape), dtype=torch.uint8) if len(shape) == 3 else torch.randn(2, 8, *shape)
+    batch = obs[0], torch.randint(3, (8,)), 3 * torch.randn(8), obs[1], torch.tensor([0.9, 0.0] * 4)
+    agent = script.Agent(args, script.QNetwork(args, shape, 3), device)
+    agent.target_network.load_state_dict(script.QNetwork(args, shape, 3).state_dict())
+    return agent, script.Batch(*(tensor.to(device) for tensor in batch))
+
+
+@pytest.mark.parametrize(("cut", "n_step"), [(False, 1), (True, 1), (False, 2), (True, 3)])
+def test_a_chain_reaches_its_true_values(script, cut, n_step):
+    """With `cut` each step is truncated: a time limit taken for the end gives 0, the next episode a mixture."""
+    pixels = script is dqn_vec_atari
+    script.train(small(script, "Chain", {"cut": cut}, gamma=0.9, n_step=n_step, total_timesteps=800, batch_size=16,
+                       train_frequency=4 if pixels else 2, learning_rate=2e-3 if pixels else 2e-2, anneal_lr=True,
+                       end_e=1.0, hidden_sizes=(32,), run_dir="run", buffer_size=400))  # fmt: skip
+    agent = script.load_agent(small(script, "Chain", evaluate="run"))
+    frames = np.array([probe_envs.stripes(row * 255) for row in np.eye(3)])
+    obs = torch.tensor(np.stack([frames] * 4, 1)) if pixels else torch.eye(3)
+    values = agent.q_network(obs).detach().numpy()
+    if pixels and cut:
+        # A stack that follows a step is never acted on here, so only the target can be checked, not its value.
+        replay_targets = agent.q_network(torch.tensor(np.stack([frames[:2]] * 3 + [frames[1:]], 1))).amax(1)
+        expected = [*(0.9 * replay_targets.detach().numpy()), 1.0]
+    else:
+        expected = [0.81, 0.9, 1.0]
+    np.testing.assert_allclose(values, np.array([expected] * 2).T, atol=0.03)
+
+
+@pytest.mark.parametrize("options", [{}, {"double_dqn": True}, {"huber": True, "max_grad_norm": 0.05}])
+def test_updates_equal_a_plain_pytorch_dqn(script, options):
+    agent, batch = agent_and_batch(script, **options)
+    online, target = copy.deepcopy(agent.q_network.network), copy.deepcopy(agent.target_network.network)
+    optimizer = torch.optim.Adam(online.parameters(), lr=1e-3)
+    obs, next_obs = (x / 255 if x.dtype == torch.uint8 else x for x in (batch.obs, batch.next_obs))
+    rows = torch.arange(8)
+    for _ in range(3):
+        agent.update(batch, 100)
+        best = (online if options.get("double_dqn") else target)(next_obs).argmax(1)
+        goal = batch.returns + batch.discounts * target(next_obs)[rows, best].detach()
+        loss = (F.smooth_l1_loss if options.get("huber") else F.mse_loss)(online(obs)[rows, batch.actions], goal)
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(online.parameters(), options.get("max_grad_norm", np.inf))
+        optimizer.step()
+        assert agent.metrics["losses/td_loss"].item() == pytest.approx(loss.item(), rel=1e-4)
+    for ours, theirs, average in zip(agent.params, online.parameters(), agent.exp_avgs, strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+        torch.testing.assert_close(average, optimizer.state[theirs]["exp_avg"], atol=1e-5, rtol=1e-2)
+
+
+def test_tau_moves_the_target_part_of_the_way(script):
+    agent, _ = agent_and_batch(script, tau=0.25)
+    expected = 0.25 * agent.q_network.network[0].weight + 0.75 * agent.target_network.network[0].weight
+    agent.sync_target()
+    torch.testing.assert_close(agent.target_network.network[0].weight, expected)
+
+
+def test_running_statistics_equal_those_of_all_the_data(script):
+    data = torch.randn(60, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 10, 0.1]) + 5
+    norm = script.RunningNorm((3,), 1e-8)
+    for part in data.split(7):
+        norm.observe(part)
+    torch.testing.assert_close(norm(data), (data - data.mean(0)) / data.std(0, correction=0), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("option", ALL_OPTIONS)
+def test_each_option_is_off_by_default_and_has_an_effect(script, option):
+    script.train(small(script, run_dir="plain", total_timesteps=120))
+    script.train(small(script, run_dir="changed", total_timesteps=120, **{option: ALL_OPTIONS[option]}))
+    if option == "double_dqn":  # it matters only once the networks disagree about the best action
+        for name, double in [("plain2", False), ("changed2", True)]:
+            script.train(small(script, run_dir=name, learning_rate=0.05, double_dqn=double))
+        assert not same_weights("plain2", "changed2")
+    else:
+        plain, changed = (newest_checkpoint(name)["agent"]["q_network"] for name in ("plain", "changed"))
+        assert not torch.equal(plain["network.0.weight"], changed["network.0.weight"])
+
+
+def test_the_seed_alone_decides_the_weights(script):
+    busy = {"log_frequency": 7, "eval_frequency": 90, "checkpoint_frequency": 70, "eval_epsilon": 0.5}
+    for name, changes in {"a": {}, "async": {"vector_env": "async"}, "busy": busy, "other": {"seed": 2}}.items():
+        script.train(small(script, run_dir=name, **ALL_OPTIONS, **changes))
+    assert same_weights("a", "async") and same_weights("a", "busy") and not same_weights("a", "other")
+
+
+def test_cartpole_is_learned():
+    summary = dqn_vec.train(dqn_vec.Args(total_timesteps=12_000, learning_starts=500, learning_rate=3e-3, n_step=5,
+                                         target_network_frequency=250, exploration_fraction=0.3, anneal_lr=True,
+                                         layer_norm=True, normalize_obs=True))  # fmt: skip
+    assert summary["eval_return"] > 150  # a random policy gets 22
+
+
+def test_the_cnn_solves_a_task_that_needs_the_frame_stack():
+    summary = dqn_vec_atari.train(small(dqn_vec_atari, "Flash", total_timesteps=900, train_frequency=4, batch_size=16,
+                                        learning_rate=1e-3, buffer_size=600, eval_episodes=40, eval_epsilon=0.0))
+    assert summary["eval_return"] == 1  # the last frame alone gives 0.5
+
+
+def test_the_compiled_update_equals_the_plain_one():
+    options = {name: ALL_OPTIONS[name] for name in ("double_dqn", "anneal_lr", "normalize_obs", "max_grad_norm")}
+    (plain, batch), (compiled, _) = (agent_and_batch(dqn_vec, **options) for _ in range(2))
+    compiled.compile(batch)
+    assert compiled.run_update != compiled.gradient_step
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for step in (50, 100, 150, 200):
+            for agent in (plain, compiled):
+                agent.observe(batch.obs.numpy() * step)
+                agent.update(batch, step)
+                agent.sync_target()
+    for key in ("q_network", "optimizer", "metrics"):
+        torch.testing.assert_close(compiled.state_dict()[key], plain.state_dict()[key], atol=1e-5, rtol=1e-3)
+
+
+def test_without_a_compiler_it_says_so_and_trains():
+    dqn_vec.train(small(dqn_vec, run_dir="plain"))
+    argv = flags(small(dqn_vec, run_dir="run", compile=True))
+    status, output = Program(dqn_vec, argv, environment={"CXX": "no-such-compiler"}).wait()
+    assert status == 0 and "needs a working C++ compiler" in output and same_weights("plain", "run")

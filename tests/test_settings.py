@@ -1,0 +1,102 @@
+import codecs
+import json
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, flags, refusal, same_weights, small
+
+import dqn_vec
+import dqn_vec_atari
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--gamma 2", "--buffer-size 10 --batch-size 256", "--buffer-size 4 --batch-size 2", "--train-frequency 0",
+        "--learning-rate nan", "--learning-rate inf", "--learning-rate -1", "--num-envs 0", "--num-envs 1.5",
+        "--total-timesteps many", "--tau 0", "--end-e 1.5", "--seed -1", "--hidden-sizes 64 0", "--device tpu",
+        "--device cuda:99", "--vector-env threads", "--env-kwargs {", "--env-kwargs [1]", "--no-such-flag",
+        "--resume nowhere", "--keep-checkpoints 0", "--eval-episodes 0",
+    ],
+)  # fmt: skip
+def test_nonsense_is_refused_by_flag_before_any_env_starts(script, line, capsys, monkeypatch):
+    monkeypatch.setattr(script, "Envs", None)
+    assert line.split()[0] in refusal(script.main, line.split(), capsys)
+    assert not list(Path().iterdir())
+
+
+def test_a_buffer_that_cannot_fit_is_refused_with_the_bytes(script, capsys):
+    line = refusal(script.main, [*flags(small(script)), "--buffer-size", "1e13"], capsys)
+    assert "--buffer-size" in line and line.count("bytes") == 2 and "available" in line
+
+
+def test_counts_may_be_written_as_floats_and_flags_with_underscores(script):
+    args = script.parse_args(["--total-timesteps", "1e6", "--buffer_size", "2.5e4"])
+    assert (args.total_timesteps, args.buffer_size) == (1_000_000, 25_000) and type(args.buffer_size) is int
+
+
+def test_typed_flags_win_over_a_config_even_when_they_equal_the_default(script):
+    Path("c.json").write_text('{"gamma": 0.5, "seed": 7, "double_dqn": true, "total_timesteps": 1e4}')
+    args = script.parse_args(["--config", "c.json", "--gamma", "0.99", "--no-double-dqn"])
+    assert (args.gamma, args.seed, args.double_dqn, args.total_timesteps) == (0.99, 7, False, 10_000)
+
+
+def test_a_runs_config_repeats_it(script):
+    script.train(small(script, run_dir="first", seed=5))
+    script.main(["--config", "first/config.json", "--run-dir", "second"])
+    assert same_weights("first", "second")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        codecs.BOM_UTF8 + b'{\r\n"n_step": 3\r\n}\r\n', '{"n_step": 3}'.encode("utf-16"), b'{"N-Step": 3.0}',
+        b'{"--n-step": "3"}',
+    ],
+)  # fmt: skip
+def test_configs_as_people_save_them(script, data):
+    Path("c.json").write_bytes(data)
+    assert script.parse_args(["--config", "c.json"]).n_step == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"gama": 0.9}', "did you mean 'gamma'"), ('{"gamma": 0.9,}', "line 1"), ("[]", "JSON object"),
+        ('{"huber": "false"}', "--huber"), ('{"n_step": true}', "--n-step"), ('{"seed": 1, "seed": 2}', "twice"),
+        ('{"format_version": 99}', "format_version"), ('{"vector_env": "x"}', "--vector-env"), ("", "c.json"),
+    ],
+)  # fmt: skip
+def test_a_bad_config_names_its_fault(script, text, words, capsys):
+    Path("c.json").write_text(text)
+    assert words in refusal(script.main, ["--config", "c.json"], capsys)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("presets/*.json")), ids=lambda path: path.stem)
+def test_presets_are_valid(path):
+    script = dqn_vec_atari if path.stem == "pong" else dqn_vec
+    assert script.checked(script.Args(config=str(path))).env_id == json.loads(path.read_text())["env_id"]
+
+
+def test_two_runs_in_one_second_get_two_folders(script, monkeypatch):
+    monkeypatch.setattr(script.time, "time", lambda: 1_700_000_000.0)
+    folders = [script.train(small(script, total_timesteps=60))["run_dir"] for _ in range(2)]
+    assert folders == [f"runs/Walk__{script.__name__}__1__{stamp}" for stamp in (1_700_000_000, 1_700_000_001)]
+
+
+def test_a_used_run_dir_is_left_alone(script, capsys):
+    script.train(small(script, run_dir="run"))
+    before = Path("run/summary.json").read_text()
+    assert "--resume" in refusal(script.main, flags(small(script, run_dir="run")), capsys)
+    assert Path("run/summary.json").read_text() == before
+
+
+def test_a_pipe_gets_plain_lines_and_a_terminal_one_bar(script, capsys, monkeypatch):
+    script.train(small(script))
+    piped = capsys.readouterr().out
+    assert "\r" not in piped and len(piped.splitlines()) == 14
+    assert all(word in "".join(piped.splitlines()[-3:]) for word in ("eval_return=", "updates=20", "run folder: runs/"))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    script.train(small(script))
+    lines = capsys.readouterr().out.split("\n")
+    assert len(lines) == 6 and all(word in lines[1] for word in ("\r[#", "return", "epsilon", "steps/s", "left"))
