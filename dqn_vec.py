@@ -10,6 +10,7 @@ The algorithm is `train`, at the bottom, and `Agent.loss`. Every setting counts 
 
 import copy
 import difflib
+import errno
 import importlib.machinery
 import importlib.metadata
 import importlib.util
@@ -273,6 +274,7 @@ def saved_settings(args: Args) -> dict[str, Any]:
             raise UserError(f"--resume {args.resume} has no config.json; give the folder of a run")
     if args.evaluate:
         folder = Path(args.evaluate) if Path(args.evaluate).is_dir() else Path(args.evaluate).parent
+        folder = folder.parent if folder.name == "checkpoints" else folder
         paths += folder.glob("config.json")  # CleanRL's folders have none
     if args.config:
         paths.append(Path(args.config))
@@ -1362,6 +1364,8 @@ class Run:
             except wandb.Error as error:
                 raise UserError(f"--track: {error}") from None
             self.cleanup.callback(tracker.finish)
+        if any(abs(time.time() - path.stat().st_mtime) < 1 for path in self.dir.glob("*tfevents*")):
+            time.sleep(1)  # TensorBoard orders the files by the second in their names
         # purge_step hides what a killed run logged after its last checkpoint.
         self.writer = SummaryWriter(self.dir, purge_step=self.global_step and self.global_step + 1, max_queue=1000)
         self.cleanup.callback(self.writer.close)
@@ -1534,6 +1538,11 @@ def plain_errors() -> Iterator[None]:
         yield
     except (UserError, gym.error.DependencyNotInstalled) as error:
         tell("error: " + " ".join(str(error).split()))
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        tell(f"error: cannot write: {error}; the earlier checkpoints are unchanged")
         sys.exit(2)
     except KeyboardInterrupt as stop:
         sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))

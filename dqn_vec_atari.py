@@ -13,6 +13,7 @@ The algorithm is `train`, at the bottom, and `Agent.loss`. Every setting counts 
 
 import copy
 import difflib
+import errno
 import importlib.machinery
 import importlib.metadata
 import importlib.util
@@ -288,6 +289,7 @@ def saved_settings(args: Args) -> dict[str, Any]:
             raise UserError(f"--resume {args.resume} has no config.json; give the folder of a run")
     if args.evaluate:
         folder = Path(args.evaluate) if Path(args.evaluate).is_dir() else Path(args.evaluate).parent
+        folder = folder.parent if folder.name == "checkpoints" else folder
         paths += folder.glob("config.json")  # CleanRL's folders have none
     if args.config:
         paths.append(Path(args.config))
@@ -804,13 +806,6 @@ def dense_layers(args: Args, inputs: int, outputs: int) -> list[nn.Module]:
         layers += [nn.Linear(inputs, width), *([nn.LayerNorm(width)] if args.layer_norm else []), nn.ReLU(inplace=True)]
         inputs = width
     return [*layers, nn.Linear(inputs, outputs)]
-
-
-def as_function(layer: nn.Module) -> Callable[[Tensor], Tensor]:
-    """In a network this small, calling a module costs about as much as the arithmetic inside it."""
-    if type(layer) is nn.Linear:
-        return partial(F.linear, weight=layer.weight, bias=layer.bias)
-    return torch.relu_ if type(layer) is nn.ReLU and layer.inplace else layer.forward
 
 
 class QNetwork(nn.Module):
@@ -1589,6 +1584,8 @@ class Run:
             except wandb.Error as error:
                 raise UserError(f"--track: {error}") from None
             self.cleanup.callback(tracker.finish)
+        if any(abs(time.time() - path.stat().st_mtime) < 1 for path in self.dir.glob("*tfevents*")):
+            time.sleep(1)  # TensorBoard orders the files by the second in their names
         # purge_step hides what a killed run logged after its last checkpoint.
         self.writer = SummaryWriter(self.dir, purge_step=self.global_step and self.global_step + 1, max_queue=1000)
         self.cleanup.callback(self.writer.close)
@@ -1761,6 +1758,11 @@ def plain_errors() -> Iterator[None]:
         yield
     except (UserError, gym.error.DependencyNotInstalled) as error:
         tell("error: " + " ".join(str(error).split()))
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        tell(f"error: cannot write: {error}; the earlier checkpoints are unchanged")
         sys.exit(2)
     except KeyboardInterrupt as stop:
         sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))

@@ -21,6 +21,7 @@ import torch
 
 from dqn_vec import UserError, file_name, settings_of, write_json
 
+LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
 SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari"} | {
     name: f"dqn_vec_extras.{name}" for name in ("peers", "gail", "self_imitation")
 }
@@ -121,7 +122,9 @@ def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
     """Yields each job as it ends, with the reason if it failed."""
     context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload([SCRIPTS.get(job.script, "dqn_vec") for job in jobs])  # import torch only once
+    compiles = any(job.settings["compile"] for job in jobs)
+    scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
+    context.set_forkserver_preload([*LIBRARIES, *scripts, *["dqn_vec_extras.warm_compiler"] * compiles])
     waiting, running = jobs[::-1], {}
     try:
         while waiting or running:

@@ -13,7 +13,7 @@ import torch
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras.jobs import load_script
+from dqn_vec_extras.jobs import LIBRARIES, load_script
 from dqn_vec_extras.records import read_events
 
 ROOT = Path(__file__).parents[1]
@@ -80,7 +80,7 @@ class Program:
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["dqn_vec", "dqn_vec_atari"])
+        context.set_forkserver_preload([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
         name = script if isinstance(script, str) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)

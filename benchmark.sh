@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Every published figure comes from here. Repeating a suite skips its finished runs and resumes its broken ones.
+set -euo pipefail
+cd "$(dirname "$0")"
+RUNS=${RUNS:-runs/benchmark}
+FIVE=$(seq 1 5) TEN=$(seq 1 10)  # the presets were tuned on seeds above 100
+
+extra() { python -m "dqn_vec_extras.$1" "${@:2}"; }
+# SWEEP holds more options for every sweep, such as "--workers 4" or "--ray-address HOST:PORT".
+sweep() { extra sweep --output "$RUNS/$1" ${SWEEP:-} "${@:2}"; }
+keep() { extra report "${@:2}" --output "$RUNS/reports/$1" --save "results/$1.json"; }
+preset() { sweep "presets/$1" --seeds $TEN -- --config "presets/$1.json" --eval-episodes 100 --compile; }
+# SB3 with the RL Baselines3 Zoo's settings, until an evaluation reaches the target.
+zoo() {
+  sweep zoo --script peers --seeds 1 --env-ids "$1" -- --exp-name sb3-zoo --schedule literal --num-envs 1 \
+    --hidden-sizes 256 256 --eval-frequency 2500 --eval-episodes 16 --stop-at "${@:2}"
+}
+
+smoke() {
+  sweep smoke --seeds 1 2 --grid num-envs=1,8 -- --total-timesteps 1500 --learning-starts 500 --eval-episodes 2
+  extra report "$RUNS/smoke" --output "$RUNS/reports/smoke"
+  extra profile_env --num-envs 1 4 --backends sync --seconds 0.1 --output "$RUNS/reports/profile"
+}
+
+classic() {
+  sweep defaults --seeds $FIVE --env-ids CartPole-v1
+  sweep defaults --seeds $FIVE --env-ids Acrobot-v1 MountainCar-v0 -- --compile
+  for name in cartpole acrobot mountaincar lunarlander; do preset $name; done
+  zoo CartPole-v1 495 --total-timesteps 5e4 --learning-rate 2.3e-3 --batch-size 64 --buffer-size 1e5 \
+    --learning-starts 1000 --target-network-frequency 10 --train-frequency 256 --gradient-steps 128 \
+    --exploration-fraction 0.16 --end-e 0.04
+  zoo MountainCar-v0 -105 --total-timesteps 1.2e5 --learning-rate 4e-3 --buffer-size 1e4 --gamma 0.98 \
+    --learning-starts 1000 --target-network-frequency 600 --train-frequency 16 --gradient-steps 8 \
+    --exploration-fraction 0.2 --end-e 0.07
+  for task in "Acrobot-v1 -80" "LunarLander-v3 230"; do
+    zoo $task --total-timesteps 1e5 --learning-rate 6.3e-4 --buffer-size 5e4 --learning-starts 0 \
+      --target-network-frequency 250 --train-frequency 4 --gradient-steps 4 --exploration-fraction 0.12 --end-e 0.1
+  done
+  for name in defaults presets zoo; do keep $name "$RUNS/$name"; done
+}
+
+invariance() {
+  for name in cartpole acrobot; do
+    preset $name
+    sweep invariance --seeds $TEN --grid num-envs=1,64 -- --config presets/$name.json --eval-episodes 100 --compile
+    sweep invariance --script peers --seeds 1 2 3 --grid num-envs=1,8,64 -- --config presets/$name.json \
+      --eval-episodes 100 --schedule literal
+  done
+  keep invariance "$RUNS/invariance" "$RUNS/presets/cartpole" "$RUNS/presets/acrobot"
+}
+
+atari() {
+  sweep pong --script dqn_vec_atari --seeds 1 -- --config presets/pong.json --torch-threads 1 --save-model
+  keep pong "$RUNS/pong"
+  extra atari_checks --pong-run "$RUNS"/pong/*__1__*
+}
+
+speed() { extra speed "$@"; }
+
+case ${1:-} in
+  smoke) smoke ;;
+  classic | invariance | speed | atari) "$@"; extra publish ;;
+  *) cat <<TEXT
+usage: bash benchmark.sh SUITE                                                   on two slow cores
+  smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
+  classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
+  invariance   1, 8 and 64 envs, beside SB3                                      40 minutes
+  speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
+  atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
+The suites need: pip install ".[bench,sbx]"
+TEXT
+     [ -z "${1:-}" ] ;;
+esac
