@@ -55,7 +55,7 @@ atari() {
   extra atari_checks --pong-run "$RUNS"/pong/*__1__*
 }
 
-speed() { extra speed "$@"; }
+speed() { for part in ${@:-cartpole pong flat}; do extra speed "$part"; done; }
 
 case ${1:-} in
   smoke) smoke ;;

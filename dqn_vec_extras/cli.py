@@ -1,6 +1,7 @@
 """What the tools' command lines share."""
 
 import importlib
+import json
 import os
 import platform
 import re
@@ -56,3 +57,12 @@ def describe_hardware() -> str:
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def update_results(path: Path, figures: dict[str, Any]) -> None:
+    """Replace these figures in a file of results/, and keep its others."""
+    saved = json.loads(path.read_bytes()) if path.exists() else {}
+    merged = {"format_version": 1} | saved | figures
+    lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in merged.items()]
+    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    print(f"wrote {path}")

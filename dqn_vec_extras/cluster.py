@@ -1,5 +1,6 @@
 """Jobs on a Ray cluster. Code and results travel as bytes, so the nodes need the libraries and no shared disk."""
 
+import importlib
 import io
 import json
 import logging
@@ -64,6 +65,35 @@ def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: 
         return status, pack(files)
 
 
+class EnvWorker:
+    """A Ray actor that steps some envs for the profiler."""
+
+    def __init__(self, code: bytes, script: str, settings: dict[str, Any]) -> None:
+        self.folder, self.script, self.settings = tempfile.TemporaryDirectory(), script, settings
+        unpack(code, Path(self.folder.name))
+        os.chdir(self.folder.name)
+        sys.path.insert(0, self.folder.name)
+
+    def start(self) -> int:
+        script = importlib.import_module(self.script)
+        self.envs = script.Envs(script.Args(**self.settings))
+        self.envs.reset()
+        return self.envs.num_actions
+
+    def step(self, actions: Any) -> Any:
+        self.envs.step(actions)
+        return self.envs.obs
+
+    def bytes_in_use(self) -> int:
+        return importlib.import_module("psutil").Process().memory_info().rss  # Ray brings its own psutil
+
+
+def shipped_env_id(env_id: str) -> str:
+    """On a worker, the user's file lies in the working folder."""
+    source, _, name = env_id.rpartition(":")
+    return f"{Path(source).name}:{name}" if source.lower().endswith(".py") else env_id
+
+
 def code_files(user_files: list[Path]) -> dict[str, Path]:
     """dqn-vec itself, and the user's files with the .py files beside them."""
     package = Path(__file__).parent
@@ -105,12 +135,10 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=3)(run_on_worker)
         running = {}
         for job in jobs:
-            own, env_id = user_files(job.script, job.settings), job.settings["env_id"]
-            source, _, name = env_id.rpartition(":")
-            there = f"{Path(source).name}:{name}" if Path(source).expanduser() in own else env_id
-            flags = [*job.flags("run"), "--env-id", there]
+            code = pack(code_files(user_files(job.script, job.settings)))
+            flags = [*job.flags("run"), "--env-id", shipped_env_id(job.settings["env_id"])]
             module = SCRIPTS.get(job.script, Path(job.script).stem)
-            running[task.remote(pack(code_files(own)), module, flags, pack(files_in(job.folder)), cpus)] = job
+            running[task.remote(code, module, flags, pack(files_in(job.folder)), cpus)] = job
         while running:
             [result], _ = ray.wait(list(running))
             job = running.pop(result)

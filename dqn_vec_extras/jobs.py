@@ -101,6 +101,13 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
     return Job(script, settings, next(folder for folder in folders if not holds_other_settings(folder, settings)))
 
 
+def process_context(preload: list[str]) -> Any:
+    """Where it is safe, new processes fork from one that has imported these modules, and start at once."""
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    context.set_forkserver_preload(preload)
+    return context
+
+
 def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
     """The body of a job's process."""
 
@@ -121,10 +128,9 @@ def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
 
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
     """Yields each job as it ends, with the reason if it failed."""
-    context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     compiles = any(job.settings["compile"] for job in jobs)
     scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
-    context.set_forkserver_preload([*LIBRARIES, *scripts, *["dqn_vec_extras.warm_compiler"] * compiles])
+    context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.warm_compiler"] * compiles])
     waiting, running = jobs[::-1], {}
     try:
         while waiting or running:

@@ -13,7 +13,7 @@ import torch
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras.jobs import LIBRARIES, load_script
+from dqn_vec_extras.jobs import LIBRARIES, load_script, process_context
 from dqn_vec_extras.records import read_events
 
 ROOT = Path(__file__).parents[1]
@@ -55,11 +55,11 @@ def scalars(run_dir):
     return {tag: (steps.tolist(), values.tolist()) for tag, (steps, values, _) in read_events(Path(run_dir))[0].items()}
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=300, every=0.02):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(every)
 
 
 def _program(script, argv, folder, start_method, environment, file_limit):
@@ -79,8 +79,7 @@ class Program:
     """A script's `main` in a process group of its own. It forks from a server that has torch imported already."""
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
+        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
         name = script if isinstance(script, str) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)

@@ -181,9 +181,9 @@ def test_a_lost_piece_of_the_frames_is_named(capsys):
     assert f"{piece} is missing" in capsys.readouterr().err and same_weights("run", "whole")
 
 
-def test_version_1_run_folders_open(script):
+def test_version_1_run_folders_open(script, capsys):
     shutil.unpack_archive(ROOT / "tests" / "formats" / "v1" / f"{script.__name__}.tar.xz")
     saved = json.loads(Path("run/summary.json").read_text())
     assert script.evaluate_saved(script.Args(evaluate="run"))["eval_returns"] == saved["eval_returns"]
     summary = script.train(script.Args(resume="run", total_timesteps=saved["global_step"] + 40))
-    assert summary["updates"] == saved["updates"] + 4
+    assert summary["updates"] == saved["updates"] + 4 and "warning" not in capsys.readouterr().err

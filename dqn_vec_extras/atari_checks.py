@@ -1,0 +1,110 @@
+"""The Atari figures that are not about speed: every game starts, a full buffer's memory, and a clip of the agent."""
+
+import json
+import resource
+import shutil
+import sys
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import dqn_vec_atari as atari
+from dqn_vec import UserError, parse_flags, plain_errors
+from dqn_vec_extras.cli import require, update_results
+from dqn_vec_extras.env_timing import in_own_process
+
+
+@dataclass
+class Options:
+    """Write results/atari.json, and docs/images/pong.gif."""
+
+    pong_run: Path | None = None
+    """the run to film; unset, no clip is made"""
+    buffer_size: int = 1_000_000
+    """transitions in the buffer whose memory is measured; it needs as much free disk as memory"""
+    results: Path = Path("results")
+    """folder of atari.json"""
+
+
+def step_every_game() -> dict[str, Any]:
+    games = [spec.id for spec in gym.registry.values() if spec.namespace == "ALE"]
+    for env_id in games:
+        with closing(atari.Envs(atari.Args(env_id=env_id, num_envs=1))) as envs:
+            envs.reset()
+            for action in range(20):
+                envs.step(np.array([action % envs.num_actions]))
+    return {"games_started": len(games)}
+
+
+def peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def save_full_buffer(folder: str, size: int) -> dict[str, Any]:
+    """Fill a real run's buffer by repeating a few real steps, which is quicker than playing, and checkpoint it."""
+    args = atari.Args(buffer_size=size, device="cpu", run_dir=folder)
+    with atari.Run(args) as run, closing(atari.Envs(args)) as envs:
+        agent = atari.Agent(args, atari.QNetwork(args, envs.obs_shape, envs.num_actions), run.device)
+        replay = atari.ReplayBuffer(args, envs.obs_shape, run.device)
+        run.start(envs, agent, replay)
+        steps = [envs.step(agent.act(envs.obs, 1.0)) for _ in range(100)]
+        while replay.added < replay.slots:
+            replay.add(steps[replay.added // args.num_envs % len(steps)])
+        run.global_step = replay.added
+        agent.update(next(replay.sample(1)), replay.added)
+        filled = peak_bytes()
+        run.checkpoint()
+        saved = peak_bytes()
+        for _ in range(args.checkpoint_frequency // args.num_envs):
+            replay.add(steps[0])
+        run.global_step = replay.added
+        run.checkpoint()
+    on_disk = sum(path.stat().st_size for path in Path(folder, "checkpoints").iterdir())
+    return {"buffer_size": size, "replay_bytes": replay.nbytes, "peak_bytes_full": filled, "peak_bytes_saving": saved,
+            "disk_bytes_two_checkpoints": on_disk}  # fmt: skip
+
+
+def resume_full_buffer(folder: str) -> dict[str, Any]:
+    args = atari.checked(atari.Args(resume=folder))
+    step = int(atari.list_checkpoints(Path(folder))[-1].stem[5:])
+    atari.train(replace(args, total_timesteps=step + args.num_envs, eval_episodes=1, eval_max_steps=1))
+    return {"peak_bytes_resuming": peak_bytes()}
+
+
+def film(run_dir: Path, path: Path) -> None:
+    """Twenty seconds of the first evaluation game."""
+    args = atari.checked(atari.Args(evaluate=str(run_dir)))
+    args = replace(args, env_kwargs=args.env_kwargs | {"render_mode": "rgb_array"}, eval_episodes=1, vector_env="sync")
+    agent, pictures = atari.load_agent(args), []
+    with closing(atari.Envs(args, evaluation=True)) as envs:
+        envs.reset()
+        for _ in range(300):
+            envs.step(agent.act(envs.obs, args.eval_epsilon))
+            pictures.append(require("PIL.Image", "bench").fromarray(envs.vector.render()[0]))
+    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=60, loop=0)
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        figures = step_every_game()
+        folder = tempfile.mkdtemp(dir=".")  # the system's temporary folder may itself live in memory
+        try:  # each in a new process, since a peak cannot be reset
+            figures |= in_own_process(save_full_buffer, (folder, options.buffer_size), timeout=3600)
+            figures |= in_own_process(resume_full_buffer, (folder,), timeout=3600)
+        finally:
+            shutil.rmtree(folder)
+        if figures.keys() & {"failed", "skipped"}:
+            raise UserError(f"the memory check did not finish: {json.dumps(figures)}")
+        update_results(options.results / "atari.json", figures)
+        if options.pong_run:
+            film(options.pong_run, Path("docs/images/pong.gif"))
+
+
+if __name__ == "__main__":
+    main()

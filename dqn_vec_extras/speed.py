@@ -1,0 +1,167 @@
+"""The speed figures: ratios to the peers in alternating runs, where the time goes, and whether it stays flat."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from unittest.mock import patch
+
+import psutil
+import torch
+import tyro
+
+import dqn_vec
+from dqn_vec import UserError, parse_flags, plain_errors
+from dqn_vec_extras.cli import at_least, describe_hardware, update_results, usable_cpus
+from dqn_vec_extras.jobs import plan_job, run_locally
+from dqn_vec_extras.records import read_events
+
+CARTPOLE = "--total-timesteps 20000 --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
+# The frame limit shortens the final evaluation. No game in the timed part gets that far.
+PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train-frequency 4 --learning-rate 1e-4 "
+        "--target-network-frequency 1000 --exploration-fraction 0.1 --end-e 0.01 --torch-threads 0 --log-frequency 40 "
+        "--eval-episodes 1").split()  # fmt: skip
+
+
+@dataclass
+class Options:
+    """Measure one part of the speed figures. Run nothing else meanwhile."""
+
+    part: tyro.conf.Positional[Literal["cartpole", "pong", "flat"]]
+    """what to measure"""
+    rounds: int = 0
+    """runs of each contender, taken in turn; 0 is 5 on CartPole and 3 on Pong"""
+    results: Path = Path("results")
+    """folder of speed-DEVICE.json"""
+
+
+def steady_speed(run_dir: Path, warm_at: int) -> float:
+    """Steps a second from `warm_at` on, which leaves out every contender's start-up and compiling."""
+    steps, speeds, _ = read_events(run_dir)[0]["charts/SPS"]
+    seconds, first = steps / speeds, int((steps >= warm_at).argmax())
+    return float((steps[-1] - steps[first]) / (seconds[-1] - seconds[first]))
+
+
+def warm_up(script: str, flags: list[str]) -> float:
+    """The seconds that --compile adds to a run started from the command line."""
+    with tempfile.TemporaryDirectory() as folder:
+        brief = ["--total-timesteps", "8", "--eval-max-steps", "1", "--run-dir", folder]
+        subprocess.run([sys.executable, "-m", script, *flags, *brief], check=True, capture_output=True)
+        return round(json.loads(Path(folder, "summary.json").read_text())["compile_seconds"], 1)
+
+
+def race(contenders: dict[str, tuple[str, list[str]]], rounds: int, warm_at: int) -> dict[str, Any]:
+    results: dict[str, Any] = {name: {"steps_per_second": []} for name in contenders}
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=f"{folder}/cache"):
+        compiled = results["dqn-vec --compile"]
+        compiled["first_warm_up"], compiled["later_warm_up"] = (warm_up(*contenders["dqn-vec --compile"]) for _ in "12")
+        names = [name for _ in range(rounds) for name in contenders]
+        jobs = [plan_job(contenders[name][0], [*contenders[name][1], "--seed", str(1 + index // len(contenders))],
+                         Path(folder)) for index, name in enumerate(names)]  # fmt: skip
+        for name, (job, failure) in zip(names, run_locally(jobs, 1, usable_cpus()), strict=True):
+            if failure:
+                raise UserError(f"{name} failed: {failure}")
+            summary = json.loads((job.folder / "summary.json").read_text())
+            if job.settings["compile"] and not summary["compiled"]:
+                raise UserError(f"{name} did not compile, so its speed would mislead")
+            results[name]["updates"] = summary["updates"]
+            results[name]["steps_per_second"].append(round(steady_speed(job.folder, warm_at), 1))
+            print(f"{name}: {results[name]['steps_per_second'][-1]:,.0f} steps/s", flush=True)
+    if len({result["updates"] for result in results.values()}) > 1:
+        raise UserError(f"the contenders made different numbers of updates: {results}")
+    return results
+
+
+def cartpole(rounds: int) -> dict[str, Any]:
+    if hasattr(os, "sched_setaffinity"):  # JAX has no other dependable way to keep to one thread
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    contenders = {
+        "SB3": ("peers", CARTPOLE),
+        "dqn-vec": ("dqn_vec", CARTPOLE),
+        "SBX": ("peers", [*CARTPOLE, "--peer", "sbx"]),
+        "dqn-vec --compile": ("dqn_vec", [*CARTPOLE, "--compile"]),
+    }
+    return {"cartpole": race(contenders, rounds or 5, warm_at=3000)}
+
+
+def time_split(flags: list[str]) -> dict[str, float]:
+    """The share of an Atari run's time that each part takes."""
+    import dqn_vec_atari as atari
+
+    seconds: Counter[str] = Counter()
+
+    def timed(name: str, method: Callable) -> Callable:
+        def wrapper(*arguments: Any) -> Any:
+            began, result = time.perf_counter(), method(*arguments)
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            seconds[name] += time.perf_counter() - began  # type: ignore[assignment]
+            return result
+
+        return wrapper
+
+    parts = {"envs": (atari.Envs, "step"), "acting": (atari.Agent, "act"), "sampling": (atari.ReplayBuffer, "gather"),
+             "updating": (atari.Agent, "update")}  # fmt: skip
+    with ExitStack() as stack:
+        for name, (owner, method) in parts.items():
+            stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        flags = [*flags, "--learning-starts", "0", "--eval-max-steps", "1", "--run-dir", folder]
+        total = atari.train(atari.parse_args(flags))["train_seconds"]
+    return {name: round(seconds[name] / total, 3) for name in parts}
+
+
+def pong(rounds: int) -> dict[str, Any]:
+    gpu = torch.cuda.is_available()
+    steps = 8000 if gpu else 480
+    flags = [*PONG, "--total-timesteps", str(steps), "--learning-starts", "80",
+             "--env-kwargs", json.dumps({"max_num_frames_per_episode": steps // 2 + 200})]  # fmt: skip
+    contenders = {
+        "SB3": ("peers", [*flags, "--atari"]),
+        "dqn-vec": ("dqn_vec_atari", flags),
+        "dqn-vec --compile": ("dqn_vec_atari", [*flags, "--compile"]),
+    }
+    if gpu or torch.backends.cpu.get_cpu_capability() == "AVX512":
+        contenders["dqn-vec --precision bf16"] = ("dqn_vec_atari", [*flags, "--precision", "bf16"])
+    return {"pong": race(contenders, rounds or 3, warm_at=steps // 4), "pong_time_split": time_split(flags)}
+
+
+def flat(_rounds: int) -> dict[str, Any]:
+    """One CartPole run, looked at after a tenth of it and at its end. Epsilon is constant and the buffer soon full."""
+    marks, report = [], dqn_vec.Run.report
+
+    def report_and_mark(run: dqn_vec.Run) -> None:
+        report(run)
+        if run.global_step % 1000 == 0:
+            marks.append((run.seconds, psutil.Process().memory_info().rss))
+
+    with patch.object(dqn_vec.Run, "report", report_and_mark), tempfile.TemporaryDirectory() as folder:
+        dqn_vec.train(dqn_vec.Args(total_timesteps=150_000, learning_starts=0, end_e=0.5, start_e=0.5, run_dir=folder))
+
+    def around(thousands: int) -> dict[str, float]:
+        pace = statistics.median(marks[index][0] - marks[index - 1][0] for index in range(thousands - 10, thousands))
+        return {"step": 1000 * thousands, "microseconds_per_step": round(1000 * pace), "bytes": marks[thousands - 1][1]}
+
+    return {"flat": [around(15), around(150)]}
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        at_least(0, options, "rounds")
+        figures = {"cartpole": cartpole, "pong": pong, "flat": flat}[options.part](options.rounds)
+        path = options.results / f"speed-{'cuda' if torch.cuda.is_available() else 'cpu'}.json"
+        update_results(path, figures | {"hardware": describe_hardware()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, probe, refusal
+
+from dqn_vec_extras import profile_env
+from dqn_vec_extras.profile_env import Options, profile
+
+QUICK = Options(num_envs=(1, 2), backends=("sync",), seconds=0.01, repeats=2)
+
+
+def test_each_back_end_is_measured_or_says_why_not():
+    rows = profile(replace(QUICK, env_ids=("CartPole-v1", probe("Walk")), num_envs=(2,), backends=()))
+    assert [row["backend"] for row in rows] == ["sync", "async", "native"] * 2
+    assert all(len(row["steps_per_second"]) == 2 and row["memory_bytes"] >= 0 for row in rows[:5])
+    assert rows[5]["skipped"] == "it has no native vector env"
+    assert json.loads(Path("profile/profile.json").read_text())["cells"] == rows
+    assert Path("profile/profile.md").read_text().count("CartPole-v1") == 3 and Path("profile/profile.png").exists()
+
+
+def test_ales_native_back_end():
+    [row] = profile(replace(QUICK, env_ids=("ALE/Pong-v5",), num_envs=(2,), backends=("native",)))
+    assert row["script"] == "dqn_vec_atari" and min(row["steps_per_second"]) > 0
+
+
+def test_finished_cells_are_reused_unless_they_would_differ(monkeypatch):
+    first, measured = profile(QUICK), []
+    monkeypatch.setattr(profile_env, "measure", lambda cell, *_: measured.append(cell.num_envs) or first[0].copy())
+    assert profile(QUICK) == first and not measured
+    profile(replace(QUICK, num_envs=(2, 3)))
+    profile(replace(QUICK, num_envs=(2,), overwrite=True))
+    profile(replace(QUICK, num_envs=(1,), repeats=5))
+    assert measured == [3, 2, 1]
+
+
+@pytest.mark.parametrize(("fault", "words"), [("raise", "own bug"), ("die", "exit code -9"), ("hang", "--timeout")])
+def test_a_failing_env_does_not_lose_the_others(fault, words):
+    broken, fine = profile(replace(QUICK, env_ids=(probe("Walk"),), env_kwargs={"fault": fault, "at_step": 1,
+                                   "at_env": 1}, timeout=5 if fault == "hang" else 99))[::-1]  # fmt: skip
+    assert words in broken["failed"] and ("steps_per_second" in fine or fault == "hang")
+
+
+def test_a_cell_that_would_exhaust_the_machine_is_skipped(monkeypatch):
+    monkeypatch.setattr(profile_env, "spare_processes", lambda: 1)
+    rows = profile(replace(QUICK, num_envs=(2, 10**12), backends=("sync", "async")))
+    assert "GB are available" in rows[1]["skipped"] and "room for 1 workers" in rows[2]["skipped"]
+
+
+def test_training_is_timed_and_a_set_up_recommended():
+    rows = profile(replace(QUICK, train=True, train_steps=100))
+    assert all(row["train_steps_per_second"] > 0 for row in rows)
+    assert "--vector-env sync" in Path("profile/profile.md").read_text()
+    speeds = [("sync", 1, 50), ("async", 8, 98), ("sync", 8, 96), ("sync", 64, 100)]
+    rows = [{"env_id": "E", "backend": name, "num_envs": n, "train_steps_per_second": rate} for name, n, rate in speeds]
+    assert profile_env.recommend(rows) == {"E": "--num-envs 8 --vector-env sync"}
+
+
+def test_bad_input_is_refused_and_nothing_overwritten(capsys):
+    assert "--num-envs 0" in refusal(profile_env.main, ["--num-envs", "0"], capsys)
+    Path("profile.json").write_text("my notes")
+    assert "profile.json" in refusal(profile_env.main, ["--output", "."], capsys)
+    assert Path("profile.json").read_text() == "my notes"
+
+
+def test_version_1_profiles_open():
+    shutil.copy(ROOT / "tests" / "formats" / "v1" / "profile.json", ".")
+    assert "| CartPole-v1 | sync | 1 |" in profile_env.table(profile_env.read_rows(Path("profile.json")))

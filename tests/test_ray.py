@@ -1,0 +1,115 @@
+"""Against a real two-node cluster, started here with `ray start`."""
+
+import importlib.util
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import flags, probe, refusal, same_weights, small, wait_until
+
+import dqn_vec
+from dqn_vec_extras import profile_env, sweep
+
+pytestmark = [
+    pytest.mark.xdist_group("ray"),
+    pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs ray"),
+    pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters need Linux"),
+]
+
+
+def kill_family(process):
+    with suppress(psutil.NoSuchProcess):
+        for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The address, and the two nodes' processes."""
+    with ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in [("RAY_AUTH_MODE", "token"), ("RAY_AUTH_TOKEN", secrets.token_hex(32))]:
+            patch.setenv(name, value)
+        with socket.create_server(("127.0.0.2", 0)) as free:
+            address = f"127.0.0.2:{free.getsockname()[1]}"
+        # Even with usage statistics off, a head node asks the cloud providers' metadata services where it is.
+        # A proxy at a port of ours that accepts nothing keeps those requests on this machine.
+        dead_end = stack.enter_context(socket.socket())
+        dead_end.bind(("127.0.0.1", 0))
+        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
+        environment = {name: value for name, value in os.environ.items()
+                       if "proxy" not in name.lower() and name != "PYTHONPATH"}  # fmt: skip
+        environment |= {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,127.0.0.2,127.0.0.3",
+                        "RAY_USAGE_STATS_ENABLED": "0", "RAY_health_check_failure_threshold": "3"}  # fmt: skip
+        folder, nodes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))), []
+        head = ["--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false", f"--temp-dir={folder}"]
+        for number, role in [(2, head), (3, [f"--address={address}"])]:
+            log = folder / f"{number}.txt"
+            command = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--num-cpus=1", *role,
+                       f"--node-ip-address=127.0.0.{number}", "--object-store-memory=100000000",
+                       f"--min-worker-port={number}1000", f"--max-worker-port={number}1100",
+                       "--dashboard-agent-listen-port=0"]  # fmt: skip
+            with open(log, "w") as file:
+                nodes.append(subprocess.Popen(command, env=environment | {"PYTHONUNBUFFERED": "1"}, cwd=folder,
+                                              stdout=file, stderr=file))  # fmt: skip
+            stack.callback(kill_family, nodes[-1])
+            wait_until(lambda log=log: "--block" in log.read_text() or nodes[-1].poll() is not None)
+            assert nodes[-1].poll() is None, log.read_text()
+        yield address, nodes
+
+
+def test_an_address_with_no_cluster_is_refused(cluster, capsys):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        assert "cannot reach" in refusal(sweep.main, ["--ray-address", f"127.0.0.1:{unused.getsockname()[1]}"], capsys)
+
+
+def test_a_request_that_no_node_can_meet_is_refused(cluster, capsys):
+    assert "--gpus-per-run 1" in refusal(sweep.main, ["--ray-address", cluster[0], "--gpus-per-run", "1"], capsys)
+
+
+def test_the_profiler_divides_envs_among_ray_workers(cluster):
+    [row] = profile_env.profile(profile_env.Options((probe("Walk"),), num_envs=(4,), backends=("ray",), seconds=0.05,
+                                                    ray_address=cluster[0], ray_workers=(2,)))  # fmt: skip
+    assert len(row.get("steps_per_second", ())) == 3, row
+    assert "2 x 2" in Path("profile/profile.md").read_text()
+
+
+def test_a_sweep_survives_the_loss_of_a_node(cluster):
+    address, (_, worker_node) = cluster
+    killed = []
+
+    def is_training():
+        for child in psutil.Process(worker_node.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if "--run-dir" in child.cmdline() and Path(child.cwd(), "run", "config.json").exists():
+                    return True
+        return False
+
+    def kill_in_mid_run():
+        wait_until(is_training, every=0.3)
+        kill_family(worker_node)
+        killed.append(True)
+
+    killer = threading.Thread(target=kill_in_mid_run)
+    killer.start()
+    args = small(dqn_vec, env_kwargs={"delay": 0.02})
+    outcomes = sweep.sweep(sweep.Options(Path("out"), seeds=(1, 2), ray_address=address), flags(args))
+    killer.join()
+    assert killed and list(outcomes.values()) == [None, None]
+    for seed, folder in enumerate(outcomes, 1):
+        dqn_vec.train(small(dqn_vec, seed=seed, run_dir=f"local{seed}"))
+        assert same_weights(folder, f"local{seed}")
+        assert json.loads((folder / "config.json").read_text())["env_id"] == args.env_id
+    assert all(job.finished for job in sweep.plan(sweep.Options(Path("out"), seeds=(1, 2)), flags(args)))

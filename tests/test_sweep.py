@@ -1,0 +1,91 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
+
+import dqn_vec
+from dqn_vec_extras import peers, sweep
+from dqn_vec_extras.sweep import Options
+
+
+def summaries():
+    return {path.parent: path.stat().st_mtime_ns for path in Path().glob("out/*/summary.json")}
+
+
+def test_the_grid_is_every_combination():
+    grid = ("num-envs=1,8", "double_dqn=true,False", "hidden-sizes=64 64,256", 'env-kwargs={"a": [1, 2], "b": ","},{}')
+    jobs = sweep.plan(Options(seeds=(1, 2), grid=grid), ["--gamma", "0.5"])
+    names = ("seed", "num_envs", "double_dqn", "hidden_sizes", "env_kwargs", "gamma")
+    assert len({json.dumps([job.settings[name] for name in names]) for job in jobs}) == len(jobs) == 32
+    assert [jobs[0].settings[name] for name in names] == [1, 1, True, [64, 64], {"a": [1, 2], "b": ","}, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("--grid nonsense=1", "--grid"), ("--grid gamma=0.9,2", "--gamma 2"), ("--grid huber=yes", "true and false"),
+     ("--script nothing", "--script"), ("--workers -1", "--workers"), ("-- --seed 3", "--seeds"),
+     ("-- --run-dir x", "--run-dir"), ("--gpus-per-run 1", "--ray-address"),
+     ("--script dqn_vec_atari -- --frame-size 3", "--frame-size")],
+)  # fmt: skip
+def test_a_bad_sweep_is_refused_before_any_run(line, words, capsys):
+    assert words in refusal(sweep.main, line.split(), capsys) and not Path("runs").exists()
+
+
+def test_a_repeat_skips_what_finished_and_resumes_what_broke(script, capsys):
+    Path("armed").touch()
+    fault = {"fault": "raise", "at_step": 50, "only_if_exists": str(Path("armed").resolve())}  # 8 envs never get there
+    argv = ["--output", "out", "--script", script.__name__, "--seeds", "1", "--grid", "num-envs=4,8", "--",
+            *flags(small(script, env_kwargs=fault))]  # fmt: skip
+    with pytest.raises(SystemExit, match="1 of 2 runs failed"):
+        sweep.main(argv)
+    assert "the env's own bug" in capsys.readouterr().out
+    [(finished, written)] = summaries().items()
+    Path("armed").unlink()
+    sweep.main(argv)
+    [resumed] = summaries().keys() - {finished}
+    assert summaries()[finished] == written and "from step 196" in (resumed / "log.txt").read_text()
+    script.train(small(script, run_dir="whole"))
+    assert same_weights(resumed, "whole")
+
+
+def test_changed_settings_are_never_taken_for_finished():
+    shutil.copy(ROOT / "tests" / "probe_envs.py", "my_env.py")
+    options, line = Options(Path("out"), seeds=(1,)), flags(small(dqn_vec, env_id="my_env.py:Walk"))
+    [folder] = sweep.sweep(options, line)
+    assert sweep.plan(options, line)[0].finished and not sweep.plan(options, [*line, "--gamma", "0.5"])[0].finished
+    dqn_vec.main(["--resume", str(folder), "--total-timesteps", "300"])  # the folder now holds another run
+    assert not sweep.plan(options, line)[0].finished
+    sweep.sweep(options, line)
+    Path("my_env.py").write_text(Path("my_env.py").read_text() + "# edited\n")
+    assert not sweep.plan(options, line)[0].finished
+    flags(small(dqn_vec, gamma=0.5))  # the preset itself changes
+    assert not sweep.plan(options, line)[0].finished
+
+
+def test_a_users_copy_of_the_script_can_be_swept():
+    shutil.copy(dqn_vec.__file__, "my_own_dqn.py")
+    [(folder, failure)] = sweep.sweep(Options(script="my_own_dqn.py", seeds=(1,)), flags(small(dqn_vec))).items()
+    assert failure is None and newest_checkpoint(folder)["agent"]["counts"] == [20, 4]
+
+
+def test_stopping_a_sweep_saves_its_runs():
+    argv = ["--output", "out", "--seeds", "1", "--", *flags(small(dqn_vec, total_timesteps=10**7, log_frequency=1))]
+    with subprocess.Popen([sys.executable, "-m", "dqn_vec_extras.sweep", *argv],
+                          env=os.environ | {"PYTHONPATH": str(ROOT)}) as process:  # fmt: skip
+        try:
+            wait_until(lambda: any(path.stat().st_size > 9000 for path in Path().glob("out/*/*tfevents*")))
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode and list(Path().glob("out/*/checkpoints/step_*.pt"))
+
+
+@pytest.mark.parametrize(("schedule", "num_envs", "updates"), [("equal", 1, 20), ("equal", 8, 20), ("literal", 4, 5)])
+def test_sb3_makes_the_updates_that_its_schedule_says(schedule, num_envs, updates):
+    settings = vars(small(dqn_vec, num_envs=num_envs, normalize_obs=True)) | {"env_id": "CartPole-v1", "env_kwargs": {}}
+    assert peers.train(peers.Args(**settings, schedule=schedule))["updates"] == updates
