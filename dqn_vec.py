@@ -310,7 +310,7 @@ def checked(args: AnyArgs) -> AnyArgs:
     defaults = asdict(type(args)())
     if not args.files_read:  # built in Python, where a value other than the default counts as typed
         typed = {name: value for name, value in asdict(args).items() if value != defaults[name]}
-        args = type(args)(**saved_settings(args) | typed | {"files_read": True})
+        args = replace(type(args)(**saved_settings(args) | typed), files_read=True)
     for name, value in asdict(args).items():
         check_choice(args, name, value)
         low, high = int(name in AT_LEAST_ONE), 1 if name in AT_MOST_ONE else math.inf
@@ -792,8 +792,8 @@ class ReplayBuffer:
         obs, next_obs = take(self.obs, first), take(self.next_obs, last)
         if self.storage != self.device:
             obs, next_obs = obs.to(self.device), next_obs.to(self.device)
-        actions, returns, discounts = [send(array, self.device) for array in (self.actions[first], returns, discounts)]
-        return Batch(obs, actions, returns, next_obs, discounts)  # type: ignore[arg-type]
+        actions = send(self.actions[first], self.device)
+        return Batch(obs, actions, send(returns, self.device), next_obs, send(discounts, self.device))
 
     def sample(self, batches: int) -> Iterator[Batch]:
         """Uniform batches for a burst of updates, fetched together (up to 32 at a time, to bound the memory)."""
@@ -1276,7 +1276,7 @@ class Run:
     def start(self, envs: Envs, agent: Agent, replay: ReplayBuffer, **more_parts: Any) -> None:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
         self.envs, self.agent, self.replay = envs, agent, replay
-        self.parts = {"agent": agent, "replay": replay} | more_parts
+        self.parts: dict[str, Any] = {"agent": agent, "replay": replay} | more_parts
         if not (self.args.resume and self.restore()):
             envs.reset()
         explain_schedule(self.args)
@@ -1376,7 +1376,7 @@ class Run:
     def log(self, step: int, values: dict[str, float]) -> None:
         """Like `add_scalar` for each value, in one event: an event costs as much as a step of eight envs."""
         summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
-        self.writer.file_writer.add_summary(summary, step)  # type: ignore[union-attr]
+        self.writer.file_writer.add_summary(summary, step)  # type: ignore[attr-defined]
 
     def advance(self, step: Step) -> int:
         """Count a vector step. Returns the step up to which updates and syncs have been made."""
@@ -1550,7 +1550,7 @@ def plain_errors() -> Iterator[None]:
 
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
-        args = parse_args(argv)
+        args = parse_args(argv, Args)
         if args.evaluate:
             evaluate_saved(args)
         else:

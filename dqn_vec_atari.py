@@ -325,7 +325,7 @@ def checked(args: AnyArgs) -> AnyArgs:
     defaults = asdict(type(args)())
     if not args.files_read:  # built in Python, where a value other than the default counts as typed
         typed = {name: value for name, value in asdict(args).items() if value != defaults[name]}
-        args = type(args)(**saved_settings(args) | typed | {"files_read": True})
+        args = replace(type(args)(**saved_settings(args) | typed), files_read=True)
     for name, value in asdict(args).items():
         check_choice(args, name, value)
         low, high = int(name in AT_LEAST_ONE), 1 if name in AT_MOST_ONE else math.inf
@@ -647,7 +647,8 @@ class NativeEnvs:
         self.lengths += 1
         reports, final_frames = [Report(None, None)] * len(frames), list(frames[:, 0])
         # A lost life is reported as an end too, but there the frame count goes on rising.
-        for env in np.flatnonzero((terminated | truncated) & (info["episode_frame_number"] <= self.frame_numbers)):
+        game_over = (terminated | truncated) & (info["episode_frame_number"] <= self.frame_numbers)
+        for env in game_over.nonzero()[0].tolist():
             self.games[env] += self.args.num_envs
             reports[env] = Report(self.start(env), Episode(float(self.scores[env]), int(self.lengths[env]), False))
             final_frames[env], self.scores[env], self.lengths[env] = info["final_obs"][env, 0], 0, 0
@@ -971,8 +972,8 @@ class ReplayBuffer:
         for index in np.flatnonzero(self.done[last] & ~self.terminated[last]):
             frames[1, index, -1] = self.final_frames[last_ids[index]]
         obs, next_obs = frames.to(self.device, non_blocking=self.device.type == "cuda")
-        actions, returns, discounts = [send(array, self.device) for array in (self.actions[first], returns, discounts)]
-        return Batch(obs, actions, returns, next_obs, discounts)  # type: ignore[arg-type]
+        actions = send(self.actions[first], self.device)
+        return Batch(obs, actions, send(returns, self.device), next_obs, send(discounts, self.device))
 
     def sample(self, batches: int) -> Iterator[Batch]:
         """Uniform batches for a burst of updates, fetched together (up to 32 at a time, to bound the memory)."""
@@ -1493,7 +1494,7 @@ class Run:
     def start(self, envs: Envs, agent: Agent, replay: ReplayBuffer, **more_parts: Any) -> None:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
         self.envs, self.agent, self.replay = envs, agent, replay
-        self.parts = {"agent": agent, "replay": replay} | more_parts
+        self.parts: dict[str, Any] = {"agent": agent, "replay": replay} | more_parts
         if not (self.args.resume and self.restore()):
             envs.reset()
         explain_schedule(self.args)
@@ -1596,7 +1597,7 @@ class Run:
     def log(self, step: int, values: dict[str, float]) -> None:
         """Like `add_scalar` for each value, in one event: an event costs as much as a step of eight envs."""
         summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
-        self.writer.file_writer.add_summary(summary, step)  # type: ignore[union-attr]
+        self.writer.file_writer.add_summary(summary, step)  # type: ignore[attr-defined]
 
     def advance(self, step: Step) -> int:
         """Count a vector step. Returns the step up to which updates and syncs have been made."""
@@ -1770,7 +1771,7 @@ def plain_errors() -> Iterator[None]:
 
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
-        args = parse_args(argv)
+        args = parse_args(argv, Args)
         if args.evaluate:
             evaluate_saved(args)
         else:

@@ -1,1 +1,1 @@
-"""What is built on the two scripts: sweeps, reports, profiling, data streaming and larger recipes."""
+"""What is built on the two scripts: sweeps, reports, profiling and our own benchmarks."""

@@ -22,9 +22,7 @@ import torch
 from dqn_vec import UserError, file_name, settings_of, write_json
 
 LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
-SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari"} | {
-    name: f"dqn_vec_extras.{name}" for name in ("peers", "gail", "self_imitation")
-}
+SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari", "peers": "dqn_vec_extras.peers"}
 
 
 def load_script(script: str) -> ModuleType:
@@ -131,7 +129,7 @@ def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tu
     compiles = any(job.settings["compile"] for job in jobs)
     scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
     context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.warm_compiler"] * compiles])
-    waiting, running = jobs[::-1], {}
+    waiting, running = jobs[::-1], dict[Any, tuple[Any, Job]]()
     try:
         while waiting or running:
             while waiting and len(running) < workers:

@@ -53,7 +53,7 @@ class Options:
 
 
 def plan(options: Options) -> list[Cell]:
-    backends = options.backends or ("sync", "async", "native", *["ray"] * bool(options.ray_address))
+    backends: tuple[str, ...] = options.backends or ("sync", "async", "native", *["ray"] * bool(options.ray_address))
     cells = []
     for env_id in dict.fromkeys(options.env_ids):
         automatic = "dqn_vec_atari" if ale_settings(env_id) else "dqn_vec"
