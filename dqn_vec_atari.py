@@ -290,7 +290,8 @@ def saved_settings(args: Args) -> dict[str, Any]:
     if args.evaluate:
         folder = Path(args.evaluate) if Path(args.evaluate).is_dir() else Path(args.evaluate).parent
         folder = folder.parent if folder.name == "checkpoints" else folder
-        paths += folder.glob("config.json")  # CleanRL's folders have none
+        if Path(args.evaluate).exists():  # CleanRL's folders have no config.json, and any folder may have another's
+            paths += [path for path in folder.glob("config.json") if b'"format_version"' in path.read_bytes()]
     if args.config:
         paths.append(Path(args.config))
     saved = {name: value for path in paths for name, value in read_config(path, type(args)()).items()}
@@ -328,6 +329,11 @@ def checked(args: AnyArgs) -> AnyArgs:
         args = replace(type(args)(**saved_settings(args) | typed), files_read=True)
     for name, value in asdict(args).items():
         check_choice(args, name, value)
+        if type(defaults[name]) in (int, float):
+            try:
+                args = replace(args, **{name: (value := like_default(value, defaults[name]))})  # 1e6, or numpy's
+            except ValueError as error:
+                raise UserError(f"{flag(name)}: {error}") from None
         low, high = int(name in AT_LEAST_ONE), 1 if name in AT_MOST_ONE else math.inf
         if type(defaults[name]) in (int, float) and not (low <= value <= high and abs(value) < 2**63):
             allowed = f"from {low} to 1" if high == 1 else f"a finite number of at least {low}"
@@ -695,10 +701,20 @@ class Envs:
         self.obs = np.zeros((n, *self.obs_shape), np.uint8)
         self.num_actions = int(self.vector.single_action_space.n)
         self.steps = 0
-        self.waiting = False  # inside a step, or one failed
+        self.waiting = False  # inside a call to the envs, or one failed
+
+    def ask(self, method: Callable, *arguments: Any) -> Any:
+        self.waiting = True
+        try:
+            return method(*arguments)
+        except (EOFError, ConnectionError):
+            if self.workers:
+                raise UserError(f"an env's worker process died after step {self.steps}") from None
+            raise
 
     def reset(self) -> None:
-        obs, info = self.vector.reset()
+        obs, info = self.ask(self.vector.reset)
+        self.waiting = False
         self.check_finite(self.steps, observation=obs)
         self.show(obs, np.ones(self.num_envs, bool))
         self.starts = [report.start for report in info["report"]]
@@ -710,13 +726,7 @@ class Envs:
         self.obs[is_first] = obs[is_first, None]
 
     def step(self, actions: np.ndarray) -> Step:
-        self.waiting = True
-        try:
-            obs, rewards, terminated, truncated, info = self.vector.step(actions)
-        except (EOFError, ConnectionError):
-            if self.workers:
-                raise UserError(f"an env's worker process died after step {self.steps}") from None
-            raise
+        obs, rewards, terminated, truncated, info = self.ask(self.vector.step, actions)
         done, next_obs = terminated | truncated, obs
         ended = done.nonzero()[0].tolist()
         if ended:
@@ -754,7 +764,8 @@ class Envs:
         """Rebuild the running episodes. Returns which envs had to start a fresh one."""
         logs = [log.tolist() for log in state["actions"]]
         saved = zip(state["starts"], logs, state["latest"].numpy(), strict=True)
-        self.vector.set_attr("saved", [{"start": start, "actions": log, "expected": obs} for start, log, obs in saved])
+        episodes = [{"start": start, "actions": log, "expected": obs} for start, log, obs in saved]
+        self.ask(self.vector.set_attr, "saved", episodes)
         self.steps = state["steps"]
         self.reset()
         fresh = np.array([not new or new != old for new, old in zip(self.starts, state["starts"], strict=True)])
@@ -763,7 +774,7 @@ class Envs:
         return fresh
 
     def close(self) -> None:
-        if not (self.workers and self.waiting):  # after a failed step, asking workers to close would hang
+        if not (self.workers and self.waiting):  # after a failed call, asking workers to close would hang
             with suppress(EOFError, ConnectionError):
                 self.vector.close()
         for worker in self.workers:
@@ -1146,7 +1157,8 @@ class Agent:
         options["size_asserts"] = False
         compiled = torch.compile(self.gradient_step, fullgraph=True, dynamic=False, options=options)
         try:
-            compiled(example)
+            for _ in range(3):  # a CUDA graph is warmed up, then recorded, then replayed
+                compiled(example)
             self.run_update = compiled
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
@@ -1307,6 +1319,15 @@ def read_tensors(path: Path) -> dict[str, Any]:
     if (version := contents.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise UserError(f"{path} has format_version {version!r}; this script reads {FORMAT_VERSION}")
     return contents
+
+
+def check_loadable(name: str, state: Any) -> None:
+    """Find out at the start, and not at a resume, that `read_tensors` would refuse this state."""
+    torch.save(state, file := io.BytesIO())
+    try:
+        torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+    except Exception:
+        raise UserError(f"{name}.state_dict() may hold only tensors and plain Python data, not numpy's types") from None
 
 
 def list_checkpoints(run_dir: Path) -> list[Path]:
@@ -1495,6 +1516,8 @@ class Run:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
         self.envs, self.agent, self.replay = envs, agent, replay
         self.parts: dict[str, Any] = {"agent": agent, "replay": replay} | more_parts
+        for name, part in more_parts.items():
+            check_loadable(name, part.state_dict())
         if not (self.args.resume and self.restore()):
             envs.reset()
         explain_schedule(self.args)
@@ -1512,9 +1535,12 @@ class Run:
         self.exploration_state = agent.rng.bit_generator.state
         self.started, self.interruptible, self.shows_bar = True, False, sys.stdout.isatty()
         self.origin = time.perf_counter() - self.seconds
+        due = boundaries(max(0, self.global_step - envs.num_envs), self.global_step, self.args.eval_frequency)
+        if due and self.evaluated_at < self.global_step < self.args.total_timesteps:
+            self.evaluate()  # the run was stopped in the middle of this one
 
     def example_batch(self) -> Any:
-        return self.replay.gather(np.zeros(self.args.batch_size, np.int64))
+        return self.replay.gather(np.full(self.args.batch_size, max(0, self.replay.added - 1)))
 
     def restore(self) -> bool:
         """Load the newest whole checkpoint. A run that was killed before its first one starts again."""

@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from dqn_vec import UserError, file_name, settings_of, write_json
+from dqn_vec_extras.cli import write_text
 
 LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
 SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari", "peers": "dqn_vec_extras.peers"}
@@ -46,6 +47,7 @@ class Job:
     script: str
     settings: dict[str, Any]
     folder: Path
+    user_code: str  # a hash of the user's own files, if the run names any
 
     @property
     def finished(self) -> bool:
@@ -56,6 +58,8 @@ class Job:
         if (self.folder / "config.json").exists():
             return ["--resume", folder]
         write_json(self.folder / "job.json", self.settings)
+        if self.user_code:  # so that a report keeps runs of different code apart
+            write_text(self.folder / "user_code.txt", self.user_code)
         return ["--config", f"{folder}/job.json", "--run-dir", folder]
 
     def last_words(self) -> str:
@@ -91,12 +95,12 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
         raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
     settings, defaults = settings_of(args), settings_of(module.Args())
     chosen = {name: value for name, value in settings.items() if value != defaults[name]}
-    digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode())
-    for path in user_files(script, settings):
-        digest.update(path.read_bytes())
+    code = b"".join(path.read_bytes() for path in user_files(script, settings))
+    digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code)
     name = file_name(f"{args.env_id.rpartition(':')[2]}__{args.exp_name}__{args.seed}__{digest.hexdigest()[:8]}")
     folders = (output / (f"{name}-{number}" if number else name) for number in itertools.count())
-    return Job(script, settings, next(folder for folder in folders if not holds_other_settings(folder, settings)))
+    folder = next(folder for folder in folders if not holds_other_settings(folder, settings))
+    return Job(script, settings, folder, hashlib.sha256(code).hexdigest()[:8] if code else "")
 
 
 def process_context(preload: list[str]) -> Any:

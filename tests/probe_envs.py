@@ -67,6 +67,11 @@ class Walk(Probe):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=None if self.unseeded else seed)
+        hangs = self.fault == "hang in evaluation" and self.run_state["evaluation"] and self.run_state["env_index"] == 1
+        if hangs and os.path.exists(self.only_if_exists):
+            time.sleep(0.3)  # for env 0 to answer first
+            open("hanging", "w").close()
+            time.sleep(600)
         self.t, self.position = 0, int(self.np_random.integers(40, 200))
         return self.show(self.position, self.t), {}
 
@@ -86,7 +91,7 @@ class Walk(Probe):
             elif self.fault == "hang":
                 open("hanging", "w").close()
                 time.sleep(600)
-            else:
+            elif self.fault != "hang in evaluation":
                 os.kill(os.getpid() if self.fault == "die" else os.getpgid(0), 9 if self.fault == "die" else self.fault)
         return obs, reward, self.np_random.random() < 0.08, self.t >= 12, {}
 

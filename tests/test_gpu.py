@@ -14,6 +14,7 @@ def test_the_cuda_update_equals_the_cpus_and_never_waits(script, compiled, monke
     if compiled:
         on_gpu.compile(batch)
         assert on_gpu.run_update != on_gpu.gradient_step
+        assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
     for step in (50, 100, 150, 200):
         on_cpu.update(cpu_batch, step)
         torch.cuda.set_sync_debug_mode("error" if step == 200 else "default")  # recording a graph does wait

@@ -4,7 +4,9 @@ import shutil
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from helpers import ROOT, Program, flags, newest_checkpoint, refusal, same_weights, scalars, small, wait_until
 from test_learning import ALL_OPTIONS
 
@@ -37,7 +39,7 @@ def assert_resumes_to_the_unbroken_run(script, **changes):
 
 
 def test_three_stops_give_the_unbroken_runs_weights(script, monkeypatch):
-    args = faulty(script, None, **ALL_OPTIONS)
+    args = faulty(script, None, at_step=0, **ALL_OPTIONS)
     report = script.Run.report
 
     def report_and_stop(run):
@@ -76,9 +78,9 @@ def test_a_failing_env_leaves_a_checkpoint(script, fault, vector_env):
     assert_resumes_to_the_unbroken_run(script)
 
 
-@pytest.mark.parametrize("vector_env", ["sync", "async"])
-def test_a_hanging_env_does_not_hold_up_a_stop_and_a_live_run_is_not_resumed(script, vector_env, capsys):
-    program = Program(script, flags(faulty(script, "hang", vector_env=vector_env)))
+@pytest.mark.parametrize(("fault", "backend"), [("hang", "sync"), ("hang", "async"), ("hang in evaluation", "async")])
+def test_a_hanging_env_does_not_hold_up_a_stop_and_a_live_run_is_not_resumed(script, fault, backend, capsys):
+    program = Program(script, flags(faulty(script, fault, vector_env=backend)))
     wait_until(Path("hanging").exists)
     assert "still running" in refusal(script.main, ["--resume", "run"], capsys)
     os.kill(program.process.pid, signal.SIGTERM)
@@ -146,6 +148,12 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(script, damage,
     path.write_bytes(data[:middle] if damage == "cut" else data[:middle] + b"\xff" * 400 + data[middle + 400 :])
     script.main(["--resume", "run"])
     assert f"{path} is damaged" in capsys.readouterr().err and same_weights("run", "whole")
+
+
+def test_a_part_that_could_not_be_loaded_again_is_refused_at_the_start(script):
+    script.check_loadable("fine", {"counts": [1, 2], "weights": torch.zeros(2)})
+    with pytest.raises(script.UserError, match="priorities.state_dict"):
+        script.check_loadable("priorities", {"values": np.zeros(2)})
 
 
 def test_old_checkpoints_are_pruned(script):

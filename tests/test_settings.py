@@ -2,6 +2,7 @@ import codecs
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT, flags, refusal, same_weights, small
 
@@ -33,6 +34,13 @@ def test_a_buffer_that_cannot_fit_is_refused_with_the_bytes(script, capsys):
 def test_counts_may_be_written_as_floats_and_flags_with_underscores(script):
     args = script.parse_args(["--total-timesteps", "1e6", "--buffer_size", "2.5e4"])
     assert (args.total_timesteps, args.buffer_size) == (1_000_000, 25_000) and type(args.buffer_size) is int
+
+
+def test_numbers_from_python_are_taken_in_any_type_that_holds_them(script):
+    args = script.checked(script.Args(total_timesteps=2e4, seed=np.int64(3), gamma=np.float32(0.5)))
+    assert json.dumps([args.total_timesteps, args.seed, args.gamma]) == "[20000, 3, 0.5]"
+    with pytest.raises(script.UserError, match="--num-envs"):
+        script.checked(script.Args(num_envs=2.5))
 
 
 def test_typed_flags_win_over_a_config_even_when_they_equal_the_default(script):

@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
 
 import dqn_vec
-from dqn_vec_extras import peers, sweep
+from dqn_vec_extras import peers, records, report, sweep
 from dqn_vec_extras.sweep import Options
 
 
@@ -64,8 +64,16 @@ def test_changed_settings_are_never_taken_for_finished():
     sweep.sweep(options, line)
     Path("my_env.py").write_text(Path("my_env.py").read_text() + "# edited\n")
     assert not sweep.plan(options, line)[0].finished
+    sweep.sweep(options, line)
+    [labelled] = report.group(records.read_records([Path("out")])[0]).values()
+    assert [len(runs) for runs in labelled.values()] == [1, 1, 1]  # nor does a report mix them
     flags(small(dqn_vec, gamma=0.5))  # the preset itself changes
     assert not sweep.plan(options, line)[0].finished
+
+
+def test_no_more_atari_runs_start_than_fit_in_memory(monkeypatch):
+    monkeypatch.setattr(sweep, "free_bytes", lambda device: 20e9)
+    assert sweep.room_for_buffers(sweep.plan(Options(script="dqn_vec_atari"), [])) == 2
 
 
 def test_a_users_copy_of_the_script_can_be_swept():
