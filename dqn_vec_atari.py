@@ -1529,8 +1529,10 @@ class Run:
             self.compile_seconds = time.perf_counter() - began
             print(f"--compile warm-up: {self.compile_seconds:.1f} s", flush=True)
         write_json(self.dir / "config.json", settings_of(self.args))
-        if self.global_step < self.args.total_timesteps:
-            (self.dir / "summary.json").unlink(missing_ok=True)  # only a finished run has one
+        if (summary := self.dir / "summary.json").exists():  # only a finished run has one
+            self.evaluated_at = self.global_step  # its last evaluation was logged after its last checkpoint
+            if self.global_step < self.args.total_timesteps:
+                summary.unlink()
         self.open_logs()
         self.exploration_state = agent.rng.bit_generator.state
         self.started, self.interruptible, self.shows_bar = True, False, sys.stdout.isatty()
@@ -1690,8 +1692,6 @@ class Run:
             print()
         if self.unsaved:
             self.checkpoint()  # first, so that nothing that follows can lose the run
-        elif (self.dir / "summary.json").exists():
-            self.evaluated_at = self.global_step  # a finished run was resumed, and has logged this evaluation
         if args.save_model or args.upload_model:
             weights = {name: value.cpu().contiguous() for name, value in self.agent.q_network.state_dict().items()}
             write_atomically(self.dir / f"{file_name(args.exp_name)}.cleanrl_model", partial(torch.save, weights))

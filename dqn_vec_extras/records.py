@@ -76,7 +76,8 @@ def identify(folder: Path, hyperparameters: str) -> tuple[dict[str, Any], dict[s
     if (folder / ".lock").exists() or (folder / "summary.json").exists():
         if not (folder / "summary.json").exists():
             raise ValueError("it has not finished (no summary.json)")
-        code = {"user_code": path.read_text() for path in folder.glob("user_code.txt")}  # left by a sweep
+        stamp = folder / "user_code.txt"  # left by a sweep
+        code = {"user_code": stamp.read_text()} if stamp.exists() else {}
         return read_object(folder / "config.json") | code, read_object(folder / "summary.json")
     if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
         table.pop("param", None)
