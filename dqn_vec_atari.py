@@ -239,7 +239,7 @@ def like_default(value: Any, default: Any) -> Any:
         return float(str(value))
     if type(default) is tuple and isinstance(value, list):
         return tuple(parse_count(str(item)) for item in value)
-    if type(value) is type(default) or (default is None and isinstance(value, str)):
+    if type(value) is type(default) or (default is None and type(value) in (str, int, float)):
         return value
     raise ValueError(f"{json.dumps(value)} is not of the same kind as the default, {json.dumps(default)}")
 

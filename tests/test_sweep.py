@@ -76,6 +76,12 @@ def test_no_more_atari_runs_start_than_fit_in_memory(monkeypatch):
     assert sweep.room_for_buffers(sweep.plan(Options(script="dqn_vec_atari"), [])) == 2
 
 
+def test_a_peer_in_a_sweep_stops_at_its_target():
+    line = "--total-timesteps 2000 --eval-frequency 80 --eval-episodes 1 --stop-at -1".split()
+    [(folder, failure)] = sweep.sweep(Options(script="peers", seeds=(1,)), line).items()
+    assert failure is None and json.loads((folder / "summary.json").read_text())["global_step"] == 80
+
+
 def test_a_users_copy_of_the_script_can_be_swept():
     shutil.copy(dqn_vec.__file__, "my_own_dqn.py")
     [(folder, failure)] = sweep.sweep(Options(script="my_own_dqn.py", seeds=(1,)), flags(small(dqn_vec))).items()
