@@ -966,7 +966,6 @@ class Agent:
         """Compile `gradient_step` now, on a throwaway batch. If this machine cannot, training goes on uncompiled."""
         before = copy.deepcopy(self.state_dict())
         torch.compiler.reset()  # or the ninth run in one process would hit the recompile limit
-        torch._dynamo.config.trace_autograd_ops = True
         for tensor in [self.lr, self.adam_count, *self.exp_avgs, *self.exp_avg_sqs]:
             torch._dynamo.mark_static_address(tensor)  # a CUDA graph may change only tensors that stay in place
         options: dict = {"triton.cudagraphs": True} if self.device.type == "cuda" else {"cpp_wrapper": True}
@@ -975,6 +974,7 @@ class Agent:
         options["size_asserts"] = False
         compiled = torch.compile(self.gradient_step, fullgraph=True, dynamic=False, options=options)
         try:
+            torch._dynamo.config.trace_autograd_ops = True
             for _ in range(3):  # a CUDA graph is warmed up, then recorded, then replayed
                 compiled(example)
             self.run_update = compiled

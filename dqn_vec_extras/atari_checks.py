@@ -55,14 +55,14 @@ def save_full_buffer(folder: str, size: int) -> dict[str, Any]:
         steps = [envs.step(agent.act(envs.obs, 1.0)) for _ in range(100)]
         while replay.added < replay.slots:
             replay.add(steps[replay.added // args.num_envs % len(steps)])
-        run.global_step = replay.added
+        run.global_step = run.learned_until = replay.added
         agent.update(next(replay.sample(1)), replay.added)
         filled = peak_bytes()
         run.checkpoint()
         saved = peak_bytes()
         for _ in range(args.checkpoint_frequency // args.num_envs):
             replay.add(steps[0])
-        run.global_step = replay.added
+        run.global_step = run.learned_until = replay.added
         run.checkpoint()
     on_disk = sum(path.stat().st_size for path in Path(folder, "checkpoints").iterdir())
     return {"buffer_size": size, "replay_bytes": replay.nbytes, "peak_bytes_full": filled, "peak_bytes_saving": saved,

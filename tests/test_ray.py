@@ -52,6 +52,7 @@ def cluster():
                        if "proxy" not in name.lower() and name != "PYTHONPATH"}  # fmt: skip
         environment |= {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,127.0.0.2,127.0.0.3",
                         "RAY_USAGE_STATS_ENABLED": "0", "RAY_health_check_failure_threshold": "3"}  # fmt: skip
+        environment["RAY_worker_niceness"] = "0"  # or tests running beside these would starve the workers
         folder, nodes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))), []
         head = ["--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false", f"--temp-dir={folder}"]
         for number, role in [(2, head), (3, [f"--address={address}"])]:
