@@ -63,8 +63,8 @@ case ${1:-} in
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
-  classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
-  invariance   1, 8 and 64 envs, beside SB3                                      40 minutes
+  classic      the defaults and the presets, beside SB3 with the Zoo's settings  2 hours
+  invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
   atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
 The suites need: pip install ".[bench,sbx]"

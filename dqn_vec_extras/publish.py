@@ -58,8 +58,8 @@ def defaults() -> str:
     rows = []
     for env_id, published in CLEANRL_PUBLISHED.items():
         runs = runs_of("defaults", env_id)
-        rows.append([env_id, len(runs), describe(column(runs, "train_return")), each_seed(runs, "train_return") or "-",
-                     published])  # fmt: skip
+        rows.append([env_id, len(runs), describe(column(runs, "train_return")) if runs else "not measured",
+                     each_seed(runs, "train_return") or "-", published])  # fmt: skip
     return markdown_table(["Env", "Seeds", "Training return (95% interval)", "By seed", "CleanRL, published"], rows)
 
 
