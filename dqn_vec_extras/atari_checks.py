@@ -15,7 +15,7 @@ import numpy as np
 
 import dqn_vec_atari as atari
 from dqn_vec import UserError, parse_flags, plain_errors
-from dqn_vec_extras.cli import require, update_results
+from dqn_vec_extras.cli import describe_hardware, require, update_results
 from dqn_vec_extras.env_timing import in_own_process
 
 
@@ -101,7 +101,7 @@ def main(argv: list[str] | None = None) -> None:
             shutil.rmtree(folder)
         if figures.keys() & {"failed", "skipped"}:
             raise UserError(f"the memory check did not finish: {json.dumps(figures)}")
-        update_results(options.results / "atari.json", figures)
+        update_results(options.results / "atari.json", figures | {"hardware": describe_hardware()})
         if options.pong_run:
             film(options.pong_run, Path("docs/images/pong.gif"))
 
