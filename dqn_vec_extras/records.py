@@ -100,7 +100,8 @@ def read_run(folder: Path) -> Record:
     end = summary.get("global_step") or max(series[0][-1] for series in scalars.values())
     counts, edges = np.histogram(steps, CURVE_POINTS, (0, end))
     sums, middles = np.histogram(steps, edges, weights=returns)[0], (edges[:-1] + edges[1:]) / 2
-    means = np.interp(middles, middles[counts > 0], sums[counts > 0] / counts[counts > 0])
+    filled, middles = middles[counts > 0], middles[(counts > 0).argmax() :]  # no curve before the first episode ends
+    means = np.interp(middles, filled, sums[counts > 0] / counts[counts > 0])
 
     evaluations = []
     if logged := scalars.get("eval/episodic_return") or scalars.get("eval/mean_reward"):
