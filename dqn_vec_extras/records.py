@@ -73,7 +73,7 @@ def read_object(path: Path) -> dict[str, Any]:
 
 def identify(folder: Path, hyperparameters: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """A run's settings and summary, as far as the tool that wrote it recorded them."""
-    if (folder / ".lock").exists() or (folder / "summary.json").exists():
+    if any(b'"format_version"' in path.read_bytes() for path in folder.glob("config.json")):  # ours, or a peer's
         if not (folder / "summary.json").exists():
             raise ValueError("it has not finished (no summary.json)")
         stamp = folder / "user_code.txt"  # left by a sweep

@@ -63,13 +63,15 @@ def test_runs_that_cannot_be_read_are_named_and_the_rest_reported(capsys):
     dqn_vec.train(small(dqn_vec, "Counter", run_dir="runs/good"))
     for name in ("unfinished", "garbled", "eventless", "repeat"):
         shutil.copytree("runs/good", f"runs/{name}")
-    Path("runs/unfinished/summary.json").unlink()
+    for name in ("summary.json", ".lock"):  # a peer's folder has no lock
+        Path("runs/unfinished", name).unlink()
     Path("runs/garbled/summary.json").write_text("{")
     next(Path("runs/eventless").glob("*tfevents*")).write_bytes(b"nonsense")
     [row] = rows_of(report.report(report.Options((Path("runs"), Path("nowhere")))))
     assert row[2:6] == ["1", "240", "20", "3.0"]
     warnings = capsys.readouterr().err
-    assert all(name in warnings for name in ("unfinished", "garbled", "eventless", "nowhere", "repeats seed 1"))
+    assert all(name in warnings for name in ("unfinished: it has not finished", "garbled", "eventless", "nowhere"))
+    assert "repeats seed 1" in warnings
 
 
 def test_nothing_to_report_is_an_error(capsys):
