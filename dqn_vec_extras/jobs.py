@@ -23,7 +23,8 @@ from dqn_vec import UserError, file_name, settings_of, write_json
 from dqn_vec_extras.cli import write_text
 
 LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
-SCRIPTS = {"dqn_vec": "dqn_vec", "dqn_vec_atari": "dqn_vec_atari", "peers": "dqn_vec_extras.peers"}
+SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
+SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("gail", "self_imitation", "peers")}
 
 
 def load_script(script: str) -> ModuleType:

@@ -1,0 +1,223 @@
+"""Stream a folder of scenario files into any env, one file at each reset, so that memory does not grow with the set."""
+
+import fnmatch
+import hashlib
+import os
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
+
+
+class ScenarioError(gym.error.Error):
+    """The scripts report a Gymnasium error from an env's constructor in one line."""
+
+
+def warn(message: str) -> None:
+    print("warning: " + " ".join(message.split()), file=sys.stderr, flush=True)
+
+
+def reason_of(error: Exception) -> str:
+    return (str(error) or type(error).__name__)[:200]
+
+
+def list_files(folder: Path, pattern: str) -> list[str]:
+    """The matching files at any depth, relative to `folder`. Letter case is ignored, and so are hidden names."""
+    matches, names, visited = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # a link back into the set
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        names += [prefix + name for name in files if not name.startswith(".") and matches(name)]
+    return sorted(names)
+
+
+def digest(text: str) -> bytes:
+    return hashlib.blake2b(os.fsencode(text), digest_size=8).digest()
+
+
+def pass_order(count: int, seed: int, *stream: int) -> np.ndarray:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SHUFFLING, *stream))).permutation(count)
+
+
+def size_in_memory(value: Any) -> int:
+    """The bytes of a loaded scenario: its arrays, containers and attributes, each counted once."""
+    total, seen, waiting = 0, set(), [value]
+    while waiting:
+        if id(item := waiting.pop()) in seen or callable(item):
+            continue
+        seen.add(id(item))
+        if isinstance(item, np.ndarray) and isinstance(item.base, np.ndarray):
+            waiting.append(item.base)  # a view keeps the whole array alive
+        elif isinstance(nbytes := getattr(item, "nbytes", None), int):
+            total += nbytes
+        else:
+            total += sys.getsizeof(item)
+            if isinstance(item, dict):
+                waiting += [*item, *item.values()]
+            elif isinstance(item, list | tuple | set | frozenset):
+                waiting += item
+            else:
+                waiting += getattr(item, "__dict__", {}).values()
+                waiting += [getattr(item, name, None) for name in getattr(item, "__slots__", ())]
+    return total
+
+
+class Listing:
+    """A folder's file names. The open envs of a process share one, so a large folder is walked once."""
+
+    in_use: weakref.WeakValueDictionary[tuple[Path, str], "Listing"] = weakref.WeakValueDictionary()
+
+    def __init__(self, folder: Path, pattern: str) -> None:
+        # In the order of a hash, the held-out files are a fair sample, and the same ones for every seed.
+        self.names = sorted(list_files(folder, pattern), key=digest)
+        self.fingerprint = digest("\n".join(self.names)).hex()
+        self.told: set[str] = set()
+
+    def warn_once(self, message: str) -> None:
+        if message not in self.told:
+            self.told.add(message)
+            warn(message)
+
+
+class ScenarioStream(gym.Wrapper):
+    """At each reset, loads this env's next file and passes it on as `options[option]`.
+
+    `loader` takes a path and returns a scenario, or raises if the file is invalid. `cache_bytes` is shared among all
+    `num_envs` envs, and an env must not change a scenario that may be cached. The scripts fill in `seed`, `env_index`,
+    `num_envs` and `evaluation` through `run_state`; give them yourself in any other training loop.
+    """
+
+    def __init__(
+        self, env: gym.Env, folder: str | Path, loader: Callable[[Path], Any], *, pattern: str = "*",
+        held_out: float = 0.1, cache_bytes: float = 0, option: str = "scenario",
+        seed: int = 0, env_index: int = 0, num_envs: int = 1, evaluation: bool = False,
+    ) -> None:  # fmt: skip
+        super().__init__(env)
+        if not (isinstance(held_out, int | float) and 0 <= held_out < 1):
+            raise ScenarioError(f"held_out {held_out!r} is out of range; use a share from 0 to below 1")
+        if not (isinstance(cache_bytes, int | float) and cache_bytes >= 0):
+            raise ScenarioError(f"cache_bytes {cache_bytes!r} is not a number of bytes, such as 1e9")
+        if not 0 <= env_index < num_envs:
+            raise ScenarioError(f"env_index {env_index} is not one of num_envs {num_envs}")
+        if not (isinstance(folder, str | Path) and folder and Path(folder).expanduser().is_dir()):
+            raise ScenarioError(f"the scenarios {str(folder)!r} are not a folder")
+        self.folder, self.pattern = Path(folder).expanduser().resolve(), pattern
+        self.loader, self.option, self.held_out, self.cache_bytes = loader, option, held_out, cache_bytes
+        self.cache: dict[str, Any] = {}
+        self.cached_bytes = 0
+        self.current_pass: tuple[Any, list[str]] = None, []
+        self.listing = self.open_listing()
+        # All that decides the next file is in here, which is what a checkpoint keeps.
+        self.run_state = env.get_wrapper_attr("run_state") if env.has_wrapper_attr("run_state") else {}
+        self.run_state.update(seed=seed, env_index=env_index, num_envs=num_envs, evaluation=evaluation)
+        self.start_over()
+
+    def open_listing(self) -> Listing:
+        if listing := Listing.in_use.get((self.folder, self.pattern)):
+            return listing
+        listing, problem = Listing(self.folder, self.pattern), f"none matches {self.pattern!r}"
+        for name in listing.names:
+            try:
+                self.loader(self.folder / name)
+            except Exception as error:
+                problem = f"{len(listing.names)} tried; {name}: {reason_of(error)}"
+            else:
+                return Listing.in_use.setdefault((self.folder, self.pattern), listing)
+        raise ScenarioError(f"{self.folder} holds no valid scenario file ({problem})")
+
+    def start_over(self) -> None:
+        self.run_state["scenarios"] = {"files": self.listing.fingerprint, "passes": 0, "cursor": 0, "skipped": {}}
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The invalid files that this env has met, and why each is invalid."""
+        return self.run_state["scenarios"]["skipped"]
+
+    def split(self, evaluation: bool) -> list[str]:
+        """The held-out files, or the others. A set of two or more files has some of each."""
+        names = self.listing.names
+        count = min(max(round(self.held_out * len(names)), self.held_out > 0), len(names) - 1)
+        return names[:count] if evaluation else names[count:]
+
+    def shard(self) -> list[str]:
+        return self.split(evaluation=False)[self.run_state["env_index"] :: self.run_state["num_envs"]]
+
+    def files_of_pass(self) -> list[str]:
+        """This env's shard, shuffled. An env with no valid file of its own borrows the other envs' files."""
+        state, place = self.run_state["scenarios"], [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
+        if self.current_pass[0] != (key := (state["passes"], *place)):
+            sources = self.shard(), self.split(evaluation=False), self.listing.names
+            names = next((names for names in sources if not all(name in self.skipped for name in names)), [])
+            if names is self.listing.names:
+                self.listing.warn_once(f"only held-out files of {self.folder} are valid, so training uses them")
+            self.current_pass = key, [names[i] for i in pass_order(len(names), place[0], place[1], state["passes"])]
+        return self.current_pass[1]
+
+    def training_candidates(self) -> Iterator[str]:
+        state = self.run_state["scenarios"]
+        while names := self.files_of_pass():
+            while state["cursor"] < len(names):
+                state["cursor"] += 1
+                yield names[state["cursor"] - 1]
+            state.update(passes=state["passes"] + 1, cursor=0)
+
+    def evaluation_candidates(self) -> Iterator[str]:
+        """Episode k gets held-out file k, or the next valid one, however many envs share out the episodes."""
+        state = self.run_state["scenarios"]
+        episode = self.run_state["env_index"] + state["cursor"] * self.run_state["num_envs"]
+        state["cursor"] += 1
+        for evaluation in (True, False):
+            names = self.split(evaluation)
+            yield from (names[(episode + offset) % len(names)] for offset in range(len(names)))
+            if evaluation and self.held_out:
+                self.listing.warn_once(f"{self.folder} has no valid held-out file, so evaluation uses training files")
+
+    def load(self, name: str) -> Any:
+        if name in self.cache:
+            return self.cache[name]
+        scenario = self.loader(self.folder / name)
+        # Nothing is ever evicted: in passes without replacement, the file just used is the last to be needed again.
+        room = self.cache_bytes / self.run_state["num_envs"] - self.cached_bytes
+        if room > 0 and not self.run_state["evaluation"] and (size := size_in_memory(scenario)) <= room:
+            self.cache[name] = scenario
+            self.cached_bytes += size
+        return scenario
+
+    def next_scenario(self) -> tuple[str, Any]:
+        if self.run_state["scenarios"]["files"] != self.listing.fingerprint:
+            self.listing.warn_once(f"the files in {self.folder} are not those of the saved run; a new pass starts")
+            self.start_over()
+        evaluation = self.run_state["evaluation"]
+        for name in self.evaluation_candidates() if evaluation else self.training_candidates():
+            if name in self.skipped:
+                continue
+            try:
+                return name, self.load(name)
+            except Exception as error:  # a loader may fail in any way, and one file must not end a long run
+                self.skipped[name] = reason_of(error)
+                if evaluation or name in self.shard():  # a borrowed file is reported by its owner
+                    self.listing.warn_once(f"skipping {self.folder / name}: {self.skipped[name]}")
+        raise ScenarioError(f"{self.folder} no longer holds a valid scenario file")
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if options and self.option in options:  # the caller's own choice
+            return self.env.reset(seed=seed, options=options)
+        name, scenario = self.next_scenario()
+        obs, info = self.env.reset(seed=seed, options=(options or {}) | {self.option: scenario})
+        return obs, info | {"scenario_file": name, "scenarios_skipped": len(self.skipped)}
+
+    def close(self) -> None:
+        self.cache.clear()
+        vars(self).pop("listing", None)  # so that a later run sees the folder as it is then
+        super().close()
