@@ -1,0 +1,270 @@
+"""Pixel DQN that also imitates its best episodes and predicts what actions lead to.
+
+The recipe is `train` and `Learner.loss`. With both weights at 0 it is dqn_vec_atari.py, to the bit.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import dqn_vec_atari
+from dqn_vec_atari import Agent, Batch, Count, Envs, Step, UserError, boundaries, epsilon_at, flag, learning_due, send
+from dqn_vec_extras.labels import CopyLabels, Label
+from dqn_vec_extras.prediction import MapHead, NumberHead, Predictor, side_by_side
+from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
+
+REWARD = "reward"  # the one label that every env has
+
+
+@dataclass
+class Args(dqn_vec_atari.Args):
+    """Pixel DQN with self-imitation and prediction. Every step count is in transitions, summed over all envs."""
+
+    exp_name: str = "self_imitation"
+    sequence_batch_size: Count = 32
+    """windows in one update, for each of the two losses"""
+
+    imitation_weight: float = 0.01
+    """of the loss for the elite episodes' actions; 0 turns it off"""
+    imitation_temperature: float = 0.1
+    """divides the Q-values to make the logits that imitate"""
+    elite_fraction: float = 0.1
+    """the top share of the finished episodes in the replay"""
+    elite_bar: float | None = None
+    """the score that an elite episode must exceed; unset, the worst one's"""
+    elite_by: Literal["return", "length"] = "return"
+    """an episode's score"""
+
+    prediction_weight: float = 0.1
+    """of the loss for predicting the labels; 0 turns it off"""
+    labels: str = REWARD
+    """what to predict, separated by commas: keys of the env's info, or reward"""
+    horizon: Count = 4
+    """steps predicted ahead"""
+    map_classes: Count = 8
+    """classes in a label that is a map"""
+    map_batch_size: Count = 8
+    """windows of a batch for which maps are predicted"""
+    image_frequency: Count = 10_000
+    """transitions between TensorBoard pictures of predicted and true maps; 0 for none"""
+
+
+def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
+    return dqn_vec_atari.parse_args(argv, args_class)
+
+
+def label_names(args: Args) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in args.labels.split(",") if name.strip()))
+
+
+def checked(args: Args) -> Args:
+    args = dqn_vec_atari.checked(args)
+    unbounded = dict.fromkeys(("sequence_batch_size", "imitation_temperature", "horizon", "map_batch_size"), np.inf)
+    for name, high in (unbounded | {"elite_fraction": 1, "map_classes": 256}).items():
+        if not 0 < getattr(args, name) <= high:
+            limit = f", up to {high}" if high < np.inf else ""
+            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use more than 0{limit}")
+    if not (args.elite_bar is None or (isinstance(args.elite_bar, int | float) and np.isfinite(args.elite_bar))):
+        raise UserError(f"--elite-bar {args.elite_bar!r} is not a finite number")
+    if args.buffer_size < (least := args.sequence_batch_size + args.num_envs * args.horizon):
+        raise UserError(f"--buffer-size {args.buffer_size} holds too few windows of --horizon {args.horizon}; "
+                        f"use at least {least}")  # fmt: skip
+    if args.prediction_weight and not label_names(args):
+        raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
+    if args.vector_env == "ale" and set(label_names(args)) - {REWARD}:
+        raise UserError(f"--vector-env ale loses the info of a game's last step, so its only label is {REWARD}")
+    return args
+
+
+def make_env(args: Args, *place: Any, labels: dict[str, Label] | None = None) -> gym.Env:
+    return CopyLabels(dqn_vec_atari.make_env(args, *place), labels or {})
+
+
+def find_labels(args: Args) -> dict[str, Label]:
+    """The types of the --labels that come from `info`, going by one step of a throwaway env."""
+    if not (names := [name for name in label_names(args) if name != REWARD]):
+        return {}
+    random_state, labels = dqn_vec_atari.global_random_state(), {}
+    with closing(dqn_vec_atari.make_env(args, 0, 1, False, None)) as env:
+        env.reset()
+        info = env.step(0)[4]
+    dqn_vec_atari.set_global_random_state(random_state)
+    for name in names:
+        if name not in info:
+            known = ", ".join([*map(str, info), REWARD])
+            raise UserError(f"--labels: {args.env_id} reports no {name!r}; it has {known}")
+        try:
+            labels[name] = Label.like(info[name])
+        except ValueError as error:
+            raise UserError(f"--labels: {name!r} cannot be predicted: {error}") from None
+    return labels
+
+
+class QNetwork(dqn_vec_atari.QNetwork):
+    def __init__(self, args: Args, obs_shape: tuple[int, ...], num_actions: int, labels: dict[str, Label]) -> None:
+        super().__init__(args, obs_shape, num_actions)
+        self.predictor = None
+        if args.prediction_weight:
+            labels = labels | ({REWARD: Label()} if REWARD in label_names(args) else {})
+            features: Any = self.network[-1].in_features
+            self.predictor = Predictor(features, obs_shape[0], num_actions, labels, args.map_classes)
+
+    def predict(self, history: Tensor, actions: Tensor, maps: int) -> dict[str, Tensor]:
+        """The loss of these outputs shapes every layer but the last, which is how it can help the Q-values."""
+        assert self.predictor
+        with torch.autocast(history.device.type, torch.bfloat16, enabled=self.bf16):
+            features = self.scale(history)
+            for layer in list(self.network)[:-1]:
+                features = layer(features)
+        return self.predictor(features.float(), history, actions, maps)
+
+
+class Sample(NamedTuple):
+    """What one update needs. A loss that is turned off gets None."""
+
+    batch: Batch
+    elite: Windows | None
+    windows: Windows | None
+
+
+class Replay(SequenceReplay):
+    args: Args
+
+    def __init__(self, args: Args, obs_shape: tuple[int, ...], labels: dict[str, Label], device: torch.device) -> None:
+        settings = {setting.name: asdict(args)[setting.name] for setting in fields(dqn_vec_atari.Args)}
+        super().__init__(obs_shape[1:], labels, history=obs_shape[0], horizon=args.horizon, elite_by=args.elite_by,
+                         **settings | {"device": device})  # fmt: skip
+        self.args = args
+
+    def add(self, step: Step) -> None:
+        try:
+            super().add(step)
+        except ValueError as error:
+            raise UserError(f"--labels: at step {self.added + self.num_envs}, {error}") from None
+        for name in (name for name, label in self.labels.items() if label.is_map):
+            if (top := int(self.newest(name).max())) >= self.args.map_classes:
+                raise UserError(f"the label {name!r} has a class {top}; use at least --map-classes {top + 1}")
+
+    def newest(self, name: str) -> Tensor:
+        row = self.row(self.added - self.num_envs)
+        return send(self.rewards[row], self.device) if name == REWARD else self.bulk[f"labels/{name}"][row]
+
+    def blank(self) -> Windows:
+        """A batch that counts for nothing. It stands in until there are enough, so that an update keeps one shape."""
+        first_id = max(0, self.added - self.horizon * self.num_envs)
+        windows = self.windows(np.full(self.args.sequence_batch_size, first_id))
+        return windows._replace(mask=torch.zeros_like(windows.mask))
+
+    def samples(self, count: int) -> Iterator[Sample]:
+        args, size = self.args, self.args.sequence_batch_size
+        for batch in self.sample(count):
+            elite = windows = None
+            if args.imitation_weight:
+                enough = self.count_elite(args.elite_fraction, args.elite_bar, partial=True) >= size
+                elite = self.sample_elite(size, args.elite_fraction, args.elite_bar, True) if enough else self.blank()
+            if args.prediction_weight:
+                windows = self.sample_windows(size, True) if self.count_windows(True) >= size else self.blank()
+            yield Sample(batch, elite, windows)
+
+
+class Learner(Agent):
+    args: Args
+    q_network: QNetwork
+
+    def observe_labels(self, replay: Replay) -> None:
+        for name, head in self.q_network.predictor.heads.items() if self.q_network.predictor else ():
+            if isinstance(head, NumberHead):
+                head.norm.observe(replay.newest(name).to(self.device))
+
+    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:  # type: ignore[override]
+        args, (batch, elite, windows) = self.args, sample
+        loss, metrics = super().loss(batch)
+        if elite is not None:
+            logits = self.q_network(elite.history) / args.imitation_temperature
+            imitation = (F.cross_entropy(logits, elite.actions[:, 0], reduction="none") * elite.mask[:, 0]).mean()
+            loss, metrics["losses/imitation"] = loss + args.imitation_weight * imitation, imitation.detach()
+        if windows is not None and self.q_network.predictor:
+            outputs = self.q_network.predict(windows.history, windows.actions, args.map_batch_size)
+            truth = windows.labels | {REWARD: windows.rewards}
+            for name, error in self.q_network.predictor.losses(outputs, truth, windows.mask).items():
+                loss, metrics[f"losses/predict_{name}"] = loss + args.prediction_weight * error, error.detach()
+        return loss, metrics
+
+
+class Run(dqn_vec_atari.Run):
+    args: Args
+    agent: Learner
+    replay: Replay
+    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
+
+    def example_batch(self) -> Sample:
+        weights = self.args.imitation_weight, self.args.prediction_weight
+        return Sample(super().example_batch(), *(self.replay.blank() if weight else None for weight in weights))
+
+    def report(self) -> None:
+        args, step, ranking = self.args, self.global_step, self.replay.ranking
+        if args.imitation_weight and boundaries(step - args.num_envs, step, args.log_frequency):
+            scores = ranking.scores[ranking.elite(args.elite_fraction, args.elite_bar)]
+            mean = {"charts/elite_score": scores.mean()} if len(scores) else {}
+            self.log(step, {"charts/elite_episodes": len(scores)} | mean)
+        if boundaries(step - args.num_envs, step, args.image_frequency):
+            self.show_maps()
+        super().report()
+
+    @torch.no_grad()
+    def show_maps(self) -> None:
+        """Of evenly spaced windows, since drawing them would change what is learned."""
+        predictor, valid = self.agent.q_network.predictor, self.replay.count_windows(partial=True)
+        if predictor and valid:
+            windows = self.replay.windows(self.replay.oldest + np.linspace(0, valid - 1, 4).astype(np.int64))
+            for name, outputs in self.agent.q_network.predict(windows.history, windows.actions, 4).items():
+                if isinstance(head := predictor.heads[name], MapHead):
+                    shown = windows.mask[:, :, None, None]
+                    picture = side_by_side(head.guess(outputs) * shown, windows.labels[name] * shown)
+                    self.writer.add_image(f"predicted_and_true/{name}", picture, self.global_step, dataformats="HWC")
+
+
+def train(args: Args) -> dict[str, Any]:
+    """Run the recipe and return the summary."""
+    args = checked(args)
+    labels = find_labels(args)
+    with Run(args) as run, closing(Envs(args, run.video_dir, make=partial(make_env, labels=labels))) as envs:
+        agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), run.device)
+        replay = Replay(args, envs.obs_shape, labels if args.prediction_weight else {}, run.device)
+        run.start(envs, agent, replay)
+
+        while run.global_step < args.total_timesteps:
+            step = envs.step(agent.act(envs.obs, epsilon_at(args, run.global_step)))
+            previous = run.advance(step)
+            replay.add(step)
+            agent.observe(envs.obs)
+            agent.observe_labels(replay)
+            for update_steps, sync_due in learning_due(args, previous, run.global_step):
+                for update_step, sample in zip(update_steps, replay.samples(len(update_steps)), strict=True):
+                    agent.update(sample, update_step)  # type: ignore[arg-type]
+                if sync_due:
+                    agent.sync_target()
+            run.report()
+
+        return run.finish()
+
+
+def main(argv: list[str] | None = None) -> None:
+    with dqn_vec_atari.plain_errors():
+        args = parse_args(argv)
+        if args.evaluate:
+            dqn_vec_atari.evaluate_saved(args)
+        else:
+            train(args)
+
+
+if __name__ == "__main__":
+    main()
