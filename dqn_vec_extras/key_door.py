@@ -12,7 +12,7 @@ SIDE, WALL_COLUMN, CELL_PIXELS = 6, 3, 6
 
 
 class KeyDoor(gym.Env):
-    """Two rooms. The agent and the key start anywhere in the left one, and the door is anywhere in the wall."""
+    """Two rooms. The agent starts anywhere in the left one, and the way leads through three far corners."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 8}
 
@@ -23,11 +23,10 @@ class KeyDoor(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        cells = self.np_random.choice(SIDE * WALL_COLUMN, 2, replace=False).tolist()
-        self.place, key = (divmod(cell, WALL_COLUMN) for cell in cells)
+        self.place = divmod(int(self.np_random.integers(1, SIDE * WALL_COLUMN)), WALL_COLUMN)
         self.grid, self.has_key = np.full((SIDE, SIDE), FLOOR, np.uint8), False
         self.grid[:, WALL_COLUMN] = WALL
-        self.grid[self.np_random.integers(SIDE), WALL_COLUMN], self.grid[key], self.grid[-1, -1] = DOOR, KEY, GOAL
+        self.grid[0, 0], self.grid[-1, WALL_COLUMN], self.grid[0, -1] = KEY, DOOR, GOAL
         return self.observe(bumped=False)
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -49,4 +48,4 @@ class KeyDoor(gym.Env):
         return np.dstack([self.observe(bumped=False)[0].repeat(8, 0).repeat(8, 1)] * 3)
 
 
-gym.register("KeyDoor-v0", KeyDoor, max_episode_steps=100)
+gym.register("KeyDoor-v0", KeyDoor, max_episode_steps=80)

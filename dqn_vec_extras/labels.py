@@ -27,7 +27,8 @@ class Label(NamedTuple):
 
 class CopyLabels(gym.Wrapper):
     """A vector env gives an `info` array the type of the first env's value, so 0 and then 0.7 arrive as 0 and 0. This
-    passes on a copy of each label in a type that loses nothing."""
+    passes on each label in a type that loses nothing. It copies labels and frames, since a vector env does not copy
+    an episode's last ones before the reset can overwrite them."""
 
     def __init__(self, env: gym.Env, labels: Mapping[str, Label]) -> None:
         super().__init__(env)
@@ -39,7 +40,7 @@ class CopyLabels(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, reward, terminated, truncated, self.copied(info)
+        return np.array(obs), reward, terminated, truncated, self.copied(info)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)

@@ -206,7 +206,7 @@ class ScenarioStream(gym.Wrapper):
                 return name, self.load(name)
             except Exception as error:  # a loader may fail in any way, and one file must not end a long run
                 self.skipped[name] = reason_of(error)
-                if evaluation or name in self.shard():  # a borrowed file is reported by its owner
+                if name in (self.split(evaluation) if evaluation else self.shard()):  # else its owner reports it
                     self.listing.warn_once(f"skipping {self.folder / name}: {self.skipped[name]}")
         raise ScenarioError(f"{self.folder} no longer holds a valid scenario file")
 

@@ -198,3 +198,65 @@ class FakeGame(Probe):
 
 def broken_constructor():
     return {}["the user's own bug"]
+
+
+class Echo(Probe):
+    """Shows (scenario, t) for a scenario that is a number. Action 1 ends an episode early."""
+
+    def reset(self, *, seed=None, options=None):
+        self.scenario, self.t = options["scenario"], 0
+        return self.show(self.scenario, 0), {}
+
+    def step(self, action):
+        self.t += 1
+        return self.show(self.scenario, self.t), float(self.scenario), self.t == 3 - action or self.t == 3, False, {}
+
+
+def read_number(path):
+    return int(path.read_text())
+
+
+def streamed(folder, pixels=False, **options):
+    from dqn_vec_extras.scenarios import ScenarioStream
+
+    return gym.wrappers.TimeLimit(ScenarioStream(Echo(pixels), folder, read_number, **options), 100)
+
+
+class Line(Probe):
+    """A walk from the middle of 9 cells: left, stay or right. Either end terminates, and step 12 truncates."""
+
+    action_space, width = gym.spaces.Discrete(3, start=-1), 9
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.t = 4, 0
+        return self.show(*np.eye(9)[4]), {}
+
+    def step(self, action):
+        self.place, self.t = self.place + action, self.t + 1
+        return self.show(*np.eye(9)[self.place]), 1.0, self.place in (0, 8), self.t == 12, {}
+
+
+class Labelled(Walk):
+    """Reports labels that follow from the last action. Env 0 gives `level` as an int, which a vector env would spread."""
+
+    drop_at = None
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        level = 0 if self.run_state["env_index"] == 0 else 0.5 + action
+        info = {"moved": bool(action), "level": level, "map": np.eye(4, dtype=int) * (1 + int(action)), "name": "text"}
+        return *rest, {} if self.steps == self.drop_at else info
+
+
+class Ledge(Probe):
+    """Pays nothing. Any action but the safe one ends the episode, as does step 6."""
+
+    safe = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return self.show(0, 0), {}
+
+    def step(self, action):
+        self.t += 1
+        return self.show(0, 0), 0.0, action != self.safe, self.t == 6, {}

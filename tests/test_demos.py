@@ -1,0 +1,140 @@
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import ROOT, refusal, small
+
+import dqn_vec
+from dqn_vec_extras import demo_files, demos
+from dqn_vec_extras.demo_files import as_demonstration, write_episode
+from dqn_vec_extras.demo_pool import DemoPool
+
+ENV = SimpleNamespace(observation_space=gym.spaces.Box(0, 99, (2,)), action_space=gym.spaces.Discrete(2, start=1))
+GOOD = {"observations": np.zeros((4, 2)), "actions": [1, 2, 1], "terminations": [False, False, True]}
+
+
+def write(episodes, length=5):
+    """Episodes whose observations are (episode, t)."""
+    for number in range(episodes):
+        write_episode(Path(f"demos/{number}.npz"), [(number, t) for t in range(length + 1)], [2] * length, [0] * length, True)
+
+
+def pool(capacity=100, reuse=4, path="demos", env=ENV):
+    return DemoPool(path, env, capacity, reuse, seed=1)
+
+
+def watched(pool):
+    names, read = [], pool.source.read
+    pool.source = pool.source._replace(read=lambda name: names.append(name) or read(name))
+    return names
+
+
+def test_a_set_that_fits_is_read_once_and_sampled_whole():
+    write(4)
+    reads, (obs, actions, terminated) = watched(demos := pool(capacity=20)), demos.sample(500)
+    assert set(map(tuple, obs.tolist())) == {(number, t) for number in range(4) for t in range(5)}
+    assert (actions == 1).all() and (terminated == (obs[:, 1] == 4)).all() and reads == []
+
+
+def test_a_larger_set_rotates_without_replacement_at_the_asked_pace():
+    write(12)
+    demos = pool(capacity=12)
+    reads, seen = watched(demos), Counter()
+    for _ in range(9 * 12):  # each batch is worth one file
+        seen.update(demos.sample(20).obs[:, 0].tolist())
+    passes = [reads[start : start + 12] for start in range(9, 93, 12)]  # three files were read at the start
+    assert all(len(set(names)) == 12 for names in passes) and passes[0] != passes[1]
+    assert len(reads) == 9 * 12 - 2 and len(seen) == 12 and len(demos.ring.obs) == 12
+
+
+def test_an_episode_longer_than_the_pool_is_seen_whole_in_time():
+    write(1, length=30)
+    demos = pool(capacity=10, reuse=1)
+    assert len({t for _ in range(40) for t in demos.sample(30).obs[:, 1].tolist()}) == 30
+
+
+@pytest.mark.parametrize(("change", "cause"), [
+    ({"actions": [1, 2, 3]}, "not all in"), ({"actions": [1, 1.5, 1]}, "not all in"), ({"actions": []}, "shape"),
+    ({"observations": np.zeros((4, 3))}, "do not fit"), ({"observations": np.zeros((9, 2))}, "9 observations for 3"),
+    ({"observations": np.full((4, 2), np.nan)}, "NaN"), ({"terminations": None}, "no array named 'terminations'"),
+    ({"terminations": [True, False, True]}, "several episodes"), ({"terminations": [0, 1]}, "not 3 booleans"),
+    ({"actions": np.array([1, 2, Path()], object)}, "allow_pickle"), ({"format_version": 2}, "format_version 2"),
+])  # fmt: skip
+def test_an_invalid_file_is_skipped_once_by_name(change, cause, capsys):
+    write(3)
+    np.savez("demos/bad.npz", **{name: value for name, value in (GOOD | change).items() if value is not None})
+    demos = pool(capacity=6)
+    for _ in range(20):
+        demos.sample(20)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "bad.npz" in line and cause in line and list(demos.skipped) == ["bad.npz"]
+
+
+def test_no_valid_file_is_an_error_and_sizes_are_limited(monkeypatch):
+    write(2)
+    Path("demos/0.npz").write_text("observations,actions")
+    monkeypatch.setattr(demo_files, "MAX_EPISODE_BYTES", 10)
+    with pytest.raises(dqn_vec.UserError, match="no valid demonstration"):
+        pool()
+
+
+@pytest.mark.parametrize("change", [
+    {}, {"observations": np.zeros((3, 2), int)}, {"actions": [[1.0], [2.0], [1.0]]}, {"terminations": True},
+    {"terminations": [0.0, 0.0, 1.0]},
+])  # fmt: skip
+def test_other_ways_to_write_an_episode_mean_the_same(change):
+    Path("demos").mkdir()
+    with open("demos/ONE.NPZ", "wb") as file:
+        np.savez(file, **{name.capitalize(): value for name, value in (GOOD | change).items()})
+    demos = pool(capacity=3)
+    assert sorted(zip(demos.ring.actions, demos.ring.terminated, strict=True)) == [(0, False), (0, True), (1, False)]
+
+
+def test_structured_observations_are_flattened_as_the_scripts_do():
+    space = gym.spaces.Dict(b=gym.spaces.Box(0, 1, (2,)), a=gym.spaces.Tuple([gym.spaces.Discrete(3, start=1)]), seed=0)
+    steps = [space.sample() for _ in range(3)]
+    columns = {"a": (np.array([step["a"][0] for step in steps]),), "b": np.array([step["b"] for step in steps])}
+    found = as_demonstration(GOOD | {"observations": columns}, space, ENV.action_space)
+    np.testing.assert_allclose(found.obs, [gym.spaces.flatten(space, step) for step in steps])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_data_set_by_id_or_folder(monkeypatch):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
+    episodes = [EpisodeBuffer(observations=np.float32([(n, t) for t in range(3)]), actions=np.array([1, 2]), rewards=[0, 0],
+                              terminations=[False, n == 0], truncations=[False, n == 1]) for n in range(2)]  # fmt: skip
+    minari.create_dataset_from_buffers("toy/set-v0", episodes, **vars(ENV))
+    for path in ("toy/set-v0", "minari/toy/set-v0"):
+        rows = np.column_stack(pool(capacity=4, path=path).ring).tolist()
+        assert sorted(rows) == [[0, 0, 0, 0], [0, 1, 1, 1], [1, 0, 0, 0], [1, 1, 1, 0]]
+
+    metadata = Path("minari/toy/set-v0/data/metadata.json")
+    metadata.write_text(json.dumps({k: v for k, v in json.loads(metadata.read_text()).items() if k != "action_space"}))
+    with pytest.raises(dqn_vec.UserError, match="lacks the spaces"):
+        pool(path="toy/set-v0")
+
+
+def test_recording_gives_the_agents_own_actions_and_overwrites_nothing(capsys):
+    dqn_vec.train(small(dqn_vec, "Line", run_dir="run"))
+    demos.main(["run", "--output", "demos", "--episodes", "3"])
+    agent = dqn_vec.load_agent(dqn_vec.checked(dqn_vec.Args(evaluate="run")))
+    assert len(files := sorted(Path("demos").iterdir())) == 3
+    with np.load(files[0]) as episode:
+        assert (episode["actions"] == agent.act(episode["observations"][:-1], 0) - 1).all()
+        assert episode["terminations"][-1] == (episode["observations"][-1].argmax() in (0, 8))
+    assert "already has" in refusal(demos.main, ["run", "--output", "demos"], capsys)
+    assert "no file or folder" in refusal(demos.main, ["nowhere", "--output", "other"], capsys)
+
+
+def test_format_version_1_loads():
+    shutil.copy(ROOT / "tests/formats/v1/demonstration.npz", "one.npz")
+    rows = np.column_stack(pool(capacity=2, path="one.npz").ring).tolist()
+    assert sorted(rows) == [[7, 0, 0, 0], [7, 1, 1, 1]]

@@ -1,0 +1,146 @@
+import shutil
+import tarfile
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, ROOT, flags, newest_checkpoint, probe, refusal, same_weights, scalars, small
+
+import dqn_vec
+from dqn_vec_extras import demos, gail, imitation_checks, sweep
+
+
+def settings(env="Walk", **changes):
+    """A tiny run, on demonstrations of one constant action."""
+    args = small(dqn_vec, env)
+    if "demos" not in changes and not Path("demos").exists():
+        demos.record(args, lambda _: 1, 6, Path("demos"))
+    return gail.Args(**asdict(args) | {"exp_name": "gail", "demos": "demos", "critic_sizes": (8,)} | changes)
+
+
+def learn(folder, **changes):
+    """Enough for the 9 cells of Line, whose return is the episode's length."""
+    args = {"env_id": probe("Line"), "total_timesteps": 2000, "learning_starts": 200, "train_frequency": 5, "batch_size": 32,
+            "target_network_frequency": 50, "hidden_sizes": (32,), "critic_sizes": (32,), "gamma": 0.9, "device": "cpu",
+            "learning_rate": 0.01, "critic_learning_rate": 0.01, "exploration_fraction": 0.5, "end_e": 0.1}  # fmt: skip
+    return gail.train(gail.Args(demos=folder, run_dir="run", **args | changes))
+
+
+def record_line(folder, policy, seed=1):
+    demos.record(dqn_vec.Args(env_id=probe("Line"), seed=seed), policy, 2, Path(folder))
+    return folder
+
+
+@pytest.mark.parametrize(("action", "method", "length"), [(1, "gail", 12), (0, "gail", 4), (2, "cloning", 4)])
+def test_episodes_last_as_long_as_the_demonstrations(action, method, length):
+    assert learn(record_line("demos", lambda _: action), method=method)["eval_return"] == length
+
+
+def test_the_envs_reward_can_outweigh_the_demonstrations():
+    assert learn(record_line("demos", lambda _: 0), env_weight=1.0, critic_weight=0.0)["eval_return"] == 12
+
+
+def test_bad_cartpole_demonstrations_do_not_teach_balancing():
+    demos.record(dqn_vec.Args(), lambda _: 0, 10, Path("demos"))
+    assert learn("demos", env_id="CartPole-v1", gamma=0.99)["eval_return"] < 12
+
+
+def test_the_code_selects_the_style():
+    for seed, cell in enumerate((2, 6)):
+        record_line("demos", partial(lambda cell, obs: 1 + np.sign(cell - obs.argmax()), cell), seed)
+    learn("demos", codes=2, total_timesteps=3000)
+    style_of = lambda observations: {2: 0, 6: 1}.get(observations[-1, :9].argmax())  # noqa: E731
+    assert imitation_checks.style_selection(Path("run"), style_of, episodes=2) == 1
+
+
+def test_the_scripted_styles_are_two_styles():
+    for seed, place in enumerate(imitation_checks.STYLES):
+        demos.record(dqn_vec.Args(seed=seed), partial(imitation_checks.balance_at, place), 1, Path("demos"))
+    styles = [imitation_checks.cartpole_style(np.load(path)["observations"]) for path in sorted(Path("demos").iterdir())]
+    assert styles == [0, 1]
+
+
+def test_a_return_is_the_weighted_sum_over_its_steps_and_the_absorbing_state(monkeypatch):
+    args = gail.Args(num_envs=1, buffer_size=9, batch_size=4, n_step=2, gamma=0.5, codes=2, env_weight=2.0,
+                     critic_weight=3.0, recognition_weight=5.0)  # fmt: skip
+    replay = gail.ReplayBuffer(args, (3,), CPU)
+    for t, (terminated, done) in enumerate([(0, 0), (0, 0), (1, 1), (0, 1), (0, 0)]):
+        obs = np.float32([[t, 1, 0]])
+        replay.add(dqn_vec.Step(obs, np.array([0]), np.array([1.0]), obs, np.array([terminated]), np.array([done]), {}, {}))
+    sample = replay.with_demos(np.arange(4), (np.zeros((4, 1), np.float32), np.zeros(4, int), np.zeros(4, bool)))
+    monkeypatch.setattr(gail.Critic, "rewards", lambda _, sample: (sample.obs[..., 0], torch.tensor(-9.0)))
+    monkeypatch.setattr(gail.Recognizer, "rewards", lambda _, sample: (sample.obs[..., 1], torch.tensor(1.0)))
+    agent, batches, loss = gail.Imitator(args, dqn_vec.QNetwork(args, (3,), 2), 1, CPU), [], dqn_vec.Agent.loss
+    monkeypatch.setattr(dqn_vec.Agent, "loss", lambda self, batch: batches.append(batch) or loss(self, batch))
+    agent.gradient_step(sample)
+    env, critic, recognition = [1.5, 1.5, 1, 1], [0.5, 1 + 1 - 3 * 0.5, 2 - 3, 3], [1.5, 2, 2, 1]  # -9 is clipped to -3
+    assert batches[0].returns.tolist() == (np.array([env, critic, recognition]).T @ (2, 3, 5)).tolist()
+
+
+@pytest.mark.parametrize("num_envs", [1, 7])
+def test_counts_logs_and_checkpoints(num_envs):
+    summary = gail.train(settings(num_envs=num_envs, codes=2, run_dir="run", eval_frequency=100, log_frequency=60,
+                                  checkpoint_frequency=50, keep_checkpoints=2))  # fmt: skip
+    logged, agent = scalars("run"), newest_checkpoint("run")["agent"]
+    assert (summary["updates"], summary["target_syncs"], len(logged["eval/episodic_return"][0])) == (20, 4, 3)
+    assert {"rewards/env", "rewards/critic", "rewards/recognition", "losses/critic", "losses/recognition"} < logged.keys()
+    assert len(dqn_vec.list_checkpoints(Path("run"))) == 2
+    for judge in ("critic", "recognition"):
+        assert agent[judge]["optimizer"][0] == 20 and agent[judge]["q_network"]["norm.count"] == summary["global_step"]
+
+
+@pytest.mark.parametrize("changes", [{"codes": 3, "demo_buffer_size": 15, "n_step": 3}, {"vector_env": "async"}])
+def test_resume_is_exact_and_the_run_can_be_scored(changes, capsys):
+    summary = gail.train(settings(run_dir="whole", checkpoint_frequency=100, **changes))
+    shutil.copytree("whole", "broken")
+    for path in dqn_vec.list_checkpoints(Path("broken"))[1:]:
+        path.unlink()
+    gail.main(["--resume", "broken"])
+    assert same_weights("whole", "broken") and "warning" not in capsys.readouterr().err
+    assert "--codes cannot change" in refusal(gail.main, ["--resume", "broken", "--codes", "2"], capsys)
+    shutil.rmtree("demos")
+    gail.main(["--evaluate", "whole"])
+    assert f"eval_return={summary['eval_return']:.2f}" in capsys.readouterr().out
+
+
+def test_format_version_1_resumes():
+    with tarfile.open(ROOT / "tests/formats/v1/gail.tar.xz") as archive:
+        archive.extractall(filter="data")
+    assert gail.train(gail.Args(resume="run", total_timesteps=80))["updates"] == 6
+
+
+@pytest.mark.parametrize(("more", "cause"), [
+    (["--demos", "None"], "--demos is missing"), (["--demos", "nowhere"], "neither a folder"), (["--gamma", "1"], "--gamma 1"),
+    (["--env-id", probe("Line")], "do not fit"), (["--code", "1"], "--code 1"), (["--codes", "0"], "--codes 0"),
+    (["--demo-buffer-size", "1e13"], "--demo-buffer-size 10000000000000 needs"),
+])  # fmt: skip
+def test_refusals_leave_no_folder(more, cause, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        gail.main([*flags(settings(run_dir="run")), *more])
+    assert cause in capsys.readouterr().err.splitlines()[-1] and not Path("run").exists()
+
+
+def test_it_can_be_swept():
+    sweep.main(["--script", "gail", "--seeds", "1", "--output", "runs", "--", *flags(settings())])
+    assert len(list(Path("runs").glob("*gail*/summary.json"))) == 1
+
+
+def test_the_update_is_one_graph():
+    args = gail.checked(settings(codes=2, n_step=2))
+    replay = gail.ReplayBuffer(args, (4,), CPU)
+    sample = replay.with_demos(np.arange(4), (np.zeros((4, 2), np.float32), np.zeros(4, int), np.zeros(4, bool)))
+    agent = gail.Imitator(args, dqn_vec.QNetwork(args, (4,), 2), 2, CPU)
+    with torch._dynamo.config.patch(trace_autograd_ops=True):
+        torch.compile(agent.gradient_step, fullgraph=True, backend="eager")(sample)
+    assert [part.adam_count for part in (agent, *agent.judges.values())] == [1, 1, 1]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled", [False, True])
+def test_on_a_gpu(compiled):
+    summary = gail.train(settings(device="cuda", codes=2, compile=compiled, run_dir="run"))
+    assert (summary["device"], summary["compiled"]) == ("cuda", compiled)
+    assert gail.train(gail.Args(resume="run", device="cpu", total_timesteps=300))["updates"] == 26

@@ -1,0 +1,149 @@
+import json
+import shutil
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import Program, flags, refusal, same_weights, small
+from probe_envs import Echo, read_number, streamed
+
+import dqn_vec
+from dqn_vec_extras import scenario_checks
+from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream, list_files, size_in_memory
+
+
+def write(count, invalid=(), folder="set"):
+    Path(folder).mkdir(exist_ok=True)
+    for number in range(count):
+        Path(folder, f"{number}.txt").write_text("junk" if number in invalid else str(number))
+    return folder
+
+
+def draws(count, folder="set", loader=read_number, **options):
+    with closing(ScenarioStream(Echo(), folder, loader, **options)) as env:
+        return [int(env.reset()[0][0]) for _ in range(count)]
+
+
+def test_each_pass_is_a_new_seeded_order_of_the_whole_shard():
+    write(12)
+    first, second = np.reshape(draws(24, held_out=0), (2, 12)).tolist()
+    assert sorted(first) == sorted(second) == list(range(12)) and first != second
+    assert draws(12, held_out=0) == first != draws(12, held_out=0, seed=1)
+
+
+@pytest.mark.parametrize("backend", ["sync", "async"])
+def test_shards_are_disjoint_under_autoreset_and_other_wrappers(backend):
+    args = small(dqn_vec, "streamed", {"folder": write(20), "held_out": 0.2}, vector_env=backend)
+    seen = {}
+    for evaluation in (False, True):
+        with closing(dqn_vec.Envs(args if not evaluation else small(dqn_vec, "streamed", args.env_kwargs, eval_episodes=4),
+                                  evaluation=evaluation)) as envs:  # fmt: skip
+            envs.reset()
+            shown = np.array([envs.step(np.zeros(4, int)).obs[:, 0] for _ in range(12)])
+        seen[evaluation] = [set(column) for column in shown.T.tolist()]
+    assert [len(shard) for shard in seen[False]] == [4] * 4 and len(set().union(*seen[False])) == 16
+    assert set().union(*seen[True]) == set(range(20)) - set().union(*seen[False])
+
+
+def test_it_works_in_a_plain_vector_env():
+    write(6)
+    envs = gym.vector.SyncVectorEnv([lambda i=i: streamed("set", held_out=0, env_index=i, num_envs=3) for i in range(3)])
+    shown = [envs.reset()[0][:, 0]] + [envs.step(np.zeros(3, int))[0][:, 0] for _ in range(4)]
+    assert sorted([*shown[0], *shown[4]]) == list(range(6))
+
+
+def test_evaluation_plays_the_same_files_whatever_the_seed_and_env_count():
+    write(40, invalid=range(0, 40, 3))
+    alone = draws(12, evaluation=True, held_out=0.25)
+    shared = [draws(4, evaluation=True, held_out=0.25, seed=7, env_index=i, num_envs=3) for i in range(3)]
+    assert np.transpose(shared).ravel().tolist() == alone
+
+
+def test_an_invalid_file_is_named_once_and_counted(capsys):
+    with closing(ScenarioStream(Echo(), write(5, invalid=[3]), read_number, held_out=0)) as env:
+        infos = [env.reset()[1] for _ in range(12)]
+        assert {info["scenario_file"][0] for info in infos} == set("0124") and infos[-1]["scenarios_skipped"] == 1
+        assert list(env.skipped) == ["3.txt"]
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "3.txt" in line and "'junk'" in line
+
+
+@pytest.mark.parametrize("backend", ["sync", "async"])
+def test_fewer_files_than_envs_train_with_one_warning(backend):
+    args = small(dqn_vec, "streamed", {"folder": write(3, invalid=[1]), "held_out": 0}, num_envs=5, vector_env=backend)
+    code, output = Program(dqn_vec, [*flags(args), "--eval-episodes", "1"]).wait()
+    assert code == 0 and output.count("1.txt") == 1, output
+
+
+@pytest.mark.parametrize("valid", range(2))
+def test_a_split_with_no_valid_file_borrows_the_other_and_says_so(valid, capsys):
+    write(2, invalid=[1 - valid])
+    assert draws(3) == draws(3, evaluation=True) == [valid] * 3
+    assert "held-out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("options", "cause"), [
+    ({"folder": "bad"}, "no valid scenario file (2 tried"), ({"folder": "nowhere"}, "not a folder"),
+    ({"folder": "set", "pattern": "*.xml"}, "none matches '*.xml'"), ({"folder": "set", "held_out": 1}, "held_out 1"),
+    ({"folder": "set", "cache_bytes": "1GB"}, "cache_bytes '1GB'"),
+])  # fmt: skip
+def test_refusals(options, cause, capsys):
+    write(2), write(2, invalid=[0, 1], folder="bad")
+    assert cause in refusal(dqn_vec.main, flags(small(dqn_vec, "streamed", options)), capsys)
+
+
+def test_files_that_vanish_end_in_an_error_and_not_a_loop():
+    with closing(ScenarioStream(Echo(), write(3), read_number)) as env:
+        env.reset()
+        shutil.rmtree("set")
+        with pytest.raises(ScenarioError, match="no longer"):
+            env.reset()
+
+
+@pytest.mark.parametrize(("cache_bytes", "loads_a_pass"), [(0, 10), (2 * 4500, 6), (1e9, 0)])
+def test_the_cache_keeps_to_its_share_of_bytes_and_changes_no_episode(cache_bytes, loads_a_pass):
+    class Heavy(int):
+        nbytes = 1000
+
+    loads, options = [], {"held_out": 0, "num_envs": 2}
+    write(20)
+    shown = draws(30, loader=lambda path: loads.append(path) or Heavy(read_number(path)), cache_bytes=cache_bytes, **options)
+    assert len(loads) == 1 + 10 + 2 * loads_a_pass  # the first one checks the folder
+    assert shown == draws(30, **options)
+
+
+def test_size_in_memory_follows_containers_objects_and_views():
+    array = np.zeros(10**6, np.uint8)
+    assert 2e6 < size_in_memory({"a": [array, array[:5]], "b": SimpleNamespace(c=bytes(10**6))}) < 2.01e6
+
+
+def test_listing_descends_and_ignores_case_hidden_files_and_loops():
+    for name in ["a/b/ONE.XML", "two.xml", "._two.xml", ".git/three.xml", "notes.txt"]:
+        Path("set", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("set", name).touch()
+    Path("set/a/loop").symlink_to("..")
+    assert list_files(Path("set"), "*.xml") == ["a/b/ONE.XML", "two.xml"]
+
+
+def test_a_resumed_run_carries_on_exactly(script, capsys):
+    settings = {"env_kwargs": {"folder": write(23, invalid=[2, 9])}, "checkpoint_frequency": 100}
+    script.train(small(script, "streamed", run_dir="whole", keep_checkpoints=9, **settings))
+    shutil.copytree("whole", "broken")
+    for path in script.list_checkpoints(Path("broken"))[1:]:
+        path.unlink()
+    script.train(script.Args(resume="broken"))
+    assert same_weights("whole", "broken") and "bit-exact" not in capsys.readouterr().err
+
+    write(30)
+    script.train(script.Args(resume="broken", total_timesteps=300))
+    assert "not those of the saved run" in capsys.readouterr().err
+
+
+def test_the_benchmark_watches_a_real_run():
+    folder = scenario_checks.write_recordings(Path("set"), 3, 800)
+    env_id = f"{scenario_checks.__file__}:make"
+    figures = json.loads(json.dumps(scenario_checks.watch(Path(), 80, env_id, {"folder": str(folder)})))
+    assert min(figures.values()) > 0 and not Path("run").exists()
