@@ -55,11 +55,53 @@ atari() {
   extra atari_checks --pong-run "$RUNS"/pong/*__1__*
 }
 
+scenarios() { extra scenario_checks; }
+
+driving() {
+  sweep driving --seeds $FIVE -- --config presets/driving.json
+  extra driving_checks "$RUNS"/driving/*
+}
+
+imitate() { sweep "imitation/$1" --script gail --seeds $FIVE -- --exp-name "$1" --eval-frequency 0 --eval-episodes 100 "${@:2}"; }
+imitate_task() {
+  sweep "teachers/$1" --seeds 100 -- --config "presets/$1.json"
+  [ -e "$RUNS/demos/$1/episode_1000_000009.npz" ] || { rm -rf "$RUNS/demos/$1"; extra demos "$RUNS/teachers/$1"/* --output "$RUNS/demos/$1"; }
+  imitate gail --env-id "$2" --demos "$RUNS/demos/$1"
+  imitate cloning --env-id "$2" --demos "$RUNS/demos/$1" --method cloning --total-timesteps 2e4
+  imitate control --env-id "$2" --demos "$RUNS/demos/$1-constant"
+}
+
+imitation() {
+  extra imitation_checks script "$RUNS/demos"
+  imitate_task cartpole CartPole-v1
+  imitate_task acrobot Acrobot-v1
+  imitate styles --demos "$RUNS/demos/cartpole-styles" --codes 2
+  keep imitation "$RUNS/imitation"
+  extra imitation_checks score "$RUNS/demos" "$RUNS"/imitation/styles/*
+}
+
+sequences() { extra sequence_checks; }
+
+prediction() {
+  sweep prediction --script self_imitation --seeds 1 -- --config presets/driving-pixels.json --torch-threads 1
+  extra prediction_checks "$RUNS"/prediction/* --save results/prediction.json
+}
+
+sparse_run() { sweep sparse --script self_imitation --seeds $FIVE -- --config presets/key-door.json --exp-name "$@"; }
+sparse() {
+  sparse_run dqn --imitation-weight 0 --prediction-weight 0
+  sparse_run imitation --prediction-weight 0
+  sparse_run prediction --imitation-weight 0
+  sparse_run both
+  keep sparse "$RUNS/sparse"
+}
+
 speed() { for part in ${@:-cartpole pong flat}; do extra speed "$part"; done; }
 
 case ${1:-} in
   smoke) smoke ;;
-  classic | invariance | speed | atari) "$@"; extra publish ;;
+  classic | invariance | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
+    "$@"; extra publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
@@ -67,7 +109,13 @@ usage: bash benchmark.sh SUITE                                                  
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
   atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
-The suites need: pip install ".[bench,sbx]"
+  scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
+  driving      the driving agent, beside constant actions                        6 minutes
+  imitation    GAIL, its controls, behaviour cloning, and two styles             20 minutes
+  sequences    the sequence replay's memory and speed; needs 5 GB, alone         2 minutes
+  prediction   what the driving env's next labels will be                        10 minutes
+  sparse       self-imitation and prediction on a sparse reward                  30 minutes
+The suites need: pip install ".[bench,sbx,driving]"
 TEXT
      [ -z "${1:-}" ] ;;
 esac

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import tyro
@@ -55,11 +55,12 @@ def style_selection(run_dir: Path, style_of: Callable[[np.ndarray], int | None],
 
 @dataclass
 class Options:
-    """Write the scripted demonstrations into FOLDER, or score the two-style runs in it."""
+    """Write the scripted demonstrations into FOLDER, or score all the sets in it and the two-style RUNS."""
 
-    job: tyro.conf.Positional[Literal["script", "styles"]]
+    job: tyro.conf.Positional[Literal["script", "score"]]
     folder: tyro.conf.Positional[Path]
-    save: Path = Path("results/styles.json")
+    runs: tyro.conf.Positional[tuple[Path, ...]] = ()
+    save: Path = Path("results/demonstrations.json")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -68,14 +69,11 @@ def main(argv: list[str] | None = None) -> None:
         if options.job == "script":
             write_scripted(options.folder)
             return
-        shares: dict[Any, float] = {}
-        for summary in sorted(options.folder.glob("*/summary.json")):
-            seed = gail.parse_args(["--evaluate", str(summary.parent)]).seed
-            shares[seed] = style_selection(summary.parent, cartpole_style, EPISODES)
-            print(f"seed {seed}: {shares[seed]:.0%}")
-        if not shares:
-            raise dqn_vec.UserError(f"{options.folder} holds no finished run")
-        update_results(options.save, {"hardware": describe_hardware(), "selected": shares})
+        returns = {folder.name: np.mean([np.load(path)["rewards"].sum() for path in folder.glob("*.npz")])
+                   for folder in sorted(options.folder.iterdir())}  # fmt: skip
+        shares = {gail.parse_args(["--evaluate", str(run)]).seed: style_selection(run, cartpole_style, EPISODES)
+                  for run in options.runs}  # fmt: skip
+        update_results(options.save, {"hardware": describe_hardware(), "returns": returns, "style_selected": shares})
 
 
 if __name__ == "__main__":

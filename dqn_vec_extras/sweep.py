@@ -25,7 +25,7 @@ class Options:
     output: Path = Path("runs/sweep")
     """holds one folder for each run"""
     script: str = "dqn_vec"
-    """dqn_vec, dqn_vec_atari, peers, or the path of your copy of a script"""
+    """dqn_vec, dqn_vec_atari, gail, self_imitation, peers, or the path of your copy of a script"""
     env_ids: tuple[str, ...] = ()
     """envs to run; unset, the script's or the preset's own"""
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
