@@ -69,7 +69,9 @@ def main(argv: list[str] | None = None) -> None:
         args = replace(dqn_vec.checked(dqn_vec.parse_args(flags)), seed=options.seed)
         with dqn_vec.configured_torch(args):
             agent = dqn_vec.load_agent(args)
-            scores = record(args, lambda obs: agent.act(obs[None], options.epsilon)[0], options.episodes, options.output)
+            scores = record(
+                args, lambda obs: agent.act(obs[None], options.epsilon)[0], options.episodes, options.output
+            )
         print(f"wrote {len(scores)} episodes to {options.output}, with a mean return of {np.mean(scores):.1f}")
 
 

@@ -42,7 +42,7 @@ class EpisodeRanking:
         self.running_returns[envs] = self.running_lengths[envs] = 0
 
     def elite(self, fraction: float, bar: float | None) -> slice:
-        """The top `fraction`, rounded up, without those that do not exceed `bar`. With no bar, it is the worst score."""
+        """The top `fraction`, rounded up, without those that do not exceed `bar`. The default bar is the worst."""
         if not 0 < fraction <= 1:
             raise ValueError(f"the elite fraction {fraction} is out of range; use more than 0, up to 1")
         total, bar = len(self.scores), (self.scores[0] if len(self.scores) else 0) if bar is None else bar

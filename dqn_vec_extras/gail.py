@@ -99,7 +99,9 @@ class CodedEnv(dqn_vec.SeededEnv):
     def __init__(self, env: gym.Env, args: Args, index: int, num_envs: int, evaluation: bool) -> None:
         super().__init__(env, args, index, num_envs, evaluation)
         self.codes, self.fixed_code = np.eye(args.codes, dtype=np.float32), args.code if evaluation else None
-        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + args.codes,))
+        self.observation_space = gym.spaces.Box(
+            -np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + args.codes,)
+        )
 
     def encode(self, obs: Any) -> np.ndarray:
         episode = self.next_episode - self.num_envs
@@ -211,7 +213,9 @@ class Recognizer(Judge):
 
     def rewards(self, sample: Sample) -> tuple[Tensor, Tensor]:
         """0 for a blind guess. The absorbing state gets the mean, so that this reward has no say in when to stop."""
-        rewards = (self.log_chance(sample.obs, sample.actions) + math.log(self.args.codes)).clamp(-self.args.reward_clip)
+        rewards = (self.log_chance(sample.obs, sample.actions) + math.log(self.args.codes)).clamp(
+            -self.args.reward_clip
+        )
         return rewards, rewards.mean()
 
 
@@ -235,12 +239,16 @@ class Imitator(Agent):
         for name, judge in self.judges.items():
             metrics |= judge.gradient_step(sample)  # type: ignore[arg-type]
             with torch.no_grad():
-                steps, absorbing = (r.clamp(-self.args.reward_clip, self.args.reward_clip) for r in judge.rewards(sample))
+                steps, absorbing = (
+                    r.clamp(-self.args.reward_clip, self.args.reward_clip) for r in judge.rewards(sample)
+                )
                 earned = (steps * sample.weights).sum(1) + absorbing * sample.absorbed
                 returns = returns + getattr(self.args, f"{name}_weight") * earned
             metrics |= {f"rewards/{name}": steps[:, 0], f"rewards/{name}_absorbing": absorbing}
         batch = sample.batch
-        return metrics | super().gradient_step(Batch(batch.obs, batch.actions, returns, batch.next_obs, batch.discounts))
+        return metrics | super().gradient_step(
+            Batch(batch.obs, batch.actions, returns, batch.next_obs, batch.discounts)
+        )
 
     def compile(self, example: Any) -> None:
         for judge in self.judges.values():  # a CUDA graph may change only tensors that stay in place

@@ -77,7 +77,9 @@ def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
         masks.append(windows.mask)
         for name, outputs in agent.q_network.predict(windows.history, windows.actions, CHUNK).items():
             guesses = (head := predictor.heads[name]).guess(outputs)
-            columns[name].append([guesses.byte() if isinstance(head, MapHead) else guesses, truth[name], before[name][:, 0]])
+            columns[name].append(
+                [guesses.byte() if isinstance(head, MapHead) else guesses, truth[name], before[name][:, 0]]
+            )
     mask, scores = torch.cat(masks).cpu().numpy(), {}
     for name, rows in columns.items():
         guessed, true, previous = (torch.cat(column).cpu().numpy() for column in zip(*rows, strict=True))

@@ -8,34 +8,20 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import report
+from dqn_vec_extras import recipe_tables, report
 from dqn_vec_extras.cli import markdown_table, write_text
-from dqn_vec_extras.records import Record, read_object, read_results
+from dqn_vec_extras.records import Record, read_results
 from dqn_vec_extras.report import column, describe, iqm, span
+from dqn_vec_extras.results import ROOT, each_seed, figures, runs_of
 
-ROOT = Path(__file__).parents[1]
 CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
 TARGETS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
 ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
-
-
-def runs_of(name: str, env_id: str) -> list[Record]:
-    runs = (run for run in read_results(ROOT / "results" / f"{name}.json") if run.env_id == env_id)
-    return sorted(runs, key=lambda run: run.seed or 0)
-
-
-def figures(name: str) -> dict[str, Any]:
-    return read_object(ROOT / "results" / f"{name}.json")
-
-
-def each_seed(runs: list[Record], name: str) -> str:
-    return ", ".join(f"{value:.0f}" for value in column(runs, name))
 
 
 def invariance_groups(env_id: str, method: str) -> dict[int, list[Record]]:
@@ -165,6 +151,7 @@ TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
     for table in (invariance, defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
 } | {"cartpole_speed": lambda: speed_table("cartpole"), "pong_speed": lambda: speed_table("pong")}
+TABLES |= recipe_tables.TABLES
 
 
 def with_fresh_tables(text: str) -> str:
@@ -186,6 +173,7 @@ def draw_plots() -> None:
                 name = f"{count} env{'s' * (count > 1)}: {span(column(runs, 'updates'))} updates"
                 report.draw_curve(axes, name, runs, "steps", np.mean, None)
     report.save_figure(figure, images / "invariance.png")
+    report.plot({"KeyDoor-v0": recipe_tables.sparse_runs()}, images / "sparse.png")
     for name in ("presets", "pong"):
         report.plot(report.group(read_results(ROOT / "results" / f"{name}.json")), images / f"{name}.png")
 

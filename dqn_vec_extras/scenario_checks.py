@@ -73,8 +73,22 @@ def drop_from_page_cache(folder: Path) -> None:
 def watch(scratch: Path, steps: int, env_id: str, env_kwargs: dict[str, Any], *flags: str) -> dict[str, float]:
     """Train in a new process. Memory is its peak resident size or, with workers, their highest summed share."""
     psutil, run_dir, began = require("psutil", "bench"), scratch / "run", time.perf_counter()
-    command = [sys.executable, dqn_vec.__file__, "--env-id", env_id, "--env-kwargs", json.dumps(env_kwargs),
-               "--total-timesteps", str(steps), "--learning-starts", "0", "--device", "cpu", "--run-dir", str(run_dir)]  # fmt: skip
+    command = [
+        sys.executable,
+        dqn_vec.__file__,
+        "--env-id",
+        env_id,
+        "--env-kwargs",
+        json.dumps(env_kwargs),
+        "--total-timesteps",
+        str(steps),
+        "--learning-starts",
+        "0",
+        "--device",
+        "cpu",
+        "--run-dir",
+        str(run_dir),
+    ]
     process, shares = subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, text=True), [0]
 
     def sample() -> None:

@@ -203,7 +203,14 @@ class Run(dqn_vec_atari.Run):
     args: Args
     agent: Learner
     replay: Replay
-    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
+    fixed_on_resume = (
+        *dqn_vec_atari.FIXED_ON_RESUME,
+        "prediction_weight",
+        "labels",
+        "horizon",
+        "map_classes",
+        "elite_by",
+    )
 
     def example_batch(self) -> Sample:
         weights = self.args.imitation_weight, self.args.prediction_weight

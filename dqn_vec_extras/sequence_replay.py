@@ -65,7 +65,9 @@ class SequenceReplay(ReplayBuffer):
             raise ValueError(f"history {history} (1 to 256), horizon {horizon} or num_envs is out of range")
         if args.buffer_size < (least := horizon * args.num_envs):
             raise ValueError(f"buffer_size {args.buffer_size} holds no window of each env; use at least {least}")
-        self.labels = {name: Label(tuple(shape), np.dtype(dtype).type) for name, (shape, dtype) in (labels or {}).items()}
+        self.labels = {
+            name: Label(tuple(shape), np.dtype(dtype).type) for name, (shape, dtype) in (labels or {}).items()
+        }
         self.horizon, self.ranking = horizon, EpisodeRanking(args.num_envs, elite_by)
         extra = 8 + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.labels.values())
         storage = place_replay(args.buffer_size, args.buffer_size * (math.prod(frame_shape) + extra), device)
@@ -135,17 +137,23 @@ class SequenceReplay(ReplayBuffer):
         """Distinct windows, uniformly. Whole ones hold an episode's end only as their last step. With `partial`, those
         that an episode's end cuts short count too, so that ends are seen at every distance."""
         picks = self.distinct(count, self.count_windows(partial), "windows")
-        return self.windows(self.oldest + picks if partial else self.starts[(self.starts_dropped + picks) % self.capacity])
+        return self.windows(
+            self.oldest + picks if partial else self.starts[(self.starts_dropped + picks) % self.capacity]
+        )
 
     def elite_counts(self, fraction: float, bar: float | None, partial: bool) -> tuple[np.ndarray, np.ndarray]:
         """The first id of each elite episode, and how many windows it has."""
         elite = self.ranking.elite(fraction, bar)
-        return self.ranking.first_ids[elite], (self.ranking.lengths[elite] - (0 if partial else self.horizon - 1)).clip(0)
+        return self.ranking.first_ids[elite], (self.ranking.lengths[elite] - (0 if partial else self.horizon - 1)).clip(
+            0
+        )
 
     def count_elite(self, fraction: float = 0.1, bar: float | None = None, partial: bool = False) -> int:
         return int(self.elite_counts(fraction, bar, partial)[1].sum())
 
-    def sample_elite(self, count: int, fraction: float = 0.1, bar: float | None = None, partial: bool = False) -> Windows:
+    def sample_elite(
+        self, count: int, fraction: float = 0.1, bar: float | None = None, partial: bool = False
+    ) -> Windows:
         """Distinct windows, uniformly, of the top `fraction` of finished episodes whose score also exceeds `bar`."""
         first_ids, counts = self.elite_counts(fraction, bar, partial)
         ends = counts.cumsum()
@@ -205,7 +213,9 @@ class SequenceReplay(ReplayBuffer):
         state = self.state_dict()
         tensors = {f"{group}/{name}": tensor for group in ("arrays", "final_frames", "ranking")
                    for name, tensor in state.pop(group).items()}  # fmt: skip
-        settings = {name: getattr(self.args, name) for name in ("buffer_size", "num_envs", "batch_size", "n_step", "gamma")}
+        settings = {
+            name: getattr(self.args, name) for name in ("buffer_size", "num_envs", "batch_size", "n_step", "gamma")
+        }
         settings |= {
             "frame_shape": self.frames.shape[1:], "history": self.stack, "horizon": self.horizon,
             "labels": {name: (shape, dtype.__name__) for name, (shape, dtype) in self.labels.items()},

@@ -237,7 +237,7 @@ class Line(Probe):
 
 
 class Labelled(Walk):
-    """Reports labels that follow from the last action. Env 0 gives `level` as an int, which a vector env would spread."""
+    """Reports labels that follow from the last action. Env 0 gives `level` as an int, which is a trap."""
 
     drop_at = None
 

@@ -42,7 +42,9 @@ def box(x, y=0):
 
 def document(obstacles="", goal=None, version="2020a", dt=0.1):
     """A straight road 8 m wide along x, with the car at the origin at 10 m/s."""
-    bounds = "".join(f"<{side}Bound>{point(-20, y)}{point(300, y)}</{side}Bound>" for side, y in [("left", 4), ("right", -4)])
+    bounds = "".join(
+        f"<{side}Bound>{point(-20, y)}{point(300, y)}</{side}Bound>" for side, y in [("left", 4), ("right", -4)]
+    )
     goal = goal or box(45.5) + between("time", 0, 100)
     return (f'<?xml version="1.0" encoding="UTF-8"?>\n<commonRoad commonRoadVersion="{version}" timeStepSize="{dt}">\n'
             f'<lanelet id="1">{bounds}</lanelet>\n{obstacles}\n<planningProblem id="9">{state(0, 0)}'
@@ -166,7 +168,10 @@ def test_generated_highways_survive_the_file_format_and_train():
 @pytest.mark.parametrize("seed", range(10))
 def test_generated_traffic_never_overlaps(seed):
     scenario = highway.generate(seed)
-    places, lengths = scenario.traffic[..., :2] @ (1, 1j), np.array([np.ptp(shape[0][:, 0]) for shape in scenario.shapes])
+    places, lengths = (
+        scenario.traffic[..., :2] @ (1, 1j),
+        np.array([np.ptp(shape[0][:, 0]) for shape in scenario.shapes]),
+    )
     offsets = (places[:, :, None] - places[:, None]) / np.exp(1j * np.nan_to_num(scenario.traffic[:, :, None, 2]))
     touching = (abs(offsets.real) < (lengths[:, None] + lengths) / 2) & (abs(offsets.imag) < 2.5)
     assert touching.sum(2).max() == 1  # itself

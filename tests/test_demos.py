@@ -21,7 +21,9 @@ GOOD = {"observations": np.zeros((4, 2)), "actions": [1, 2, 1], "terminations": 
 def write(episodes, length=5):
     """Episodes whose observations are (episode, t)."""
     for number in range(episodes):
-        write_episode(Path(f"demos/{number}.npz"), [(number, t) for t in range(length + 1)], [2] * length, [0] * length, True)
+        write_episode(
+            Path(f"demos/{number}.npz"), [(number, t) for t in range(length + 1)], [2] * length, [0] * length, True
+        )
 
 
 def pool(capacity=100, reuse=4, path="demos", env=ENV):
@@ -109,8 +111,16 @@ def test_a_minari_data_set_by_id_or_folder(monkeypatch):
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
-    episodes = [EpisodeBuffer(observations=np.float32([(n, t) for t in range(3)]), actions=np.array([1, 2]), rewards=[0, 0],
-                              terminations=[False, n == 0], truncations=[False, n == 1]) for n in range(2)]  # fmt: skip
+    episodes = [
+        EpisodeBuffer(
+            observations=np.float32([(n, t) for t in range(3)]),
+            actions=np.array([1, 2]),
+            rewards=[0, 0],
+            terminations=[False, n == 0],
+            truncations=[False, n == 1],
+        )
+        for n in range(2)
+    ]
     minari.create_dataset_from_buffers("toy/set-v0", episodes, **vars(ENV))
     for path in ("toy/set-v0", "minari/toy/set-v0"):
         rows = np.column_stack(pool(capacity=4, path=path).ring).tolist()

@@ -23,9 +23,22 @@ def settings(env="Walk", **changes):
 
 def learn(folder, **changes):
     """Enough for the 9 cells of Line, whose return is the episode's length."""
-    args = {"env_id": probe("Line"), "total_timesteps": 2000, "learning_starts": 200, "train_frequency": 5, "batch_size": 32,
-            "target_network_frequency": 50, "hidden_sizes": (32,), "critic_sizes": (32,), "gamma": 0.9, "device": "cpu",
-            "learning_rate": 0.01, "critic_learning_rate": 0.01, "exploration_fraction": 0.5, "end_e": 0.1}  # fmt: skip
+    args = {
+        "env_id": probe("Line"),
+        "total_timesteps": 2000,
+        "learning_starts": 200,
+        "train_frequency": 5,
+        "batch_size": 32,
+        "target_network_frequency": 50,
+        "hidden_sizes": (32,),
+        "critic_sizes": (32,),
+        "gamma": 0.9,
+        "device": "cpu",
+        "learning_rate": 0.01,
+        "critic_learning_rate": 0.01,
+        "exploration_fraction": 0.5,
+        "end_e": 0.1,
+    }
     return gail.train(gail.Args(demos=folder, run_dir="run", **args | changes))
 
 
@@ -59,7 +72,9 @@ def test_the_code_selects_the_style():
 def test_the_scripted_styles_are_two_styles():
     for seed, place in enumerate(imitation_checks.STYLES):
         demos.record(dqn_vec.Args(seed=seed), partial(imitation_checks.balance_at, place), 1, Path("demos"))
-    styles = [imitation_checks.cartpole_style(np.load(path)["observations"]) for path in sorted(Path("demos").iterdir())]
+    styles = [
+        imitation_checks.cartpole_style(np.load(path)["observations"]) for path in sorted(Path("demos").iterdir())
+    ]
     assert styles == [0, 1]
 
 
@@ -69,7 +84,9 @@ def test_a_return_is_the_weighted_sum_over_its_steps_and_the_absorbing_state(mon
     replay = gail.ReplayBuffer(args, (3,), CPU)
     for t, (terminated, done) in enumerate([(0, 0), (0, 0), (1, 1), (0, 1), (0, 0)]):
         obs = np.float32([[t, 1, 0]])
-        replay.add(dqn_vec.Step(obs, np.array([0]), np.array([1.0]), obs, np.array([terminated]), np.array([done]), {}, {}))
+        replay.add(
+            dqn_vec.Step(obs, np.array([0]), np.array([1.0]), obs, np.array([terminated]), np.array([done]), {}, {})
+        )
     sample = replay.with_demos(np.arange(4), (np.zeros((4, 1), np.float32), np.zeros(4, int), np.zeros(4, bool)))
     monkeypatch.setattr(gail.Critic, "rewards", lambda _, sample: (sample.obs[..., 0], torch.tensor(-9.0)))
     monkeypatch.setattr(gail.Recognizer, "rewards", lambda _, sample: (sample.obs[..., 1], torch.tensor(1.0)))
@@ -86,7 +103,13 @@ def test_counts_logs_and_checkpoints(num_envs):
                                   checkpoint_frequency=50, keep_checkpoints=2))  # fmt: skip
     logged, agent = scalars("run"), newest_checkpoint("run")["agent"]
     assert (summary["updates"], summary["target_syncs"], len(logged["eval/episodic_return"][0])) == (20, 4, 3)
-    assert {"rewards/env", "rewards/critic", "rewards/recognition", "losses/critic", "losses/recognition"} < logged.keys()
+    assert {
+        "rewards/env",
+        "rewards/critic",
+        "rewards/recognition",
+        "losses/critic",
+        "losses/recognition",
+    } < logged.keys()
     assert len(dqn_vec.list_checkpoints(Path("run"))) == 2
     for judge in ("critic", "recognition"):
         assert agent[judge]["optimizer"][0] == 20 and agent[judge]["q_network"]["norm.count"] == summary["global_step"]
@@ -112,11 +135,18 @@ def test_format_version_1_resumes():
     assert gail.train(gail.Args(resume="run", total_timesteps=80))["updates"] == 6
 
 
-@pytest.mark.parametrize(("more", "cause"), [
-    (["--demos", "None"], "--demos is missing"), (["--demos", "nowhere"], "neither a folder"), (["--gamma", "1"], "--gamma 1"),
-    (["--env-id", probe("Line")], "do not fit"), (["--code", "1"], "--code 1"), (["--codes", "0"], "--codes 0"),
-    (["--demo-buffer-size", "1e13"], "--demo-buffer-size 10000000000000 needs"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["--demos", "None"], "--demos is missing"),
+        (["--demos", "nowhere"], "neither a folder"),
+        (["--gamma", "1"], "--gamma 1"),
+        (["--env-id", probe("Line")], "do not fit"),
+        (["--code", "1"], "--code 1"),
+        (["--codes", "0"], "--codes 0"),
+        (["--demo-buffer-size", "1e13"], "--demo-buffer-size 10000000000000 needs"),
+    ],
+)
 def test_refusals_leave_no_folder(more, cause, capsys):
     with pytest.raises(SystemExit, match="2"):
         gail.main([*flags(settings(run_dir="run")), *more])

@@ -39,8 +39,12 @@ def test_shards_are_disjoint_under_autoreset_and_other_wrappers(backend):
     args = small(dqn_vec, "streamed", {"folder": write(20), "held_out": 0.2}, vector_env=backend)
     seen = {}
     for evaluation in (False, True):
-        with closing(dqn_vec.Envs(args if not evaluation else small(dqn_vec, "streamed", args.env_kwargs, eval_episodes=4),
-                                  evaluation=evaluation)) as envs:  # fmt: skip
+        with closing(
+            dqn_vec.Envs(
+                args if not evaluation else small(dqn_vec, "streamed", args.env_kwargs, eval_episodes=4),
+                evaluation=evaluation,
+            )
+        ) as envs:
             envs.reset()
             shown = np.array([envs.step(np.zeros(4, int)).obs[:, 0] for _ in range(12)])
         seen[evaluation] = [set(column) for column in shown.T.tolist()]
@@ -50,7 +54,9 @@ def test_shards_are_disjoint_under_autoreset_and_other_wrappers(backend):
 
 def test_it_works_in_a_plain_vector_env():
     write(6)
-    envs = gym.vector.SyncVectorEnv([lambda i=i: streamed("set", held_out=0, env_index=i, num_envs=3) for i in range(3)])
+    envs = gym.vector.SyncVectorEnv(
+        [lambda i=i: streamed("set", held_out=0, env_index=i, num_envs=3) for i in range(3)]
+    )
     shown = [envs.reset()[0][:, 0]] + [envs.step(np.zeros(3, int))[0][:, 0] for _ in range(4)]
     assert sorted([*shown[0], *shown[4]]) == list(range(6))
 
@@ -110,7 +116,9 @@ def test_the_cache_keeps_to_its_share_of_bytes_and_changes_no_episode(cache_byte
 
     loads, options = [], {"held_out": 0, "num_envs": 2}
     write(20)
-    shown = draws(30, loader=lambda path: loads.append(path) or Heavy(read_number(path)), cache_bytes=cache_bytes, **options)
+    shown = draws(
+        30, loader=lambda path: loads.append(path) or Heavy(read_number(path)), cache_bytes=cache_bytes, **options
+    )
     assert len(loads) == 1 + 10 + 2 * loads_a_pass  # the first one checks the folder
     assert shown == draws(30, **options)
 

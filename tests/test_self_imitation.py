@@ -55,17 +55,46 @@ def test_format_version_1_resumes():
 @pytest.mark.parametrize("action", [0, 1])
 def test_imitation_alone_copies_the_best_episodes(action):
     """No reward ever comes, and one action ends an episode, so only the longest episodes show the other to be better."""
-    summary = train(settings("Ledge", {"safe": action}, labels="", prediction_weight=0, imitation_weight=1.0, end_e=1.0,
-                             elite_by="length", elite_bar=3, learning_starts=200, train_frequency=4, learning_rate=1e-3,
-                             total_timesteps=300, buffer_size=300, run_dir="run"))  # fmt: skip
+    summary = train(
+        settings(
+            "Ledge",
+            {"safe": action},
+            labels="",
+            prediction_weight=0,
+            imitation_weight=1.0,
+            end_e=1.0,
+            elite_by="length",
+            elite_bar=3,
+            learning_starts=200,
+            train_frequency=4,
+            learning_rate=1e-3,
+            total_timesteps=300,
+            buffer_size=300,
+            run_dir="run",
+        )
+    )
     agent = dqn_vec_atari.load_agent(self_imitation.checked(Args(evaluate="run")))
     assert summary["eval_return"] == 0 and agent.act(np.zeros((1, 4, 36, 36), np.uint8), 0) == action
 
 
 def test_predictions_are_learned_and_beat_both_baselines():
-    train(settings(run_dir="run", labels="moved,level,map", imitation_weight=0, prediction_weight=1.0, num_envs=1, end_e=1.0,
-                   learning_rate=3e-3, total_timesteps=300, learning_starts=100, train_frequency=3, buffer_size=300,
-                   sequence_batch_size=8, map_batch_size=8))  # fmt: skip
+    train(
+        settings(
+            run_dir="run",
+            labels="moved,level,map",
+            imitation_weight=0,
+            prediction_weight=1.0,
+            num_envs=1,
+            end_e=1.0,
+            learning_rate=3e-3,
+            total_timesteps=300,
+            learning_starts=100,
+            train_frequency=3,
+            buffer_size=300,
+            sequence_batch_size=8,
+            map_batch_size=8,
+        )
+    )
     args = self_imitation.checked(Args(evaluate="run"))
     scores = prediction_checks.score(*prediction_checks.play(args, 200))
     for name in ("moved", "map"):
@@ -100,19 +129,30 @@ def test_it_runs_on_real_envs(changes):
     assert train(Args(**args | changes))["updates"] == 2
 
 
-@pytest.mark.parametrize(("more", "cause"), [
-    (["--labels", "moved,speed"], "no 'speed'; it has moved, level, map, name, reward"), (["--labels", "name"], "'name' cannot"),
-    (["--labels", " "], "nothing to predict"), (["--elite-fraction", "2"], "--elite-fraction 2"),
-    (["--horizon", "30"], "--horizon 30"), (["--elite-bar", "nan"], "--elite-bar nan"), (["--vector-env", "ale"], "only label"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["--labels", "moved,speed"], "no 'speed'; it has moved, level, map, name, reward"),
+        (["--labels", "name"], "'name' cannot"),
+        (["--labels", " "], "nothing to predict"),
+        (["--elite-fraction", "2"], "--elite-fraction 2"),
+        (["--horizon", "30"], "--horizon 30"),
+        (["--elite-bar", "nan"], "--elite-bar nan"),
+        (["--vector-env", "ale"], "only label"),
+    ],
+)
 def test_refusals_at_start_up(more, cause, capsys):
     assert cause in refusal(self_imitation.main, [*flags(settings(run_dir="run")), *more], capsys)
     assert not Path("run").exists()
 
 
-@pytest.mark.parametrize(("changes", "cause"), [
-    ({"env_kwargs": {"drop_at": 5}}, "at step 20, env 0 reported no label 'moved'"), ({"map_classes": 2}, "--map-classes 3"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"env_kwargs": {"drop_at": 5}}, "at step 20, env 0 reported no label 'moved'"),
+        ({"map_classes": 2}, "--map-classes 3"),
+    ],
+)
 def test_a_label_that_goes_wrong_later_is_named(changes, cause):
     with pytest.raises(dqn_vec_atari.UserError, match=cause):
         train(settings(**changes))

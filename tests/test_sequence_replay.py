@@ -70,8 +70,12 @@ class Both:
                 episode.actions.append(actions[env]), episode.rewards.append(rewards[env])
                 if done[env]:
                     self.restart(env, "terminated" if terminated[env] else "truncated")
-            info = self.labels_of([episode.frames[-1] for episode in self.running]) | {"final_info": self.labels_of(after)}
-            self.replay.add(Step(self.pictures(obs), actions, rewards, self.pictures(after), terminated, done, {}, info))
+            info = self.labels_of([episode.frames[-1] for episode in self.running]) | {
+                "final_info": self.labels_of(after)
+            }
+            self.replay.add(
+                Step(self.pictures(obs), actions, rewards, self.pictures(after), terminated, done, {}, info)
+            )
             self.added += self.n
         return self
 
@@ -223,11 +227,16 @@ def test_it_records_a_gymnasium_vector_env():
     assert torch.equal(windows.frames[:, :, 0, -1], windows.history[:, -1:, 0, -1] + torch.tensor([1, 2]).byte())
 
 
-@pytest.mark.parametrize(("labels", "options", "cause"), [
-    ({"level": Label()}, {"wrap": lambda env, _: env}, "CopyLabels"), ({"speed": Label()}, {}, "no label 'speed'"),
-    ({"map": Label((3, 3), np.uint8)}, {}, r"shape \(4, 4\)"), ({"level": Label((), np.uint8)}, {}, "not a finite uint8"),
-    ({}, {"mode": gym.vector.AutoresetMode.NEXT_STEP}, "SAME_STEP"),
-])  # fmt: skip
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        ({"level": Label()}, {"wrap": lambda env, _: env}, "CopyLabels"),
+        ({"speed": Label()}, {}, "no label 'speed'"),
+        ({"map": Label((3, 3), np.uint8)}, {}, r"shape \(4, 4\)"),
+        ({"level": Label((), np.uint8)}, {}, "not a finite uint8"),
+        ({}, {"mode": gym.vector.AutoresetMode.NEXT_STEP}, "SAME_STEP"),
+    ],
+)
 def test_what_would_be_stored_wrongly_is_refused(labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         record(labels, **options)

@@ -1,0 +1,104 @@
+"""The docs' tables for large data sets, imitation and sequence replay."""
+
+import statistics
+from collections.abc import Callable
+
+import numpy as np
+
+from dqn_vec_extras import prediction_checks
+from dqn_vec_extras.cli import markdown_table
+from dqn_vec_extras.records import Record
+from dqn_vec_extras.report import column, describe
+from dqn_vec_extras.results import each_seed, figures, runs_of
+
+SPARSE_ENV, SPARSE_GOAL = "dqn_vec_extras.key_door:KeyDoor-v0", 0.9
+SPARSE_METHODS = {
+    "dqn": "plain DQN",
+    "imitation": "with imitation",
+    "prediction": "with prediction",
+    "both": "with both",
+    "dqn-3-step": "plain DQN, --n-step 3",
+}
+
+
+def streaming() -> str:
+    rows = [
+        [name, f"{max(run['peak_bytes'] for run in runs) / 1e6:,.0f}",
+         " and ".join(f"{run['steps_per_second']:,}" for run in runs),
+         f"{statistics.median(run['start_seconds'] for run in runs):.1f}"]
+        for name, runs in figures("scenarios")["runs"].items()
+    ]  # fmt: skip
+    return markdown_table(["Scenarios", "Peak memory, MB", "Steps/s of each run", "Seconds to the first step"], rows)
+
+
+def driving() -> str:
+    found = figures("driving")
+    agents, best = found["agents"].values(), max(found["constant_actions"], key=lambda shares: shares["is_success"])
+    rows = [
+        [name, *(describe([100 * shares[key] for shares in policies]) for key in best),
+         ", ".join(f"{100 * shares['is_success']:.0f}" for shares in policies) if len(policies) > 1 else "-"]
+        for name, policies in [(f"trained, {len(agents)} seeds", agents), ("the best constant action", [best])]
+    ]  # fmt: skip
+    return markdown_table(["Policy", "Goal, % (95% interval)", "Collision, %", "Off-road, %", "Goal by seed"], rows)
+
+
+def imitation() -> str:
+    rows, demonstrated = [], figures("demonstrations")["returns"]
+    for env_id, name in [("CartPole-v1", "cartpole"), ("Acrobot-v1", "acrobot")]:
+        for method, label, demos in [("gail", "GAIL", name), ("cloning", "behaviour cloning", name),
+                                     ("control", "GAIL, bad demonstrations", f"{name}-constant")]:  # fmt: skip
+            runs = [run for run in runs_of("imitation", env_id) if run.method == method]
+            rows.append([env_id, label, f"{demonstrated[demos]:.1f}", describe(column(runs, "eval_return")),
+                         each_seed(runs, "eval_return")])  # fmt: skip
+    return markdown_table(["Env", "Learner", "Demonstrations' return", "Return (95% interval)", "By seed"], rows)
+
+
+def styles() -> str:
+    shares = [100 * share for share in figures("demonstrations")["style_selected"].values()]
+    row = [describe(shares), ", ".join(f"{share:.0f}" for share in shares)]
+    return markdown_table(["Episodes in their code's style, % (95% interval)", "By seed"], [row])
+
+
+def sequences() -> str:
+    sizes = figures("sequences")["sizes"]
+    rows = [
+        [f"{int(size):,}", f"{found['raw_bytes'] / 1e6:,.0f}",
+         f"{found['bytes'] / 1e6:,.0f} ({found['bytes'] / found['raw_bytes'] - 1:+.1%})",
+         *(f"{found[key]} ({found[key] / next(iter(sizes.values()))[key]:.2f}x)"
+           for key in ("uniform_microseconds", "elite_microseconds"))]
+        for size, found in sizes.items()
+    ]  # fmt: skip
+    return markdown_table(["Transitions", "Raw, MB", "Memory, MB", "Uniform batch, µs", "Elite batch, µs"], rows)
+
+
+def prediction() -> str:
+    return prediction_checks.table(figures("prediction")["labels"])
+
+
+def steps_to_goal(run: Record) -> float:
+    return next((step for step, _, score in run.evaluations if score >= SPARSE_GOAL), np.inf)
+
+
+def sparse_runs() -> dict[str, list[Record]]:
+    runs = runs_of("sparse", SPARSE_ENV)
+    return {label: [run for run in runs if run.method == method] for method, label in SPARSE_METHODS.items()}
+
+
+def sparse() -> str:
+    rows, plain = [], None
+    for label, runs in sparse_runs().items():
+        steps = np.array([steps_to_goal(run) for run in runs]) / 1000
+        capped = np.minimum(steps, np.array(column(runs, "global_step")) / 1000)
+        plain = plain or capped.mean()
+        rows.append([label, describe(capped.tolist()), f"{capped.mean() / plain:.2f}",
+                     ", ".join(f"{step:.0f}" if np.isfinite(step) else "never" for step in steps),
+                     describe(column(runs, "eval_return"), digits=2),
+                     f"{statistics.median(column(runs, 'train_seconds')):.0f}"])  # fmt: skip
+    header = ["Learner", "Thousand steps to the goal (95% interval)", "Times plain DQN's", "By seed", "Final success",
+              "Seconds a run"]  # fmt: skip
+    return markdown_table(header, rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    table.__name__: table for table in (streaming, driving, imitation, styles, sequences, prediction, sparse)
+}
