@@ -43,6 +43,9 @@ class Road:
 
     def __init__(self, scenario: Scenario) -> None:
         self.area = area_of([lanelet.outline for lanelet in scenario.lanelets], SEAM)
+        if not shapely.contains_xy(self.area, placed(CAR, *scenario.start[:3])).all():  # it starts where the map does
+            self.area = self.area.union(area_of([placed(CAR, *scenario.start[:3])], margin=0.5))
+            shapely.prepare(self.area)
         centres = [(lanelet.left + lanelet.right) @ (0.5, 0.5j) for lanelet in scenario.lanelets]
         starts = np.concatenate([centre[:-1] for centre in centres])
         spans = np.concatenate([np.diff(centre) for centre in centres])
@@ -208,13 +211,16 @@ class Driving(gym.Env):
 def make(
     scenarios: str | None = None, held_out: float = 0.1, cache_bytes: float = 2**28,
     pixels: int = 0, shaping: bool = True, render_mode: str | None = None,
+    env_index: int = 0, num_envs: int = 1, evaluation: bool = False,
 ) -> gym.Env:  # fmt: skip
-    """The env on a folder of CommonRoad files, or on generated highways."""
+    """The env on a folder of CommonRoad files, or on generated highways. The scripts set the last three."""
     env = Driving(pixels, shaping, render_mode)
+    env.run_state["evaluation"] = evaluation
     if scenarios is None:
         return env
-    return ScenarioStream(env, scenarios, read_scenario, pattern="*.xml", held_out=held_out, cache_bytes=cache_bytes)
+    return ScenarioStream(env, scenarios, read_scenario, pattern="*.xml", held_out=held_out, cache_bytes=cache_bytes,
+                          env_index=env_index, num_envs=num_envs, evaluation=evaluation)  # fmt: skip
 
 
-gym.register("CommonRoad-v0", make)
-gym.register("CommonRoadPixels-v0", make, kwargs={"pixels": 84})
+gym.register("CommonRoad-v0", f"{__name__}:make")
+gym.register("CommonRoadPixels-v0", f"{__name__}:make", kwargs={"pixels": 84})

@@ -227,8 +227,10 @@ def read_scenario(path: str | Path) -> Scenario:
                              f"{MAX_STEPS:,} steps and {MAX_STATES:,} states")  # fmt: skip
         shapes, traffic = [], np.empty((steps, len(obstacles), 4))
         for index, part in enumerate(obstacles):
-            shapes.append(read_outlines(child(part, "shape"), lanelets))
-            traffic[:, index] = read_track(part, lanelets, steps, time_step)
+            outlines = read_outlines(child(part, "shape"), lanelets)
+            centre = area_of(outlines).centroid.coords[0]  # a shape turns around this, wherever it is drawn
+            shapes.append([outline - centre for outline in outlines])
+            traffic[:, index] = read_track(part, lanelets, steps, time_step) + (*centre, 0, 0)
     except ValueError as error:
         raise ValueError(f"{part.tag} {part.get('id')}: {error}") from None
     return Scenario(time_step, list(lanelets.values()), shapes, traffic, np.array(start), start_step, goals)

@@ -1,5 +1,6 @@
 """Demonstrations to sample from, in bounded memory however many there are on disk."""
 
+import zlib
 from typing import Any
 
 import gymnasium as gym
@@ -37,8 +38,15 @@ class DemoPool:
         self.order = (-1, np.empty(0, int))
         while self.added <= capacity and self.taken < len(self.source.names):
             self.take_next()
-        self.rotates = self.added > capacity
+        self.rotates, self.owed = self.added > capacity, 0.0
         self.check_some_are_valid()
+        # Other demonstrations often have the same file names, so what was read from them counts too.
+        checksums = [zlib.crc32(ring[: self.added].data) for ring in self.ring]
+        self.fingerprint = digest("\n".join([*self.source.names, str(checksums)])).hex()
+
+    def files_reached(self, samples: int) -> int:
+        """About how many files will have had a turn after this many more samples."""
+        return round(self.taken * (1 + samples / self.reuse / self.added))
 
     def check_some_are_valid(self) -> None:
         if len(self.skipped) == len(self.source.names):
@@ -75,17 +83,14 @@ class DemoPool:
         slots = self.rng.integers(min(self.added, self.capacity), size=count)
         return Demonstration(*(ring[slots] for ring in self.ring))
 
-    def fingerprint(self) -> str:
-        return digest("\n".join(self.source.names)).hex()
-
     def state_dict(self) -> dict[str, Any]:
         return {
-            "files": self.fingerprint(), "counts": [self.added, self.taken, self.owed], "skipped": self.skipped,
+            "files": self.fingerprint, "counts": [self.added, self.taken, self.owed], "skipped": self.skipped,
             "rng": self.rng.bit_generator.state, "ring": [torch.from_numpy(ring[: self.added]) for ring in self.ring],
         }  # fmt: skip
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["files"] != self.fingerprint():
+        if state["files"] != self.fingerprint:
             warn(f"the files in {self.demos} are not those of the saved run; training goes on with the new ones")
             return
         (self.added, self.taken, self.owed), self.skipped = state["counts"], state["skipped"]

@@ -10,6 +10,7 @@ import tyro
 
 import dqn_vec
 from dqn_vec import Args, UserError, parse_flags, plain_errors
+from dqn_vec_extras import gail
 from dqn_vec_extras.cli import at_least
 from dqn_vec_extras.demo_files import write_episode
 
@@ -19,7 +20,7 @@ class Options:
     """Record a trained agent's episodes as .npz demonstrations."""
 
     run: tyro.conf.Positional[str]
-    """a run folder of dqn_vec.py, or a .cleanrl_model"""
+    """a run folder of dqn_vec.py or GAIL, or a .cleanrl_model"""
     output: Path
     """the folder that gets one file for each episode"""
     episodes: int = 10
@@ -66,7 +67,9 @@ def main(argv: list[str] | None = None) -> None:
         if any(episode_path(options.output, options.seed, number).exists() for number in range(options.episodes)):
             raise UserError(f"--output {options.output} already has episodes of --seed {options.seed}; use another")
         flags = ["--evaluate", options.run, *(["--env-id", options.env_id] if options.env_id else [])]
-        args = replace(dqn_vec.checked(dqn_vec.parse_args(flags)), seed=options.seed)
+        args = replace(gail.checked(gail.parse_args(flags)), seed=options.seed)  # its settings include the script's
+        if args.codes > 1:
+            raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
         with dqn_vec.configured_torch(args):
             agent = dqn_vec.load_agent(args)
             scores = record(

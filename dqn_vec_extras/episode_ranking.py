@@ -25,7 +25,8 @@ class EpisodeRanking:
         self.running_lengths += 1
         if len(envs := done.nonzero()[0]):
             scores = (self.running_returns if self.by == "return" else self.running_lengths)[envs]
-            envs, scores = envs[scores.argsort(kind="stable")], np.sort(scores)
+            order = scores.argsort(kind="stable")
+            envs, scores = envs[order], scores[order]
             first_ids = row_id + envs - (self.running_lengths[envs] - 1) * self.num_envs
             places = self.scores.searchsorted(scores, side="right")
             self.scores = np.insert(self.scores, places, scores)

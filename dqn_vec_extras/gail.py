@@ -19,7 +19,21 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dqn_vec
-from dqn_vec import Agent, Batch, Count, Envs, QNetwork, UserError, epsilon_at, flag, learning_due, send, take
+from dqn_vec import (
+    Agent,
+    Batch,
+    Count,
+    Envs,
+    QNetwork,
+    UserError,
+    boundaries,
+    epsilon_at,
+    flag,
+    learning_due,
+    send,
+    take,
+    tell,
+)
 from dqn_vec_extras.demo_pool import DemoPool
 
 
@@ -47,7 +61,7 @@ class Args(dqn_vec.Args):
     """a folder of .npz episodes, or a Minari data set's folder or local id"""
     demo_buffer_size: Count = 100_000
     """demonstrated transitions held in memory; a larger set rotates through it"""
-    demo_reuse: float = 16.0
+    demo_reuse: float = 4.0
     """how often a rotating transition is sampled, on average, before it leaves"""
     method: Literal["gail", "cloning"] = "gail"
     """cloning is the baseline: it fits the demonstrated actions and ignores the replay"""
@@ -94,10 +108,11 @@ def checked(args: Args) -> Args:
 
 
 class CodedEnv(dqn_vec.SeededEnv):
-    """Appends a one-hot style code to the observations. Episode k has the code k % codes."""
+    """Appends a one-hot style code to the observations. Evaluation episode k has the code k % codes."""
 
     def __init__(self, env: gym.Env, args: Args, index: int, num_envs: int, evaluation: bool) -> None:
         super().__init__(env, args, index, num_envs, evaluation)
+        self.evaluation = evaluation
         self.codes, self.fixed_code = np.eye(args.codes, dtype=np.float32), args.code if evaluation else None
         self.observation_space = gym.spaces.Box(
             -np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + args.codes,)
@@ -105,7 +120,9 @@ class CodedEnv(dqn_vec.SeededEnv):
 
     def encode(self, obs: Any) -> np.ndarray:
         episode = self.next_episode - self.num_envs
-        code = episode % len(self.codes) if self.fixed_code is None else self.fixed_code
+        # In training each env goes through all codes, or a code could be told from the env's share of the scenarios.
+        turn = episode if self.evaluation else sum(divmod(episode, self.num_envs))
+        code = turn % len(self.codes) if self.fixed_code is None else self.fixed_code
         return np.concatenate([super().encode(obs), self.codes[code]])
 
 
@@ -170,8 +187,8 @@ class Judge(Agent):
 class Critic(Judge):
     """The log odds that a step was demonstrated.
 
-    A termination leads into an absorbing state, which is judged like any other. Its reward in effect 0, as it would be
-    otherwise, positive rewards would pay for surviving and negative ones for stopping, whatever was demonstrated.
+    A termination leads into an absorbing state, which is judged like any other. If it paid nothing, positive rewards
+    would pay for surviving and negative ones for stopping, whatever was demonstrated.
     """
 
     def __init__(self, args: Args, features: int, num_actions: int, device: torch.device) -> None:
@@ -281,6 +298,14 @@ class Run(dqn_vec.Run):
         return self.parts["replay"].with_demos(ids, [ring[ids * 0] for ring in self.parts["demos"].ring])
 
 
+def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
+    updates = len(boundaries(max(step, args.learning_starts), args.total_timesteps, args.train_frequency))
+    reached, total = pool.files_reached(updates * args.gradient_steps * args.batch_size), len(pool.source.names)
+    if reached < total:
+        tell(f"note: this run reads about {reached} of the {total} demonstrations; to use more, lower --demo-reuse "
+             "or raise --demo-buffer-size")  # fmt: skip
+
+
 def train(args: Args) -> dict[str, Any]:
     """Run GAIL and return the summary."""
     args = checked(args)
@@ -291,6 +316,7 @@ def train(args: Args) -> dict[str, Any]:
         agent = learner(args, QNetwork(args, envs.obs_shape, envs.num_actions), device=run.device)
         replay = ReplayBuffer(args, envs.obs_shape, run.device)
         run.start(envs, agent, replay, demos=pool)
+        explain_rotation(args, pool, run.global_step)
 
         while run.global_step < args.total_timesteps:
             step = envs.step(agent.act(envs.obs, epsilon_at(args, run.global_step)))

@@ -48,4 +48,4 @@ class KeyDoor(gym.Env):
         return np.dstack([self.observe(bumped=False)[0].repeat(8, 0).repeat(8, 1)] * 3)
 
 
-gym.register("KeyDoor-v0", KeyDoor, max_episode_steps=80)
+gym.register("KeyDoor-v0", f"{__name__}:KeyDoor", max_episode_steps=80)

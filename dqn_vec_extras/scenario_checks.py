@@ -50,7 +50,7 @@ def make(folder: str, preload: bool = False) -> gym.Env:
     return ScenarioStream(Playback(), folder, (lambda path: load_all(folder)[path.name]) if preload else np.load)
 
 
-gym.register("Playback-v0", make)
+gym.register("Playback-v0", f"{__name__}:make")
 
 
 def write_recordings(folder: Path, files: int, size: int) -> Path:

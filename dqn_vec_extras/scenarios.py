@@ -1,5 +1,6 @@
 """Stream a folder of scenario files into any env, one file at each reset, so that memory does not grow with the set."""
 
+import errno
 import fnmatch
 import hashlib
 import os
@@ -83,6 +84,12 @@ class Listing:
         self.names = sorted(list_files(folder, pattern), key=digest)
         self.fingerprint = digest("\n".join(self.names)).hex()
         self.told: set[str] = set()
+        self.invalid: set[Path] = set()
+
+    def report_invalid(self, path: Path, reason: str) -> None:
+        if path not in self.invalid:
+            self.invalid.add(path)
+            warn(f"skipping {path}: {reason} ({len(self.invalid)} of {len(self.names)} files so far)")
 
     def warn_once(self, message: str) -> None:
         if message not in self.told:
@@ -95,13 +102,14 @@ class ScenarioStream(gym.Wrapper):
 
     `loader` takes a path and returns a scenario, or raises if the file is invalid. `cache_bytes` is shared among all
     `num_envs` envs, and an env must not change a scenario that may be cached. The scripts fill in `seed`, `env_index`,
-    `num_envs` and `evaluation` through `run_state`; give them yourself in any other training loop.
+    `num_envs` and `evaluation` through `run_state`; give them yourself in any other training loop. With no seed, the
+    first reset's serves.
     """
 
     def __init__(
         self, env: gym.Env, folder: str | Path, loader: Callable[[Path], Any], *, pattern: str = "*",
         held_out: float = 0.1, cache_bytes: float = 0, option: str = "scenario",
-        seed: int = 0, env_index: int = 0, num_envs: int = 1, evaluation: bool = False,
+        seed: int | None = None, env_index: int = 0, num_envs: int = 1, evaluation: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(env)
         if not (isinstance(held_out, int | float) and 0 <= held_out < 1):
@@ -114,6 +122,7 @@ class ScenarioStream(gym.Wrapper):
             raise ScenarioError(f"the scenarios {str(folder)!r} are not a folder")
         self.folder, self.pattern = Path(folder).expanduser().resolve(), pattern
         self.loader, self.option, self.held_out, self.cache_bytes = loader, option, held_out, cache_bytes
+        self.key = f"{option}_stream"  # of its part of `run_state`
         self.cache: dict[str, Any] = {}
         self.cached_bytes = 0
         self.current_pass: tuple[Any, list[str]] = None, []
@@ -127,22 +136,24 @@ class ScenarioStream(gym.Wrapper):
         if listing := Listing.in_use.get((self.folder, self.pattern)):
             return listing
         listing, problem = Listing(self.folder, self.pattern), f"none matches {self.pattern!r}"
-        for name in listing.names:
+        for tried, name in enumerate(listing.names, 1):
             try:
                 self.loader(self.folder / name)
             except Exception as error:
-                problem = f"{len(listing.names)} tried; {name}: {reason_of(error)}"
+                problem = f"{tried} tried; {name}: {reason_of(error)}"
+                if tried == 50 < len(listing.names):
+                    warn(f"still looking for a valid file among the {len(listing.names)} in {self.folder} ({problem})")
             else:
                 return Listing.in_use.setdefault((self.folder, self.pattern), listing)
         raise ScenarioError(f"{self.folder} holds no valid scenario file ({problem})")
 
     def start_over(self) -> None:
-        self.run_state["scenarios"] = {"files": self.listing.fingerprint, "passes": 0, "cursor": 0, "skipped": {}}
+        self.run_state[self.key] = {"files": self.listing.fingerprint, "passes": 0, "cursor": 0, "skipped": {}}
 
     @property
     def skipped(self) -> dict[str, str]:
         """The invalid files that this env has met, and why each is invalid."""
-        return self.run_state["scenarios"]["skipped"]
+        return self.run_state[self.key]["skipped"]
 
     def split(self, evaluation: bool) -> list[str]:
         """The held-out files, or the others. A set of two or more files has some of each."""
@@ -155,7 +166,7 @@ class ScenarioStream(gym.Wrapper):
 
     def files_of_pass(self) -> list[str]:
         """This env's shard, shuffled. An env with no valid file of its own borrows the other envs' files."""
-        state, place = self.run_state["scenarios"], [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
+        state, place = self.run_state[self.key], [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
         if self.current_pass[0] != (key := (state["passes"], *place)):
             sources = self.shard(), self.split(evaluation=False), self.listing.names
             names = next((names for names in sources if not all(name in self.skipped for name in names)), [])
@@ -165,7 +176,7 @@ class ScenarioStream(gym.Wrapper):
         return self.current_pass[1]
 
     def training_candidates(self) -> Iterator[str]:
-        state = self.run_state["scenarios"]
+        state = self.run_state[self.key]
         while names := self.files_of_pass():
             while state["cursor"] < len(names):
                 state["cursor"] += 1
@@ -174,7 +185,7 @@ class ScenarioStream(gym.Wrapper):
 
     def evaluation_candidates(self) -> Iterator[str]:
         """Episode k gets held-out file k, or the next valid one, however many envs share out the episodes."""
-        state = self.run_state["scenarios"]
+        state = self.run_state[self.key]
         episode = self.run_state["env_index"] + state["cursor"] * self.run_state["num_envs"]
         state["cursor"] += 1
         for evaluation in (True, False):
@@ -189,13 +200,18 @@ class ScenarioStream(gym.Wrapper):
         scenario = self.loader(self.folder / name)
         # Nothing is ever evicted: in passes without replacement, the file just used is the last to be needed again.
         room = self.cache_bytes / self.run_state["num_envs"] - self.cached_bytes
-        if room > 0 and not self.run_state["evaluation"] and (size := size_in_memory(scenario)) <= room:
+        is_open_file = hasattr(scenario, "close")  # such as a lazy .npz, of which a process may hold only so many
+        if (
+            room > 0
+            and not (self.run_state["evaluation"] or is_open_file)
+            and (size := size_in_memory(scenario)) <= room
+        ):
             self.cache[name] = scenario
             self.cached_bytes += size
         return scenario
 
     def next_scenario(self) -> tuple[str, Any]:
-        if self.run_state["scenarios"]["files"] != self.listing.fingerprint:
+        if self.run_state[self.key]["files"] != self.listing.fingerprint:
             self.listing.warn_once(f"the files in {self.folder} are not those of the saved run; a new pass starts")
             self.start_over()
         evaluation = self.run_state["evaluation"]
@@ -205,14 +221,18 @@ class ScenarioStream(gym.Wrapper):
             try:
                 return name, self.load(name)
             except Exception as error:  # a loader may fail in any way, and one file must not end a long run
+                if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                    raise  # no fault of the file's
                 self.skipped[name] = reason_of(error)
                 if name in (self.split(evaluation) if evaluation else self.shard()):  # else its owner reports it
-                    self.listing.warn_once(f"skipping {self.folder / name}: {self.skipped[name]}")
+                    self.listing.report_invalid(self.folder / name, self.skipped[name])
         raise ScenarioError(f"{self.folder} no longer holds a valid scenario file")
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if options and self.option in options:  # the caller's own choice
             return self.env.reset(seed=seed, options=options)
+        if self.run_state["seed"] is None:
+            self.run_state["seed"] = seed or 0
         name, scenario = self.next_scenario()
         obs, info = self.env.reset(seed=seed, options=(options or {}) | {self.option: scenario})
         return obs, info | {"scenario_file": name, "scenarios_skipped": len(self.skipped)}

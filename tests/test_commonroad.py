@@ -98,6 +98,17 @@ def test_outcomes_match_the_arithmetic(text, action, outcome, step):
     assert drive(read(text), action, shaping=False) == (outcome, step, score)
 
 
+def test_a_start_at_the_maps_edge_is_not_off_the_road():
+    assert drive(read(document().replace("<x>-20<", "<x>-0.5<")), KEEP)[0] == ["is_success"]
+
+
+def test_a_shape_drawn_in_map_coordinates_is_seen_where_it_is():
+    corners = "".join(point(x, y) for x, y in [(28, -1), (32, -1), (32, 1), (28, 1)])
+    drawn = f'<staticObstacle id="2"><shape><polygon>{corners}</polygon></shape>{state(0, 0)}</staticObstacle>'
+    seen = [Driving().reset(options={"scenario": read(document(obstacle))})[0] for obstacle in (drawn, PARKED)]
+    np.testing.assert_allclose(*seen, atol=1e-6)
+
+
 def test_intervals_and_shapes_stand_for_their_middles_and_speeds_are_inferred():
     vague = document(CHASING).replace("<time><exact>10</exact></time>", between("time", 9, 11))
     vague = vague.replace(f"<position>{point(-10, 0)}</position>", box(-10))

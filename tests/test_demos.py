@@ -51,7 +51,7 @@ def test_a_larger_set_rotates_without_replacement_at_the_asked_pace():
         seen.update(demos.sample(20).obs[:, 0].tolist())
     passes = [reads[start : start + 12] for start in range(9, 93, 12)]  # three files were read at the start
     assert all(len(set(names)) == 12 for names in passes) and passes[0] != passes[1]
-    assert len(reads) == 9 * 12 - 2 and len(seen) == 12 and len(demos.ring.obs) == 12
+    assert len(reads) == 9 * 12 and len(seen) == 12 and len(demos.ring.obs) == 12
 
 
 def test_an_episode_longer_than_the_pool_is_seen_whole_in_time():
@@ -142,6 +142,14 @@ def test_recording_gives_the_agents_own_actions_and_overwrites_nothing(capsys):
         assert episode["terminations"][-1] == (episode["observations"][-1].argmax() in (0, 8))
     assert "already has" in refusal(demos.main, ["run", "--output", "demos"], capsys)
     assert "no file or folder" in refusal(demos.main, ["nowhere", "--output", "other"], capsys)
+
+
+def test_other_demonstrations_under_the_same_names_replace_the_saved_ones(capsys):
+    write(2, length=3)
+    saved = pool().state_dict()
+    write(2, length=4)
+    (demos := pool()).load_state_dict(saved)
+    assert demos.added == 8 and "not those of the saved run" in capsys.readouterr().err
 
 
 def test_format_version_1_loads():

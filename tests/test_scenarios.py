@@ -123,6 +123,23 @@ def test_the_cache_keeps_to_its_share_of_bytes_and_changes_no_episode(cache_byte
     assert shown == draws(30, **options)
 
 
+def test_open_files_are_not_cached():
+    Path("set").mkdir()
+    np.savez("set/one.npz", number=1)
+    with closing(ScenarioStream(Echo(), "set", np.load, cache_bytes=1e9)) as env:
+        env.run_state["seed"] = 0
+        assert env.next_scenario()[1]["number"] == 1 and not env.cache
+
+
+def test_two_streams_stack_and_take_the_first_resets_seed():
+    def orders(seed):
+        inner = ScenarioStream(Echo(), write(6), read_number, held_out=0)
+        with closing(ScenarioStream(inner, write(4, folder="maps"), read_number, option="map", held_out=0)) as env:
+            return [int(env.reset(seed=seed)[0][0]) for _ in range(6)]
+
+    assert sorted(orders(1)) == list(range(6)) and orders(1) != orders(2)
+
+
 def test_size_in_memory_follows_containers_objects_and_views():
     array = np.zeros(10**6, np.uint8)
     assert 2e6 < size_in_memory({"a": [array, array[:5]], "b": SimpleNamespace(c=bytes(10**6))}) < 2.01e6

@@ -54,7 +54,7 @@ def test_format_version_1_resumes():
 
 @pytest.mark.parametrize("action", [0, 1])
 def test_imitation_alone_copies_the_best_episodes(action):
-    """No reward ever comes, and one action ends an episode, so only the longest episodes show the other to be better."""
+    """No reward ever comes, so only the longest episodes show which action is the safe one."""
     summary = train(
         settings(
             "Ledge",
