@@ -84,7 +84,7 @@ sequences() { extra sequence_checks; }
 
 prediction() {
   sweep prediction --script self_imitation --seeds 1 -- --config presets/driving-pixels.json --torch-threads 1
-  extra prediction_checks "$RUNS"/prediction/* --save results/prediction.json
+  extra prediction_checks "$RUNS"/prediction/* --steps 30000 --save results/prediction.json
 }
 
 sparse_run() { sweep sparse --script self_imitation --seeds $FIVE -- --config presets/key-door.json --exp-name "$@"; }

@@ -1156,6 +1156,8 @@ def list_checkpoints(run_dir: Path) -> list[Path]:
 def check_resumable(args: Args, checkpoint: dict[str, Any], envs: Envs, fixed: tuple[str, ...]) -> None:
     saved, wanted = checkpoint["settings"], settings_of(args)
     for name in fixed:
+        if name not in saved:
+            raise UserError(f"--resume {args.resume} has no {flag(name)}; resume it with the program that started it")
         moved = name == "env_id" and Path(saved[name]).name == Path(wanted[name]).name  # the same file, elsewhere
         if saved[name] != wanted[name] and not moved:
             raise UserError(f"{flag(name)} cannot change from {saved[name]} to {wanted[name]} on --resume; "

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+ALLOWED = {"uint8": "a whole number from 0 to 255", "bool": "a boolean"}
+
 
 class Label(NamedTuple):
     shape: tuple[int, ...] = ()
@@ -32,7 +34,7 @@ class CopyLabels(gym.Wrapper):
 
     def __init__(self, env: gym.Env, labels: Mapping[str, Label]) -> None:
         super().__init__(env)
-        self.labels = labels
+        self.labels = {name: Label(*label) for name, label in labels.items()}
 
     def copied(self, info: dict[str, Any]) -> dict[str, Any]:
         copies = {name: np.array(info[name]) for name in self.labels if name in info}
@@ -63,5 +65,5 @@ def read_label(name: str, label: Label, info: Mapping[str, Any], done: np.ndarra
                              "wrap each env in CopyLabels")  # fmt: skip
         values[envs] = reported
         if not (np.isfinite(values).all() if values.dtype.kind == "f" else (values[envs] == reported).all()):
-            raise ValueError(f"the label {name!r} has a value that is not a finite {values.dtype}")
+            raise ValueError(f"the label {name!r} has a value that is not {ALLOWED.get(values.dtype.name, 'finite')}")
     return values

@@ -70,7 +70,8 @@ class MapHead(nn.Module):
         return 4 * (moved + self.fixed) + change[:, 2:].unflatten(0, states.shape[:2])
 
     def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        return F.cross_entropy(outputs.flatten(0, 1), truth.flatten(0, 1).long(), reduction="none").view(truth.shape)
+        known = truth.flatten(0, 1).long().clamp(max=self.classes)  # a higher class, such as 255 for void, is ignored
+        return F.cross_entropy(outputs.flatten(0, 1), known, ignore_index=self.classes, reduction="none").view_as(truth)
 
     def guess(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(2)

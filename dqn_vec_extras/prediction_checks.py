@@ -14,7 +14,7 @@ import dqn_vec
 import dqn_vec_atari
 from dqn_vec_atari import UserError
 from dqn_vec_extras import self_imitation
-from dqn_vec_extras.cli import describe_hardware, markdown_table, require, update_results
+from dqn_vec_extras.cli import describe_hardware, markdown_table, update_results
 from dqn_vec_extras.prediction import BooleanHead, Head, MapHead
 from dqn_vec_extras.self_imitation import REWARD, Args, Learner, QNetwork, Replay
 
@@ -42,8 +42,8 @@ def auc(scores: np.ndarray, truth: np.ndarray) -> float | None:
     """The chance that a true case scores above a false one."""
     if truth.all() or not truth.any():
         return None
-    statistic = require("scipy.stats", "bench").mannwhitneyu(scores[truth], scores[~truth]).statistic
-    return float(statistic / truth.sum() / (~truth).sum())
+    false = np.sort(scores[~truth])
+    return float(np.mean([false.searchsorted(scores[truth], side) for side in ("left", "right")]) / len(false))
 
 
 def compare(head: Head, guesses: np.ndarray, truth: np.ndarray, before: np.ndarray, mask: np.ndarray) -> dict[str, Any]:
@@ -58,9 +58,8 @@ def compare(head: Head, guesses: np.ndarray, truth: np.ndarray, before: np.ndarr
     scores: dict[str, Any] = {"error": "wrong pixels" if isinstance(head, MapHead) else "root mean square"}
     scores |= dict(zip(("predicted", "constant", "unchanged"), map(float, errors), strict=True))
     if type(head) is BooleanHead and not head.shape:
-        # Every step of the horizon counts, also past an episode's end: where that end is must not leak in.
         happens = (truth & mask).any(1)
-        scores |= {"auc": auc(1 - (1 - guesses.astype(float)).prod(1), happens), "cases": int(happens.sum())}
+        scores |= {"auc": auc(1 - (1 - guesses.astype(float)).prod(1), happens), "events": int(truth[:, 0].sum())}
     return scores
 
 
@@ -70,12 +69,18 @@ def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
     predictor, ids = agent.q_network.predictor, np.arange(replay.count_windows(partial=True))
     assert predictor
     ids, masks = ids[replay.ages[ids] > 0], []
+    if not len(ids):
+        raise UserError("the episodes last one step, so there is nothing to compare a prediction with")
+    rng = np.random.default_rng(0)
     columns: dict[str, list[list[torch.Tensor]]] = {name: [] for name in predictor.heads}
     for chunk in np.split(ids, range(CHUNK, len(ids), CHUNK)):
         windows, earlier = replay.windows(chunk), replay.windows(chunk - replay.num_envs)
         truth, before = (part.labels | {REWARD: part.rewards} for part in (windows, earlier))
         masks.append(windows.mask)
-        for name, outputs in agent.q_network.predict(windows.history, windows.actions, CHUNK).items():
+        # Past an episode's end come other steps' actions, since the window's repeated one would give that end away.
+        others = dqn_vec_atari.send(rng.choice(replay.actions[: replay.added], windows.actions.shape), replay.device)
+        actions = windows.actions.where(windows.mask, others)
+        for name, outputs in agent.q_network.predict(windows.history, actions, CHUNK).items():
             guesses = (head := predictor.heads[name]).guess(outputs)
             columns[name].append(
                 [guesses.byte() if isinstance(head, MapHead) else guesses, truth[name], before[name][:, 0]]
@@ -90,7 +95,7 @@ def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
 def table(scores: dict[str, dict[str, Any]]) -> str:
     rows = [
         [name, row["error"], *(f"{row[key]:.4f}" for key in ("predicted", "constant", "unchanged")),
-         f"{row['auc']:.3f} ({row['cases']:,} of {row['windows']:,} windows)" if row.get("auc") is not None else "-"]
+         f"{row['auc']:.3f} ({row['events']:,} events)" if row.get("auc") is not None else "-"]
         for name, row in scores.items()
     ]  # fmt: skip
     header = ["Label", "Error", "Predicted", "Constant guess", "Nothing changes", "AUC within the horizon"]

@@ -201,11 +201,8 @@ class ScenarioStream(gym.Wrapper):
         # Nothing is ever evicted: in passes without replacement, the file just used is the last to be needed again.
         room = self.cache_bytes / self.run_state["num_envs"] - self.cached_bytes
         is_open_file = hasattr(scenario, "close")  # such as a lazy .npz, of which a process may hold only so many
-        if (
-            room > 0
-            and not (self.run_state["evaluation"] or is_open_file)
-            and (size := size_in_memory(scenario)) <= room
-        ):
+        is_worth_keeping = room > 0 and not (self.run_state["evaluation"] or is_open_file)
+        if is_worth_keeping and (size := size_in_memory(scenario)) <= room:
             self.cache[name] = scenario
             self.cached_bytes += size
         return scenario

@@ -16,7 +16,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dqn_vec_atari
-from dqn_vec_atari import Agent, Batch, Count, Envs, Step, UserError, boundaries, epsilon_at, flag, learning_due, send
+from dqn_vec_atari import (
+    Agent,
+    Batch,
+    Count,
+    Envs,
+    Step,
+    UserError,
+    boundaries,
+    epsilon_at,
+    flag,
+    learning_due,
+    send,
+    tell,
+)
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.prediction import MapHead, NumberHead, Predictor, side_by_side
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
@@ -119,7 +132,7 @@ class QNetwork(dqn_vec_atari.QNetwork):
 
     def predict(self, history: Tensor, actions: Tensor, maps: int) -> dict[str, Tensor]:
         """The loss of these outputs shapes every layer but the last, which is how it can help the Q-values."""
-        assert self.predictor
+        assert self.predictor is not None
         with torch.autocast(history.device.type, torch.bfloat16, enabled=self.bf16):
             features = self.scale(history)
             for layer in list(self.network)[:-1]:
@@ -142,7 +155,7 @@ class Replay(SequenceReplay):
         settings = {setting.name: asdict(args)[setting.name] for setting in fields(dqn_vec_atari.Args)}
         super().__init__(obs_shape[1:], labels, history=obs_shape[0], horizon=args.horizon, elite_by=args.elite_by,
                          **settings | {"device": device})  # fmt: skip
-        self.args = args
+        self.args, self.warned = args, set[str]()
 
     def add(self, step: Step) -> None:
         try:
@@ -150,8 +163,10 @@ class Replay(SequenceReplay):
         except ValueError as error:
             raise UserError(f"--labels: at step {self.added + self.num_envs}, {error}") from None
         for name in (name for name, label in self.labels.items() if label.is_map):
-            if (top := int(self.newest(name).max())) >= self.args.map_classes:
-                raise UserError(f"the label {name!r} has a class {top}; use at least --map-classes {top + 1}")
+            if name not in self.warned and (top := int(self.newest(name).max())) >= self.args.map_classes:
+                self.warned.add(name)
+                tell(f"warning: {name!r} has a class {top}; pixels of --map-classes {self.args.map_classes} and "
+                     "above are not learned")  # fmt: skip
 
     def newest(self, name: str) -> Tensor:
         row = self.row(self.added - self.num_envs)
@@ -191,7 +206,7 @@ class Learner(Agent):
             logits = self.q_network(elite.history) / args.imitation_temperature
             imitation = (F.cross_entropy(logits, elite.actions[:, 0], reduction="none") * elite.mask[:, 0]).mean()
             loss, metrics["losses/imitation"] = loss + args.imitation_weight * imitation, imitation.detach()
-        if windows is not None and self.q_network.predictor:
+        if windows is not None and self.q_network.predictor is not None:
             outputs = self.q_network.predict(windows.history, windows.actions, args.map_batch_size)
             truth = windows.labels | {REWARD: windows.rewards}
             for name, error in self.q_network.predictor.losses(outputs, truth, windows.mask).items():

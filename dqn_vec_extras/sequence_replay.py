@@ -61,8 +61,9 @@ class SequenceReplay(ReplayBuffer):
         horizon: int = 4, elite_by: str = "return", device: torch.device | str = CPU, **settings: Any,
     ) -> None:  # fmt: skip
         args, device = Args(**settings), torch.device(device)
-        if not (1 <= history <= 256 and horizon >= 1 and args.num_envs >= 1):
-            raise ValueError(f"history {history} (1 to 256), horizon {horizon} or num_envs is out of range")
+        args.buffer_size = int(args.buffer_size)  # such as 1e6
+        if not (1 <= history <= 255 and horizon >= 1 and args.num_envs >= 1):
+            raise ValueError(f"history {history} (1 to 255), horizon {horizon} or num_envs is out of range")
         if args.buffer_size < (least := horizon * args.num_envs):
             raise ValueError(f"buffer_size {args.buffer_size} holds no window of each env; use at least {least}")
         self.labels = {
@@ -98,6 +99,9 @@ class SequenceReplay(ReplayBuffer):
                 raise ValueError("info has no final_obs; make the envs with autoreset_mode=AutoresetMode.SAME_STEP")
             next_obs = next_obs.copy()
             next_obs[done] = np.stack(info["final_obs"][done])
+        if self.added:  # envs that were reset by hand, or made anew after a `load`, are in another episode
+            moved = (self.frames[self.row(self.added)].cpu().numpy() != obs).reshape(self.num_envs, -1).any(1)
+            self.truncate(moved)
         self.add(Step(obs, actions, rewards, next_obs, terminated, done, {}, info))
 
     def add(self, step: Step) -> None:

@@ -146,16 +146,25 @@ def test_refusals_at_start_up(more, cause, capsys):
     assert not Path("run").exists()
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"env_kwargs": {"drop_at": 5}}, "at step 20, env 0 reported no label 'moved'"),
-        ({"map_classes": 2}, "--map-classes 3"),
-    ],
-)
-def test_a_label_that_goes_wrong_later_is_named(changes, cause):
-    with pytest.raises(dqn_vec_atari.UserError, match=cause):
-        train(settings(**changes))
+def test_a_label_that_stops_coming_is_named():
+    with pytest.raises(dqn_vec_atari.UserError, match="at step 20, env 0 reported no label 'moved'"):
+        train(settings(env_kwargs={"drop_at": 5}))
+
+
+def test_classes_out_of_range_are_ignored_with_one_warning(capsys):
+    assert train(settings(map_classes=2, total_timesteps=60))["updates"] == 2
+    assert capsys.readouterr().err.count("'map' has a class 2") == 1
+
+
+def test_the_scripts_own_run_is_not_resumed(capsys):
+    dqn_vec_atari.train(small(dqn_vec_atari, run_dir="run", total_timesteps=52))
+    assert "the program that started it" in refusal(self_imitation.main, ["--resume", "run"], capsys)
+
+
+def test_the_update_is_one_graph(monkeypatch):
+    compile_fully = torch.compile
+    monkeypatch.setattr(torch, "compile", lambda step, **_: compile_fully(step, fullgraph=True, backend="eager"))
+    assert train(settings(compile=True, total_timesteps=60))["compiled"]
 
 
 def test_the_door_opens_only_with_the_key():

@@ -11,7 +11,7 @@ import torch
 from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
-from probe_envs import Labelled
+from probe_envs import Counter, Labelled
 
 from dqn_vec_atari import Step, UserError
 from dqn_vec_extras import sequence_checks, sequence_replay
@@ -233,13 +233,24 @@ def test_it_records_a_gymnasium_vector_env():
         ({"level": Label()}, {"wrap": lambda env, _: env}, "CopyLabels"),
         ({"speed": Label()}, {}, "no label 'speed'"),
         ({"map": Label((3, 3), np.uint8)}, {}, r"shape \(4, 4\)"),
-        ({"level": Label((), np.uint8)}, {}, "not a finite uint8"),
+        ({"level": Label((), np.uint8)}, {}, "0 to 255"),
         ({}, {"mode": gym.vector.AutoresetMode.NEXT_STEP}, "SAME_STEP"),
     ],
 )
 def test_what_would_be_stored_wrongly_is_refused(labels, options, cause):
     with pytest.raises(ValueError, match=cause):
         record(labels, **options)
+
+
+def test_no_window_spans_a_reset_by_hand():
+    envs = gym.vector.SyncVectorEnv([lambda: Counter(pixels=True, length=9)], autoreset_mode="SameStep")
+    replay, actions = SequenceReplay((36, 36), horizon=4, buffer_size=1e2, num_envs=1), np.zeros(1, int)
+    for steps in (3, 4):
+        obs = envs.reset()[0]
+        for _ in range(steps):
+            replay.record(obs, actions, *(step := envs.step(actions)))
+            obs = step[0]
+    assert replay.count_windows() == 1 and replay.sample_windows(1).ids == 3
 
 
 def test_the_benchmark_counts_raw_bytes():
