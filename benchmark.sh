@@ -93,6 +93,7 @@ sparse() {
   sparse_run imitation --prediction-weight 0
   sparse_run prediction --imitation-weight 0
   sparse_run both
+  sparse_run dqn-3-step --imitation-weight 0 --prediction-weight 0 --n-step 3
   keep sparse "$RUNS/sparse"
 }
 

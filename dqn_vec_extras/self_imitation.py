@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, fields
 from functools import partial
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
 import gymnasium as gym
@@ -145,6 +146,7 @@ class Sample(NamedTuple):
 
     batch: Batch
     elite: Windows | None
+    achieved: Tensor | None  # the discounted return that followed each elite step
     windows: Windows | None
 
 
@@ -156,12 +158,20 @@ class Replay(SequenceReplay):
         super().__init__(obs_shape[1:], labels, history=obs_shape[0], horizon=args.horizon, elite_by=args.elite_by,
                          **settings | {"device": device})  # fmt: skip
         self.args, self.warned = args, set[str]()
+        self.achieved = np.zeros(self.slots, np.float32)  # infinite where it is unknown, or beside the point
+        self.nbytes += self.achieved.nbytes
 
     def add(self, step: Step) -> None:
+        lengths = np.minimum(self.ranking.running_lengths + 1, self.capacity // self.num_envs)
         try:
             super().add(step)
         except ValueError as error:
             raise UserError(f"--labels: at step {self.added + self.num_envs}, {error}") from None
+        self.achieved[self.row(self.added - self.num_envs)] = np.inf
+        for env in np.flatnonzero(step.terminated) if self.args.elite_by == "return" else ():
+            slots = (self.added + env - self.num_envs * np.arange(1, lengths[env] + 1)) % self.slots  # last step first
+            returns = accumulate(self.rewards[slots].tolist(), lambda later, reward: reward + self.args.gamma * later)
+            self.achieved[slots] = list(returns)
         for name in (name for name, label in self.labels.items() if label.is_map):
             if name not in self.warned and (top := int(self.newest(name).max())) >= self.args.map_classes:
                 self.warned.add(name)
@@ -181,13 +191,19 @@ class Replay(SequenceReplay):
     def samples(self, count: int) -> Iterator[Sample]:
         args, size = self.args, self.args.sequence_batch_size
         for batch in self.sample(count):
-            elite = windows = None
+            elite = achieved = windows = None
             if args.imitation_weight:
                 enough = self.count_elite(args.elite_fraction, args.elite_bar, partial=True) >= size
                 elite = self.sample_elite(size, args.elite_fraction, args.elite_bar, True) if enough else self.blank()
+                achieved = send(self.achieved[elite.ids.numpy() % self.slots], self.device)
             if args.prediction_weight:
                 windows = self.sample_windows(size, True) if self.count_windows(True) >= size else self.blank()
-            yield Sample(batch, elite, windows)
+            yield Sample(batch, elite, achieved, windows)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        state["arrays"]["achieved"] = torch.from_numpy(self.achieved[: self.added])
+        return state
 
 
 class Learner(Agent):
@@ -199,12 +215,20 @@ class Learner(Agent):
             if isinstance(head, NumberHead):
                 head.norm.observe(replay.newest(name).to(self.device))
 
+    def imitation_loss(self, elite: Windows, achieved: Tensor) -> Tensor:
+        """Where an elite step did better than the network expects, prefer its action, and value that action at no
+        less than it achieved. Other steps are left alone, so the detours of early successes are not kept for ever."""
+        q, actions, temperature = self.q_network(elite.history), elite.actions[:, 0], self.args.imitation_temperature
+        shortfall = (achieved.nan_to_num(posinf=-torch.inf) - q.gather(1, actions[:, None])[:, 0]).relu() / temperature
+        losses = F.cross_entropy(q / temperature, actions, reduction="none")
+        losses = losses + 2 * F.huber_loss(shortfall, torch.zeros_like(shortfall), reduction="none")
+        return (losses * (elite.mask[:, 0] & (achieved > q.amax(1)))).mean()
+
     def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:  # type: ignore[override]
-        args, (batch, elite, windows) = self.args, sample
+        args, (batch, elite, achieved, windows) = self.args, sample
         loss, metrics = super().loss(batch)
-        if elite is not None:
-            logits = self.q_network(elite.history) / args.imitation_temperature
-            imitation = (F.cross_entropy(logits, elite.actions[:, 0], reduction="none") * elite.mask[:, 0]).mean()
+        if elite is not None and achieved is not None:
+            imitation = self.imitation_loss(elite, achieved)
             loss, metrics["losses/imitation"] = loss + args.imitation_weight * imitation, imitation.detach()
         if windows is not None and self.q_network.predictor is not None:
             outputs = self.q_network.predict(windows.history, windows.actions, args.map_batch_size)
@@ -228,8 +252,9 @@ class Run(dqn_vec_atari.Run):
     )
 
     def example_batch(self) -> Sample:
-        weights = self.args.imitation_weight, self.args.prediction_weight
-        return Sample(super().example_batch(), *(self.replay.blank() if weight else None for weight in weights))
+        blank = self.replay.blank()
+        elite = (blank, torch.zeros(len(blank.ids), device=self.device)) if self.args.imitation_weight else (None, None)
+        return Sample(super().example_batch(), *elite, self.replay.blank() if self.args.prediction_weight else None)
 
     def report(self) -> None:
         args, step, ranking = self.args, self.global_step, self.replay.ranking

@@ -39,7 +39,7 @@ class TooFewWindows(ValueError):
 class Windows(NamedTuple):
     """A batch. Step k of a window takes `actions[:, k]`, which gives `frames[:, k]` and each label's `[:, k]`."""
 
-    ids: Tensor  # of each window's first transition
+    ids: Tensor  # of each window's first transition; always on the CPU
     history: Tensor  # the frames up to the one acted on first; an episode's first frame repeats to fill them
     past_actions: Tensor  # those between the frames of `history`, or -1 before the episode began
     actions: Tensor
@@ -178,7 +178,7 @@ class SequenceReplay(ReplayBuffer):
         past_actions = np.where(past[:, :-1] < past[:, 1:], self.actions[past[:, :-1] % self.slots], -1)
         device = self.device
         return Windows(
-            send(ids, device), take(self.frames, past % self.slots).to(device), send(past_actions, device),
+            torch.from_numpy(ids), take(self.frames, past % self.slots).to(device), send(past_actions, device),
             send(self.actions[slots], device), frames.to(device), send(self.rewards[slots], device),
             send(self.terminated[slots], device),
             {name: take(self.bulk[f"labels/{name}"], slots).to(device) for name in self.labels},

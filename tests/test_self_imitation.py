@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, flags, refusal, same_weights, scalars, small
+from helpers import CPU, ROOT, flags, refusal, same_weights, scalars, small
+from probe_envs import numbers
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dqn_vec_atari
@@ -75,6 +76,23 @@ def test_imitation_alone_copies_the_best_episodes(action):
     )
     agent = dqn_vec_atari.load_agent(self_imitation.checked(Args(evaluate="run")))
     assert summary["eval_return"] == 0 and agent.act(np.zeros((1, 4, 36, 36), np.uint8), 0) == action
+
+
+def test_an_elite_step_teaches_only_what_the_network_does_not_expect():
+    args = settings("Chain", labels="", prediction_weight=0, num_envs=1, gamma=0.5, imitation_temperature=0.5)
+    replay, envs = self_imitation.Replay(args, (4, 36, 36), {}, CPU), dqn_vec_atari.Envs(args)
+    envs.reset()
+    steps = [envs.step(np.zeros(1, int)) for _ in range(12)]
+    for step in steps:
+        replay.add(step)
+    ended = max(index for index, step in enumerate(steps) if step.done) + 1
+    states = [numbers(step.obs, 3).argmax() for step in steps[:ended]]
+    assert replay.achieved[:ended].tolist() == [0.5 ** (2 - state) for state in states]
+
+    agent = self_imitation.Learner(args, self_imitation.QNetwork(args, (4, 36, 36), 2, {}), CPU)
+    agent.q_network = lambda history: torch.full((len(history), 2), 0.75)
+    losses = [agent.imitation_loss(replay.windows(np.array([0])), torch.tensor([g])) for g in (0.5, 1.0, torch.inf)]
+    assert losses == pytest.approx([0, np.log(2) + 0.5**2, np.log(2)])
 
 
 def test_predictions_are_learned_and_beat_both_baselines():
