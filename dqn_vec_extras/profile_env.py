@@ -70,7 +70,12 @@ def read_rows(path: Path) -> list[Row]:
         saved = json.loads(path.read_bytes())
         if saved["format_version"] != PROFILE_VERSION:
             raise ValueError(f"its format_version is {saved['format_version']!r}")
-        return [dict(row) for row in saved["cells"]]
+        rows = [dict(row) for row in saved["cells"]]
+        for row in rows:
+            for figure in [*row.get("steps_per_second", []), row.get("memory_bytes", 0), row["num_envs"]]:
+                if type(figure) not in (int, float):
+                    raise ValueError(f"{figure!r} is not a number")
+        return rows
     except FileNotFoundError:
         return []
     except (OSError, ValueError, KeyError, TypeError) as error:
