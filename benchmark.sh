@@ -117,7 +117,7 @@ usage: bash benchmark.sh SUITE                                                  
   sequences    the sequence replay's memory and speed; needs 5 GB, alone         2 minutes
   prediction   what the driving env's next labels will be                        10 minutes
   sparse       self-imitation and prediction on a sparse reward                  30 minutes
-The suites need: pip install ".[bench,sbx,driving]"
+The suites need: pip install ".[bench,sbx,driving]". All but smoke rewrite results/ and the docs' tables.
 TEXT
      [ -z "${1:-}" ] ;;
 esac

@@ -8,7 +8,7 @@
 # SPDX-License-Identifier: MIT
 """Atari DQN for any number of vectorized envs: --num-envs changes the speed and nothing about the schedule.
 
-The algorithm is `train`, at the bottom, and `Agent.loss`. Every setting counts transitions, summed over all envs.
+The algorithm is `train`, at the bottom, and `Agent.loss`. Lengths and frequencies count all envs' transitions.
 """
 
 import copy
@@ -98,7 +98,7 @@ class Args:
     compile: bool = False
     """compile the whole update, as a CUDA graph on a GPU"""
     precision: Literal["fp32", "bf16"] = "fp32"
-    """of the network's arithmetic; weights and Adam stay in float32"""
+    """number format of the network's arithmetic; weights and Adam stay in float32"""
 
     env_id: str = "BreakoutNoFrameskip-v4"
     """a Gymnasium id, module:Id-v0, or path/to/file.py:ClassOrFactory"""
@@ -187,14 +187,14 @@ class Args:
     """Hub user or organisation"""
 
     config: str | None = None
-    """start from a preset or a run's config.json; typed flags win"""
+    """a JSON file, such as presets/NAME.json or a run's config.json; typed flags win"""
     run_dir: str | None = None
     """this run's folder, by default runs/{env_id}__{exp_name}__{seed}__{time}"""
     resume: str | None = None
     """carry on the run in this folder, with its settings"""
     evaluate: str | None = None
-    """score a run folder or a .cleanrl_model, without training"""
-    files_read: tyro.conf.Suppress[bool] = False  # whether the settings that those name are already merged in
+    """score a run folder, a checkpoint or a .cleanrl_model, without training"""
+    files_read: tyro.conf.Suppress[bool] = False  # whether the files named above are already merged in
 
 
 FORMAT_VERSION = 1  # of config.json, summary.json and checkpoints
@@ -335,7 +335,8 @@ def checked(args: AnyArgs) -> AnyArgs:
             except ValueError as error:
                 raise UserError(f"{flag(name)}: {error}") from None
         low, high = int(name in AT_LEAST_ONE), 1 if name in AT_MOST_ONE else math.inf
-        if type(defaults[name]) in (int, float) and not (low <= value <= high and abs(value) < 2**63):
+        is_unsigned = type(defaults[name]) in (int, float) and defaults[name] >= 0
+        if is_unsigned and not (low <= value <= high and abs(value) < 2**63):
             allowed = f"from {low} to 1" if high == 1 else f"a finite number of at least {low}"
             raise UserError(f"{flag(name)} {value} is out of range; use {allowed}")
     if args.frame_size < 36:
@@ -357,7 +358,8 @@ def checked(args: AnyArgs) -> AnyArgs:
     for name, package in [("capture_video", "moviepy"), ("track", "wandb"), ("upload_model", "huggingface_hub")]:
         trains_only = args.evaluate and name != "capture_video"
         if getattr(args, name) and not trains_only and importlib.util.find_spec(package) is None:
-            raise UserError(f"{flag(name)} needs {package}: pip install {package}")
+            more = " pygame-ce" if name == "capture_video" else ""  # which draws most of Gymnasium's envs
+            raise UserError(f"{flag(name)} needs {package}: pip install {package}{more}")
     return args
 
 
@@ -1141,7 +1143,8 @@ class Agent:
     def sync_target(self) -> None:
         online = self.q_network.state_dict()
         for name, target in self.target_network.state_dict().items():
-            target.lerp_(online[name], self.args.tau)
+            if target.is_floating_point():  # batch norm, for one, also keeps a count
+                target.lerp_(online[name], self.args.tau)
         self.target_syncs += 1
 
     def compile(self, example: Batch) -> None:
@@ -1248,21 +1251,24 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 def load_agent(args: Args, make: Callable = make_env) -> Agent:
     """The agent that --evaluate names. A bare model has no settings, so its weights give the network's shape."""
     weights = read_weights(Path(str(args.evaluate)))
-    layers = [value for name, value in weights.items() if re.fullmatch(r"network\.\d+\.weight", name)]
-    args = replace(
+    layers = {name: value for name, value in weights.items() if re.fullmatch(r"network\.\d+\.weight", name)}
+    args = replace(args, normalize_obs="norm.mean" in weights)
+    guessed = replace(
         args,
-        hidden_sizes=tuple(len(layer) for layer in layers if layer.ndim == 2)[:-1],
-        layer_norm=any(layer.ndim == 1 for layer in layers),
-        normalize_obs="norm.mean" in weights,
+        hidden_sizes=tuple(len(layer) for layer in layers.values() if layer.ndim == 2)[:-1],
+        layer_norm=any(layer.ndim == 1 for layer in layers.values()),
     )
     with closing(Envs(replace(args, num_envs=1, vector_env="sync"), evaluation=True, make=make)) as envs:
-        q_network = QNetwork(args, envs.obs_shape, envs.num_actions)
-    try:  # a recipe's extra heads play no part in acting
-        q_network.load_state_dict({name: weights[name] for name in q_network.state_dict()})
-    except (KeyError, RuntimeError):
-        raise UserError(f"--evaluate {args.evaluate} does not fit the observations and actions of --env-id "
-                        f"{args.env_id}; name the env that it was trained on") from None  # fmt: skip
-    return Agent(args, q_network, choose_device(args))
+        for settings in (args, guessed):
+            q_network = QNetwork(settings, envs.obs_shape, envs.num_actions)
+            with suppress(KeyError, RuntimeError):  # other weights, such as a prediction head's, are ignored
+                q_network.load_state_dict({name: weights[name] for name in q_network.state_dict()})
+                if layers.keys() <= q_network.state_dict().keys():
+                    break
+        else:
+            raise UserError(f"--evaluate {args.evaluate} does not fit the observations and actions of --env-id "
+                            f"{args.env_id}; name the env that it was trained on")  # fmt: skip
+    return Agent(settings, q_network, choose_device(args))
 
 
 def evaluate_saved(args: Args, make: Callable = make_env) -> dict[str, Any]:
@@ -1480,7 +1486,7 @@ class Stopped(KeyboardInterrupt):
 
 
 class Run:
-    """All that surrounds the training loop and has no effect on what is learned."""
+    """What surrounds the training loop: seeding, the step count, the folder, logs, checkpoints and signals."""
 
     fixed_on_resume: tuple[str, ...] = FIXED_ON_RESUME
     COUNTERS = ("global_step", "learned_until", "episodes", "seconds", "evaluated_at", "wandb_id")
@@ -1491,8 +1497,9 @@ class Run:
         self.seconds = self.compile_seconds = 0.0  # `seconds` is training alone, without compiling and evaluating
         self.evaluated_at, self.wandb_id = -1, os.urandom(4).hex()
         self.recent_returns: deque[float] = deque(maxlen=100)
-        self.started = self.unsaved = self.mid_step = False
-        self.interruptible = True
+        self.started = self.unsaved = False  # `unsaved`: steps were made since the last checkpoint
+        self.mid_step = False  # between `advance` and `report`, when the state is not fit to save
+        self.interruptible = True  # a signal may stop the run at once
         self.signal = 0
         self.drawn_at = 0.0
 
@@ -1651,7 +1658,8 @@ class Run:
             self.log(step, values | {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(args, step)})
             if not math.isfinite(sum(values.values())):
                 self.checkpoint()  # refuses, with the reason, if the weights are lost
-        if now > self.drawn_at + 0.2 if self.shows_bar else boundaries(previous * 10, step * 10, args.total_timesteps):
+        tenths = boundaries(previous * 10, step * 10, args.total_timesteps)
+        if (self.shows_bar and now > self.drawn_at + 0.2) or (not self.shows_bar and tenths):
             self.show_progress()
         if step < args.total_timesteps:  # `finish` does both at the end
             if boundaries(previous, step, args.eval_frequency):
@@ -1761,11 +1769,11 @@ def train(args: Args) -> dict[str, Any]:
             # Act and step.
             actions = agent.act(envs.obs, epsilon_at(args, run.global_step))
             step = envs.step(actions)
-            previous = run.advance(step)
+            previous = run.advance(step)  # adds num_envs to run.global_step
 
             # Store.
             replay.add(step)
-            agent.observe(envs.obs)
+            agent.observe(envs.obs)  # for --normalize-obs
 
             # Learn. One vector step may cross many boundaries, and each of them is owed its update or sync.
             for update_steps, sync_due in learning_due(args, previous, run.global_step):
@@ -1774,7 +1782,7 @@ def train(args: Args) -> dict[str, Any]:
                 if sync_due:
                     agent.sync_target()
 
-            # Log, evaluate, save.
+            # Mark this step as learned; log, evaluate, save.
             run.report()
 
         return run.finish()

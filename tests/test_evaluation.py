@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pytest
@@ -47,3 +48,22 @@ def test_a_model_file_cannot_run_code(script, save, capsys):
     save({"network.0.weight": Trap()}, "trap.cleanrl_model")
     assert "trap.cleanrl_model" in refusal(script.main, ["--evaluate", "trap.cleanrl_model"], capsys)
     assert not Path("ran").exists()
+
+
+def test_a_changed_copy_of_the_network_trains_and_is_scored(script, monkeypatch):
+    @dataclass
+    class Args(script.Args):
+        v_min: float = -10.0
+
+    class Changed(script.QNetwork):
+        def __init__(self, args, obs_shape, num_actions):
+            super().__init__(args, obs_shape, args.hidden_sizes[-1])
+            self.num_actions, self.network = num_actions, self.network[:-1]
+            self.head = torch.nn.Sequential(torch.nn.BatchNorm1d(16), torch.nn.Linear(16, num_actions)).eval()
+
+        def forward(self, obs):
+            return self.head(self.network(obs.float()))
+
+    monkeypatch.setattr(script, "QNetwork", Changed)
+    summary = script.train(Args(**asdict(small(script, run_dir="run", total_timesteps=60)), v_min=-3.0))
+    assert script.evaluate_saved(Args(evaluate="run"))["eval_returns"] == summary["eval_returns"]
