@@ -107,12 +107,12 @@ case ${1:-} in
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
-  classic      the defaults and the presets, beside SB3 with the Zoo's settings  2 hours
+  classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
   atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
-  driving      the driving agent, beside constant actions                        6 minutes
+  driving      the driving agent, beside constant actions                        5 minutes
   imitation    GAIL, its controls, behaviour cloning, and two styles             20 minutes
   sequences    the sequence replay's memory and speed; needs 5 GB, alone         2 minutes
   prediction   what the driving env's next labels will be                        10 minutes

@@ -85,18 +85,17 @@ def sparse_runs() -> dict[str, list[Record]]:
 
 
 def sparse() -> str:
-    rows, plain = [], None
-    for label, runs in sparse_runs().items():
+    rows, plain, groups = [], None, sparse_runs()
+    longest = max(run.summary["global_step"] for runs in groups.values() for run in runs) / 1000
+    for label, runs in groups.items():
         steps = np.array([steps_to_goal(run) for run in runs]) / 1000
-        capped = np.minimum(steps, np.array(column(runs, "global_step")) / 1000)
-        plain = plain or capped.mean()
-        rows.append([label, describe(capped.tolist()), f"{capped.mean() / plain:.2f}",
-                     ", ".join(f"{step:.0f}" if np.isfinite(step) else "never" for step in steps),
-                     describe(column(runs, "eval_return"), digits=2),
-                     f"{statistics.median(column(runs, 'train_seconds')):.0f}"])  # fmt: skip
-    header = ["Learner", "Thousand steps to the goal (95% interval)", "Times plain DQN's", "By seed", "Final success",
-              "Seconds a run"]  # fmt: skip
-    return markdown_table(header, rows)
+        plain = plain or np.median(steps)
+        rows.append([label, ", ".join(f"{step:.0f}" if np.isfinite(step) else "never" for step in steps),
+                     f"{np.median(steps):.0f} ({np.median(steps) / plain:.2f})",
+                     describe(np.minimum(steps, longest).tolist()),
+                     describe(column(runs, "eval_return"), digits=2)])  # fmt: skip
+    header = ["Learner", "Thousand steps to the goal, by seed", "Median (times plain DQN's)", "Mean (95% interval)"]
+    return markdown_table([*header, "Final success"], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
