@@ -252,9 +252,10 @@ class Run(dqn_vec_atari.Run):
     )
 
     def example_batch(self) -> Sample:
-        blank = self.replay.blank()
-        elite = (blank, torch.zeros(len(blank.ids), device=self.device)) if self.args.imitation_weight else (None, None)
-        return Sample(super().example_batch(), *elite, self.replay.blank() if self.args.prediction_weight else None)
+        args, batch = self.args, super().example_batch()
+        elite = self.replay.blank() if args.imitation_weight else None
+        achieved = torch.zeros(args.sequence_batch_size, device=self.device) if args.imitation_weight else None
+        return Sample(batch, elite, achieved, self.replay.blank() if args.prediction_weight else None)
 
     def report(self) -> None:
         args, step, ranking = self.args, self.global_step, self.replay.ranking

@@ -8,6 +8,7 @@ from helpers import ROOT, flags, refusal, same_weights, small
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_extras import self_imitation
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,8 @@ def test_a_bad_config_names_its_fault(script, text, words, capsys):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("presets/*.json")), ids=lambda path: path.stem)
 def test_presets_are_valid(path):
-    script = dqn_vec_atari if path.stem == "pong" else dqn_vec
+    programs = {"pong": dqn_vec_atari, "key-door": self_imitation, "driving-pixels": self_imitation}
+    script = programs.get(path.stem, dqn_vec)
     assert script.checked(script.Args(config=str(path))).env_id == json.loads(path.read_text())["env_id"]
 
 
