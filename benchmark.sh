@@ -89,7 +89,7 @@ prediction() {
 
 sparse_run() { sweep sparse --script self_imitation --seeds $FIVE -- --config presets/key-door.json --exp-name "$@"; }
 sparse() {
-  # Plain DQN gets twice the steps, so that it arrives. Its epsilon falls over the same 6,000 steps.
+  # Plain DQN is slower, so it gets twice the steps. Its epsilon falls over the same 6,000 steps.
   sparse_run dqn --imitation-weight 0 --prediction-weight 0 --total-timesteps 5e4 --exploration-fraction 0.12
   sparse_run imitation --prediction-weight 0
   sparse_run prediction --imitation-weight 0
