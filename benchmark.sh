@@ -6,6 +6,7 @@ RUNS=${RUNS:-runs/benchmark}
 FIVE=$(seq 1 5) TEN=$(seq 1 10)  # the presets were tuned on seeds above 100
 
 extra() { python -m "dqn_vec_extras.$1" "${@:2}"; }
+measure() { python -m "benchmarks.$1" "${@:2}"; }
 # SWEEP holds more options for every sweep, such as "--workers 4" or "--ray-address HOST:PORT".
 sweep() { extra sweep --output "$RUNS/$1" ${SWEEP:-} "${@:2}"; }
 keep() { extra report "${@:2}" --output "$RUNS/reports/$1" --save "results/$1.json"; }
@@ -52,14 +53,14 @@ invariance() {
 atari() {
   sweep pong --script dqn_vec_atari --seeds 1 -- --config presets/pong.json --torch-threads 1 --save-model
   keep pong "$RUNS/pong"
-  extra atari_checks --pong-run "$RUNS"/pong/*__1__*
+  measure atari_memory --pong-run "$RUNS"/pong/*__1__*
 }
 
-scenarios() { extra scenario_checks; }
+scenarios() { measure streaming; }
 
 driving() {
   sweep driving --seeds $FIVE -- --config presets/driving.json
-  extra driving_checks "$RUNS"/driving/*
+  measure driving_outcomes "$RUNS"/driving/*
 }
 
 imitate() { sweep "imitation/$1" --script gail --seeds $FIVE -- --exp-name "$1" --eval-frequency 0 --eval-episodes 100 "${@:2}"; }
@@ -72,15 +73,15 @@ imitate_task() {
 }
 
 imitation() {
-  extra imitation_checks script "$RUNS/demos"
+  measure imitation_styles script "$RUNS/demos"
   imitate_task cartpole CartPole-v1
   imitate_task acrobot Acrobot-v1
   imitate styles --demos "$RUNS/demos/cartpole-styles" --codes 2
   keep imitation "$RUNS/imitation"
-  extra imitation_checks score "$RUNS/demos" "$RUNS"/imitation/styles/*
+  measure imitation_styles score "$RUNS/demos" "$RUNS"/imitation/styles/*
 }
 
-sequences() { extra sequence_checks; }
+sequences() { measure sequence_sampling; }
 
 prediction() {
   sweep prediction --script self_imitation --seeds 1 -- --config presets/driving-pixels.json --torch-threads 1
@@ -98,12 +99,12 @@ sparse() {
   keep sparse "$RUNS/sparse"
 }
 
-speed() { for part in ${@:-cartpole pong flat}; do extra speed "$part"; done; }
+speed() { for part in ${@:-cartpole pong flat}; do measure speed "$part"; done; }
 
 case ${1:-} in
   smoke) smoke ;;
   classic | invariance | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
-    "$@"; extra publish ;;
+    "$@"; measure publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute

@@ -13,12 +13,12 @@ import numpy as np
 try:
     import shapely
 
-    from dqn_vec_extras.commonroad_xml import SEAM, Goal, Scenario, area_of, placed, read_scenario, rectangle
+    from dqn_vec_extras.driving.commonroad_xml import SEAM, Goal, Scenario, area_of, placed, read_scenario, rectangle
 except ImportError as error:
     raise gym.error.DependencyNotInstalled(f"driving needs {error.name}: pip install shapely defusedxml") from None
 
 from dqn_vec_extras import highway
-from dqn_vec_extras.bird_view import BirdView
+from dqn_vec_extras.driving.bird_view import BirdView
 from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream
 
 CAR_LENGTH, CAR_WIDTH = 4.5, 1.6

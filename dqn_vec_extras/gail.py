@@ -34,7 +34,7 @@ from dqn_vec import (
     take,
     tell,
 )
-from dqn_vec_extras.demo_pool import DemoPool
+from dqn_vec_extras.imitation.demo_pool import DemoPool
 
 
 @dataclass

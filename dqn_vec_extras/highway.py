@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import tyro
 
-from dqn_vec_extras.commonroad_xml import Goal, Lanelet, Scenario, rectangle
+from dqn_vec_extras.driving.commonroad_xml import Goal, Lanelet, Scenario, rectangle
 
 TIME_STEP, STEPS = 0.1, 150
 LANES, LANE_WIDTH = 3, 3.75
@@ -118,7 +118,8 @@ class Options:
 def main(argv: list[str] | None = None) -> None:
     # Imported here, because an env's worker process has no use for torch.
     from dqn_vec import derive_seed, parse_flags, plain_errors
-    from dqn_vec_extras.cli import at_least, write_text
+    from dqn_vec_extras.common.options import at_least
+    from dqn_vec_extras.common.writing import write_text
 
     with plain_errors():
         options = parse_flags(Options, argv)

@@ -14,9 +14,10 @@ import dqn_vec
 import dqn_vec_atari
 from dqn_vec_atari import UserError
 from dqn_vec_extras import self_imitation
-from dqn_vec_extras.cli import describe_hardware, markdown_table, update_results
-from dqn_vec_extras.prediction import BooleanHead, Head, MapHead
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.writing import markdown_table, update_results
 from dqn_vec_extras.self_imitation import REWARD, Args, Learner, QNetwork, Replay
+from dqn_vec_extras.sequences.prediction import BooleanHead, Head, MapHead
 
 CHUNK = 128  # windows predicted at once
 

@@ -10,8 +10,10 @@ from tqdm import tqdm
 
 from dqn_vec import CPU, Count, Json, UserError, free_bytes, parse_flags, plain_errors
 from dqn_vec_atari import ale_settings
-from dqn_vec_extras.cli import at_least, describe_hardware, markdown_table, write_text
-from dqn_vec_extras.env_timing import Cell, in_own_process, spare_processes, time_random_steps, time_training
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.common.writing import markdown_table, write_text
+from dqn_vec_extras.profiling.env_timing import Cell, in_own_process, spare_processes, time_random_steps, time_training
 from dqn_vec_extras.report import new_figure, save_figure
 
 PROFILE_VERSION = 1

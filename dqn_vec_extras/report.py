@@ -12,8 +12,10 @@ import numpy as np
 import tyro
 
 from dqn_vec import UserError, parse_flags, plain_errors, tell, write_atomically
-from dqn_vec_extras.cli import describe_hardware, markdown_table, require, write_text
-from dqn_vec_extras.records import Record, read_records, save_results
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import require
+from dqn_vec_extras.common.writing import markdown_table, write_text
+from dqn_vec_extras.reporting.records import Record, read_records, save_results
 
 ENOUGH_SEEDS = 5
 # Runs that differ only in these learn the same thing, so they are seeds of one experiment.

@@ -32,8 +32,8 @@ from dqn_vec_atari import (
     tell,
 )
 from dqn_vec_extras.labels import CopyLabels, Label
-from dqn_vec_extras.prediction import MapHead, NumberHead, Predictor, side_by_side
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
+from dqn_vec_extras.sequences.prediction import MapHead, NumberHead, Predictor, side_by_side
 
 REWARD = "reward"  # the one label that every env has
 

@@ -25,8 +25,8 @@ from dqn_vec_atari import (
     take,
     write_atomically,
 )
-from dqn_vec_extras.episode_ranking import EpisodeRanking
 from dqn_vec_extras.labels import Label, read_label
+from dqn_vec_extras.sequences.episode_ranking import EpisodeRanking
 
 SEQUENCE_VERSION = 1
 WINDOW_SAMPLING = 18  # the number of a random stream

@@ -13,9 +13,10 @@ from typing import Any
 from tqdm import tqdm
 
 from dqn_vec import CPU, UserError, flag, free_bytes, parse_flags, plain_errors
-from dqn_vec_extras.cli import at_least, usable_cpus
-from dqn_vec_extras.cluster import run_on_ray
-from dqn_vec_extras.jobs import Job, load_script, plan_job, run_locally
+from dqn_vec_extras.common.machine import usable_cpus
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.running.cluster import run_on_ray
+from dqn_vec_extras.running.jobs import Job, load_script, plan_job, run_locally
 
 
 @dataclass

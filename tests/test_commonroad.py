@@ -10,9 +10,10 @@ from gymnasium.utils.env_checker import check_env
 from helpers import ROOT, refusal
 
 import dqn_vec
-from dqn_vec_extras import bird_view, commonroad_xml, highway
+from dqn_vec_extras import highway
 from dqn_vec_extras.commonroad import Driving
-from dqn_vec_extras.commonroad_xml import read_scenario
+from dqn_vec_extras.driving import bird_view, commonroad_xml
+from dqn_vec_extras.driving.commonroad_xml import read_scenario
 
 PUBLIC = ROOT.parent / "shared" / "commonroad"
 public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public CommonRoad files are not beside the repository")

@@ -10,7 +10,8 @@ import torch
 from helpers import CPU, ROOT, flags, newest_checkpoint, probe, refusal, same_weights, scalars, small
 
 import dqn_vec
-from dqn_vec_extras import demos, gail, imitation_checks, sweep
+from benchmarks import imitation_styles
+from dqn_vec_extras import demos, gail, sweep
 
 
 def settings(env="Walk", **changes):
@@ -66,14 +67,14 @@ def test_the_code_selects_the_style():
         record_line("demos", partial(lambda cell, obs: 1 + np.sign(cell - obs.argmax()), cell), seed)
     learn("demos", codes=2, total_timesteps=3000)
     style_of = lambda observations: {2: 0, 6: 1}.get(observations[-1, :9].argmax())  # noqa: E731
-    assert imitation_checks.style_selection(Path("run"), style_of, episodes=2) == 1
+    assert imitation_styles.style_selection(Path("run"), style_of, episodes=2) == 1
 
 
 def test_the_scripted_styles_are_two_styles():
-    for seed, place in enumerate(imitation_checks.STYLES):
-        demos.record(dqn_vec.Args(seed=seed), partial(imitation_checks.balance_at, place), 1, Path("demos"))
+    for seed, place in enumerate(imitation_styles.STYLES):
+        demos.record(dqn_vec.Args(seed=seed), partial(imitation_styles.balance_at, place), 1, Path("demos"))
     styles = [
-        imitation_checks.cartpole_style(np.load(path)["observations"]) for path in sorted(Path("demos").iterdir())
+        imitation_styles.cartpole_style(np.load(path)["observations"]) for path in sorted(Path("demos").iterdir())
     ]
     assert styles == [0, 1]
 

@@ -9,7 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec_extras import report
-from dqn_vec_extras.records import read_records
+from dqn_vec_extras.reporting.records import read_records
 
 
 def cleanrl_run(seed, score, name="dqn", rate=0.1):

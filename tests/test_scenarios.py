@@ -11,7 +11,7 @@ from helpers import Program, flags, refusal, same_weights, small
 from probe_envs import Echo, read_number, streamed
 
 import dqn_vec
-from dqn_vec_extras import scenario_checks
+from benchmarks import streaming
 from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream, list_files, size_in_memory
 
 
@@ -168,7 +168,7 @@ def test_a_resumed_run_carries_on_exactly(script, capsys):
 
 
 def test_the_benchmark_watches_a_real_run():
-    folder = scenario_checks.write_recordings(Path("set"), 3, 800)
-    env_id = f"{scenario_checks.__file__}:make"
-    figures = json.loads(json.dumps(scenario_checks.watch(Path(), 80, env_id, {"folder": str(folder)})))
+    folder = streaming.write_recordings(Path("set"), 3, 800)
+    env_id = f"{streaming.__file__}:make"
+    figures = json.loads(json.dumps(streaming.watch(Path(), 80, env_id, {"folder": str(folder)})))
     assert min(figures.values()) > 0 and not Path("run").exists()

@@ -12,8 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import dqn_vec_atari
 from dqn_vec_extras import key_door, prediction_checks, self_imitation
-from dqn_vec_extras.prediction import BooleanHead, side_by_side
 from dqn_vec_extras.self_imitation import Args, train
+from dqn_vec_extras.sequences.prediction import BooleanHead, side_by_side
 
 
 def settings(env="Labelled", env_kwargs=None, **changes):

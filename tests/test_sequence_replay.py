@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probe_envs import Counter, Labelled
 
+from benchmarks import sequence_sampling
 from dqn_vec_atari import Step, UserError
-from dqn_vec_extras import sequence_checks, sequence_replay
+from dqn_vec_extras import sequence_replay
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.sequence_replay import SequenceReplay, TooFewWindows
 
@@ -254,5 +255,5 @@ def test_no_window_spans_a_reset_by_hand():
 
 
 def test_the_benchmark_counts_raw_bytes():
-    figures = sequence_checks.measure((1600,), rounds=2)["sizes"][1600]
+    figures = sequence_sampling.measure((1600,), rounds=2)["sizes"][1600]
     assert 1600 * (2 * 44**2 + 6) < figures["raw_bytes"] < 1.05 * 1600 * (2 * 44**2 + 6)

@@ -10,7 +10,8 @@ import pytest
 from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
 
 import dqn_vec
-from dqn_vec_extras import peers, records, report, sweep
+from dqn_vec_extras import peers, report, sweep
+from dqn_vec_extras.reporting import records
 from dqn_vec_extras.sweep import Options
 
 

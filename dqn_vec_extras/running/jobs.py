@@ -20,7 +20,7 @@ from typing import Any
 import torch
 
 from dqn_vec import UserError, file_name, settings_of, write_json
-from dqn_vec_extras.cli import write_text
+from dqn_vec_extras.common.writing import write_text
 
 LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
@@ -133,7 +133,7 @@ def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tu
     """Yields each job as it ends, with the reason if it failed."""
     compiles = any(job.settings["compile"] for job in jobs)
     scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
-    context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.warm_compiler"] * compiles])
+    context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.running.warm_compiler"] * compiles])
     waiting, running = jobs[::-1], dict[Any, tuple[Any, Job]]()
     try:
         while waiting or running:

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec import UserError, write_atomically
-from dqn_vec_extras.cli import require
+from dqn_vec_extras.common.options import require
 from dqn_vec_extras.scenarios import list_files, reason_of
 
 DEMO_VERSION = 1

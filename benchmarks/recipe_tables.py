@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.results import each_seed, figures, runs_of
 from dqn_vec_extras import prediction_checks
-from dqn_vec_extras.cli import markdown_table
-from dqn_vec_extras.records import Record
+from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report import column, describe
-from dqn_vec_extras.results import each_seed, figures, runs_of
+from dqn_vec_extras.reporting.records import Record
 
 SPARSE_ENV, SPARSE_GOAL = "dqn_vec_extras.key_door:KeyDoor-v0", 0.9
 SPARSE_METHODS = {

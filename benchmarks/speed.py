@@ -21,9 +21,11 @@ import tyro
 
 import dqn_vec
 from dqn_vec import UserError, parse_flags, plain_errors
-from dqn_vec_extras.cli import at_least, describe_hardware, update_results, usable_cpus
-from dqn_vec_extras.jobs import plan_job, run_locally
-from dqn_vec_extras.records import read_events
+from dqn_vec_extras.common.machine import describe_hardware, usable_cpus
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.reporting.records import read_events
+from dqn_vec_extras.running.jobs import plan_job, run_locally
 
 CARTPOLE = "--total-timesteps 20000 --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
 # The frame limit shortens the final evaluation. No game in the timed part gets that far.

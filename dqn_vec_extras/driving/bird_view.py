@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from dqn_vec_extras.commonroad_xml import Scenario, placed
+from dqn_vec_extras.driving.commonroad_xml import Scenario, placed
 
 OFFROAD, ROAD, GOAL, VEHICLE, CAR = range(5)
 COLOURS = np.array([[10, 30, 10], [80, 80, 90], [80, 220, 90], [255, 210, 150], [255, 255, 255]], np.uint8)

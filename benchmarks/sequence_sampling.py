@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from dqn_vec_atari import Step
-from dqn_vec_extras.cli import describe_hardware, require, update_results
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import require
+from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.labels import Label
 from dqn_vec_extras.sequence_replay import SequenceReplay
 

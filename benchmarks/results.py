@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_extras.records import Record, read_object, read_results
 from dqn_vec_extras.report import column
+from dqn_vec_extras.reporting.records import Record, read_object, read_results
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,7 +11,9 @@ import numpy as np
 import tyro
 
 import dqn_vec
-from dqn_vec_extras.cli import at_least, describe_hardware, update_results
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.common.writing import update_results
 
 OUTCOMES = ("is_success", "collision", "offroad")
 SEED = 0  # of the highways, which every policy shares

@@ -12,7 +12,8 @@ import tyro
 
 import dqn_vec
 from dqn_vec_extras import demos, gail
-from dqn_vec_extras.cli import describe_hardware, update_results
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.writing import update_results
 
 STYLES = (-1.0, 1.0)  # where on CartPole's track the pole is balanced, in metres
 EPISODES = 50  # for each code

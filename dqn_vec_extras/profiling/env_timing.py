@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 from dqn_vec import settings_of
-from dqn_vec_extras import cluster
-from dqn_vec_extras.jobs import LIBRARIES, load_script, process_context, user_files
+from dqn_vec_extras.running import cluster
+from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context, user_files
 
 Stepper = tuple[Callable[[np.ndarray], Any], int, Callable[[], float]]  # step, number of actions, bytes in use
 

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
-    from dqn_vec_extras.jobs import Job
+    from dqn_vec_extras.running.jobs import Job
 
 # Ray sends this module to the workers by value, so what they run here may use the standard library only.
 
@@ -106,7 +106,7 @@ def code_files(user_files: list[Path]) -> dict[str, Path]:
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     from dqn_vec import UserError
-    from dqn_vec_extras.cli import require
+    from dqn_vec_extras.common.options import require
 
     ray = require("ray", "ray")
     try:
@@ -126,7 +126,7 @@ def connected(address: str) -> Iterator[Any]:
 def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Iterator[tuple["Job", str | None]]:
     """Yields each job as it ends, with the reason if it failed. One whose worker dies starts again elsewhere."""
     from dqn_vec import UserError, write_json
-    from dqn_vec_extras.jobs import SCRIPTS, user_files
+    from dqn_vec_extras.running.jobs import SCRIPTS, user_files
 
     with connected(address) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn_vec_extras.cli import write_text
+from dqn_vec_extras.common.writing import write_text
 
 RESULTS_VERSION = 1
 CURVE_POINTS = 40

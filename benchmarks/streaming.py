@@ -20,7 +20,9 @@ import numpy as np
 import dqn_vec
 from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras import highway
-from dqn_vec_extras.cli import at_least, describe_hardware, require, update_results
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import at_least, require
+from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.scenarios import ScenarioStream
 
 FILE_BYTES, EPISODE_STEPS = 10_000_000, 50

@@ -15,8 +15,10 @@ import numpy as np
 
 import dqn_vec_atari as atari
 from dqn_vec import UserError, parse_flags, plain_errors
-from dqn_vec_extras.cli import describe_hardware, require, update_results
-from dqn_vec_extras.env_timing import in_own_process
+from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import require
+from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.profiling.env_timing import in_own_process
 
 
 @dataclass

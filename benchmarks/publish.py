@@ -1,0 +1,190 @@
+"""Rewrite the docs' tables and plots from results/. A table stands between `<!-- NAME -->` and `<!-- end -->`."""
+
+import ast
+import inspect
+import json
+import re
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+import dqn_vec
+import dqn_vec_atari
+from benchmarks import recipe_tables
+from benchmarks.results import ROOT, each_seed, figures, runs_of
+from dqn_vec_extras import report
+from dqn_vec_extras.common.writing import markdown_table, write_text
+from dqn_vec_extras.report import column, describe, iqm, span
+from dqn_vec_extras.reporting.records import Record, read_results
+
+CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
+TARGETS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
+ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
+
+
+def invariance_groups(env_id: str, method: str) -> dict[int, list[Record]]:
+    runs = [run for run in runs_of("invariance", env_id) if run.method == method]
+    counts = sorted({run.settings["num_envs"] for run in runs})
+    return {count: [run for run in runs if run.settings["num_envs"] == count] for count in counts}
+
+
+def invariance() -> str:
+    rows = [
+        [env_id, label, count, len(runs), span(column(runs, "updates")), describe(column(runs, "eval_return"))]
+        for env_id in ("CartPole-v1", "Acrobot-v1")
+        for method, label in [("dqn_vec", "dqn-vec"), ("sb3", "SB3")]
+        for count, runs in invariance_groups(env_id, method).items()
+    ]
+    return markdown_table(["Env", "DQN", "Envs", "Seeds", "Updates", "Greedy return (95% interval)"], rows)
+
+
+def defaults() -> str:
+    rows = []
+    for env_id, published in CLEANRL_PUBLISHED.items():
+        runs = runs_of("defaults", env_id)
+        rows.append([env_id, len(runs), describe(column(runs, "train_return")) if runs else "not measured",
+                     each_seed(runs, "train_return") or "-", published])  # fmt: skip
+    return markdown_table(["Env", "Seeds", "Training return (95% interval)", "By seed", "CleanRL, published"], rows)
+
+
+def presets() -> str:
+    rows = []
+    for env_id, target in TARGETS.items():
+        runs = runs_of("presets", env_id)
+        returns = column(runs, "eval_return")
+        rows.append([env_id, span(column(runs, "global_step")), describe(returns), f"{iqm(np.array(returns)):.1f}",
+                     f"{target}: {'met' if np.mean(returns) >= target else 'missed'}", each_seed(runs, "eval_return"),
+                     ZOO_PUBLISHED[env_id]])  # fmt: skip
+    return markdown_table(["Env", "Steps", "Mean (95% interval)", "IQM", "Target", "By seed", "Zoo's agent"], rows)
+
+
+def time_to_target() -> str:
+    rows = []
+    for env_id, target in TARGETS.items():
+        ours, zoo = runs_of("presets", env_id), runs_of("zoo", env_id)
+        theirs = report.describe_time_to_reach(zoo, target) if zoo else "not measured"
+        if zoo and theirs.startswith("not"):
+            theirs += f", trained for {statistics.median(column(zoo, 'train_seconds')):.0f} s"
+        rows.append([env_id, target, report.describe_time_to_reach(ours, target), theirs])
+    return markdown_table(["Env", "Target", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
+
+
+def speed_table(part: str) -> str:
+    rows = []
+    for path in sorted(ROOT.glob("results/speed-*.json")):
+        results = figures(path.stem).get(part, {})
+        medians = {name: statistics.median(result["steps_per_second"]) for name, result in results.items()}
+        for name, result in results.items():
+            rates, warm_ups = result["steps_per_second"], (result.get("first_warm_up"), result.get("later_warm_up"))
+            rows.append([
+                path.stem[6:], name, f"{medians[name]:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
+                *(f"{medians[name] / medians[peer]:.2f}" for peer in ("SB3", "SBX") if peer in medians),
+                "{:.0f} s, then {:.0f} s".format(*warm_ups) if all(warm_ups) else "-",
+            ])  # fmt: skip
+    ratios = ["Times SB3", "Times SBX"] if part == "cartpole" else ["Times SB3"]
+    return markdown_table(["Device", "DQN", "Steps/s, median (range)", *ratios, "Warm-up"], rows)
+
+
+def time_split() -> str:
+    shares = figures("speed-cpu")["pong_time_split"]
+    return markdown_table([name.capitalize() for name in shares], [[f"{share:.0%}" for share in shares.values()]])
+
+
+def flat() -> str:
+    marks = figures("speed-cpu")["flat"]
+    rows = [[f"{mark['step']:,}", mark["microseconds_per_step"], f"{mark['bytes'] / 1e6:.0f}"] for mark in marks]
+    return markdown_table(["At step", "µs a step", "Memory, MB"], rows)
+
+
+def pong() -> str:
+    rows = [[run.seed, f"{run.summary['global_step']:,}", f"{run.summary['eval_return']:.1f}",
+             f"{run.summary['train_return']:.1f}", f"{run.summary['train_seconds'] / 60:.0f}"]
+            for run in runs_of("pong", "PongNoFrameskip-v4")]  # fmt: skip
+    return markdown_table(["Seed", "Steps", "Evaluation, 10 games", "Training, last 100 games", "Minutes"], rows)
+
+
+def atari_checks() -> str:
+    found = figures("atari")
+    full = found["peak_bytes_full"]
+
+    def peak(name: str) -> str:
+        return f"{found[name] / 1e9:.2f} GB ({found[name] / full - 1:+.1%})"
+
+    return markdown_table(["Check", "Measured"], [
+        ["ALE games that start and take 20 steps", found["games_started"]],
+        [f"Bytes a transition, at {found['buffer_size']:,}", f"{found['replay_bytes'] / found['buffer_size']:,.0f}"],
+        ["Peak memory with the buffer full", f"{full / 1e9:.2f} GB"],
+        ["Peak while saving it", peak("peak_bytes_saving")],
+        ["Peak while resuming it, training a step and saving again", peak("peak_bytes_resuming")],
+        ["Disk for two checkpoints 100,000 steps apart", f"{found['disk_bytes_two_checkpoints'] / 1e9:.2f} GB"],
+    ])  # fmt: skip
+
+
+def hardware() -> str:
+    machines = sorted({figures(path.stem)["hardware"] for path in ROOT.glob("results/*.json")})
+    return markdown_table(["Measured on"], [[machine] for machine in machines])
+
+
+def flag_help(script: ModuleType) -> dict[str, str]:
+    body = ast.parse(inspect.getsource(script.Args)).body[0].body  # type: ignore[attr-defined]
+    return {field.target.id: after.value.value for field, after in zip(body, body[1:], strict=False)  # type: ignore
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)}  # fmt: skip
+
+
+def flags() -> str:
+    def default(script: ModuleType, name: str) -> str:
+        value = getattr(script.Args(), name, "-")
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        if isinstance(value, tuple):
+            return " ".join(map(str, value))
+        return "unset" if value in (None, "") else json.dumps(value).strip('"')
+
+    helps = flag_help(dqn_vec_atari)
+    rows = [[dqn_vec.flag(name), default(dqn_vec, name), default(dqn_vec_atari, name), helps[name]] for name in helps]
+    return markdown_table(["Flag", "dqn_vec.py", "dqn_vec_atari.py", "Meaning"], rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    table.__name__: table
+    for table in (invariance, defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
+} | {"cartpole_speed": lambda: speed_table("cartpole"), "pong_speed": lambda: speed_table("pong")}
+TABLES |= recipe_tables.TABLES
+
+
+def with_fresh_tables(text: str) -> str:
+    pattern = r"<!-- (\w+) -->\n.*?<!-- end -->"
+    return re.sub(pattern, lambda old: f"<!-- {old[1]} -->\n\n{TABLES[old[1]]()}\n<!-- end -->", text, flags=re.DOTALL)
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def draw_plots() -> None:
+    images = ROOT / "docs" / "images"
+    figure, grid = report.new_figure(2, 2, sharey="row")
+    for row, env_id in zip(grid, ("CartPole-v1", "Acrobot-v1"), strict=True):
+        for axes, (method, label) in zip(row, [("dqn_vec", "dqn-vec"), ("sb3", "Stable-Baselines3")], strict=True):
+            axes.set_title(f"{label} on {env_id}")
+            for count, runs in invariance_groups(env_id, method).items():
+                name = f"{count} env{'s' * (count > 1)}: {span(column(runs, 'updates'))} updates"
+                report.draw_curve(axes, name, runs, "steps", np.mean, None)
+    report.save_figure(figure, images / "invariance.png")
+    report.plot({"KeyDoor-v0": recipe_tables.sparse_runs()}, images / "sparse.png")
+    for name in ("presets", "pong"):
+        report.plot(report.group(read_results(ROOT / "results" / f"{name}.json")), images / f"{name}.png")
+
+
+def main() -> None:
+    for page in pages():
+        write_text(page, with_fresh_tables(page.read_text(encoding="utf-8")))
+    draw_plots()
+    print("rewrote the tables and plots in README.md and docs/")
+
+
+if __name__ == "__main__":
+    main()

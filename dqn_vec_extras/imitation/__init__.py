@@ -1,0 +1,1 @@
+"""Helpers of `gail` and `demos`."""

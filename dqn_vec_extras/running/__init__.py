@@ -1,0 +1,1 @@
+"""Running training jobs, locally or on Ray, for `sweep` and `tune`."""

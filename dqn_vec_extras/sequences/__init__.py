@@ -1,0 +1,1 @@
+"""Helpers of `sequence_replay` and `self_imitation`."""
