@@ -13,32 +13,18 @@ import numpy as np
 
 import dqn_vec
 import dqn_vec_atari
-from benchmarks import recipe_tables
+from benchmarks import invariance, recipe_tables
 from benchmarks.results import ROOT, each_seed, figures, runs_of
-from dqn_vec_extras import report
 from dqn_vec_extras.common.writing import markdown_table, write_text
-from dqn_vec_extras.report import column, describe, iqm, span
-from dqn_vec_extras.reporting.records import Record, read_results
+from dqn_vec_extras.reporting.figures import plot
+from dqn_vec_extras.reporting.groups import column, group
+from dqn_vec_extras.reporting.intervals import describe, iqm
+from dqn_vec_extras.reporting.records import read_results
+from dqn_vec_extras.reporting.tables import describe_time_to_reach, span
 
 CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
 TARGETS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
 ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
-
-
-def invariance_groups(env_id: str, method: str) -> dict[int, list[Record]]:
-    runs = [run for run in runs_of("invariance", env_id) if run.method == method]
-    counts = sorted({run.settings["num_envs"] for run in runs})
-    return {count: [run for run in runs if run.settings["num_envs"] == count] for count in counts}
-
-
-def invariance() -> str:
-    rows = [
-        [env_id, label, count, len(runs), span(column(runs, "updates")), describe(column(runs, "eval_return"))]
-        for env_id in ("CartPole-v1", "Acrobot-v1")
-        for method, label in [("dqn_vec", "dqn-vec"), ("sb3", "SB3")]
-        for count, runs in invariance_groups(env_id, method).items()
-    ]
-    return markdown_table(["Env", "DQN", "Envs", "Seeds", "Updates", "Greedy return (95% interval)"], rows)
 
 
 def defaults() -> str:
@@ -65,10 +51,10 @@ def time_to_target() -> str:
     rows = []
     for env_id, target in TARGETS.items():
         ours, zoo = runs_of("presets", env_id), runs_of("zoo", env_id)
-        theirs = report.describe_time_to_reach(zoo, target) if zoo else "not measured"
+        theirs = describe_time_to_reach(zoo, target) if zoo else "not measured"
         if zoo and theirs.startswith("not"):
             theirs += f", trained for {statistics.median(column(zoo, 'train_seconds')):.0f} s"
-        rows.append([env_id, target, report.describe_time_to_reach(ours, target), theirs])
+        rows.append([env_id, target, describe_time_to_reach(ours, target), theirs])
     return markdown_table(["Env", "Target", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
 
 
@@ -150,9 +136,9 @@ def flags() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
-    for table in (invariance, defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
+    for table in (defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
 } | {"cartpole_speed": lambda: speed_table("cartpole"), "pong_speed": lambda: speed_table("pong")}
-TABLES |= recipe_tables.TABLES
+TABLES |= invariance.TABLES | recipe_tables.TABLES
 
 
 def with_fresh_tables(text: str) -> str:
@@ -166,17 +152,10 @@ def pages() -> list[Path]:
 
 def draw_plots() -> None:
     images = ROOT / "docs" / "images"
-    figure, grid = report.new_figure(2, 2, sharey="row")
-    for row, env_id in zip(grid, ("CartPole-v1", "Acrobot-v1"), strict=True):
-        for axes, (method, label) in zip(row, [("dqn_vec", "dqn-vec"), ("sb3", "Stable-Baselines3")], strict=True):
-            axes.set_title(f"{label} on {env_id}")
-            for count, runs in invariance_groups(env_id, method).items():
-                name = f"{count} env{'s' * (count > 1)}: {span(column(runs, 'updates'))} updates"
-                report.draw_curve(axes, name, runs, "steps", np.mean, None)
-    report.save_figure(figure, images / "invariance.png")
-    report.plot({"KeyDoor-v0": recipe_tables.sparse_runs()}, images / "sparse.png")
+    invariance.draw(images / "invariance.png")
+    plot({"KeyDoor-v0": recipe_tables.sparse_runs()}, images / "sparse.png")
     for name in ("presets", "pong"):
-        report.plot(report.group(read_results(ROOT / "results" / f"{name}.json")), images / f"{name}.png")
+        plot(group(read_results(ROOT / "results" / f"{name}.json")), images / f"{name}.png")
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_extras.report import column
+from dqn_vec_extras.reporting.groups import column
 from dqn_vec_extras.reporting.records import Record, read_object, read_results
 
 ROOT = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.profiling.env_timing import Cell, in_own_process, spare_processes, time_random_steps, time_training
-from dqn_vec_extras.report import new_figure, save_figure
+from dqn_vec_extras.reporting.figures import new_figure, save_figure
 
 PROFILE_VERSION = 1
 Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome

@@ -9,6 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec_extras import report
+from dqn_vec_extras.reporting.intervals import interval, iqm
 from dqn_vec_extras.reporting.records import read_records
 
 
@@ -31,11 +32,11 @@ def rows_of(text):
 
 def test_mean_iqm_and_interval():
     values = [0, 10, 11, 12, 13, 14, 15, 1000]
-    assert report.interval(values, report.iqm)[0] == 12.5 and report.interval(values)[0] == 134.375
+    assert interval(values, iqm)[0] == 12.5 and interval(values)[0] == 134.375
     sample = np.random.default_rng(0).normal(size=400)
-    centre, low, high = report.interval(sample)
+    centre, low, high = interval(sample)
     assert (centre - low, high - centre) == pytest.approx([1.96 * sample.std() / 20] * 2, rel=0.1)
-    assert report.interval([5, 5, 5]) == (5, 5, 5)
+    assert interval([5, 5, 5]) == (5, 5, 5)
 
 
 def test_cleanrl_folders_are_grouped_by_their_settings(capsys):

@@ -10,8 +10,9 @@ import pytest
 from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
 
 import dqn_vec
-from dqn_vec_extras import peers, report, sweep
+from dqn_vec_extras import peers, sweep
 from dqn_vec_extras.reporting import records
+from dqn_vec_extras.reporting.groups import group
 from dqn_vec_extras.sweep import Options
 
 
@@ -66,7 +67,7 @@ def test_changed_settings_are_never_taken_for_finished():
     Path("my_env.py").write_text(Path("my_env.py").read_text() + "# edited\n")
     assert not sweep.plan(options, line)[0].finished
     sweep.sweep(options, line)
-    [labelled] = report.group(records.read_records([Path("out")])[0]).values()
+    [labelled] = group(records.read_records([Path("out")])[0]).values()
     assert [len(runs) for runs in labelled.values()] == [1, 1, 1]  # nor does a report mix them
     flags(small(dqn_vec, gamma=0.5))  # the preset itself changes
     assert not sweep.plan(options, line)[0].finished
