@@ -1,1 +1,1 @@
-"""What is built on the two scripts: sweeps, reports, profiling and our own benchmarks."""
+"""What is built on the two scripts: tools, recipes and envs. Each family's helpers are in a folder."""
