@@ -1,100 +1,24 @@
 """Stream a folder of scenario files into any env, one file at each reset, so that memory does not grow with the set."""
 
 import errno
-import fnmatch
-import hashlib
-import os
-import re
-import sys
-import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
+from dqn_vec_extras.common.messages import reason_of, warn
+from dqn_vec_extras.streaming.listing import Listing, digest, list_files, pass_order
+from dqn_vec_extras.streaming.sizes import size_in_memory
+
+# The helpers are offered for users' copies of modules that import them from here.
+__all__ = [
+    "ScenarioError", "ScenarioStream", "digest", "list_files", "pass_order", "reason_of", "size_in_memory", "warn",
+]  # fmt: skip
 
 
 class ScenarioError(gym.error.Error):
     """The scripts report a Gymnasium error from an env's constructor in one line."""
-
-
-def warn(message: str) -> None:
-    print("warning: " + " ".join(message.split()), file=sys.stderr, flush=True)
-
-
-def reason_of(error: Exception) -> str:
-    return (str(error) or type(error).__name__)[:200]
-
-
-def list_files(folder: Path, pattern: str) -> list[str]:
-    """The matching files at any depth, relative to `folder`. Letter case is ignored, and so are hidden names."""
-    matches, names, visited = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back into the set
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        names += [prefix + name for name in files if not name.startswith(".") and matches(name)]
-    return sorted(names)
-
-
-def digest(text: str) -> bytes:
-    return hashlib.blake2b(os.fsencode(text), digest_size=8).digest()
-
-
-def pass_order(count: int, seed: int, *stream: int) -> np.ndarray:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SHUFFLING, *stream))).permutation(count)
-
-
-def size_in_memory(value: Any) -> int:
-    """The bytes of a loaded scenario: its arrays, containers and attributes, each counted once."""
-    total, seen, waiting = 0, set(), [value]
-    while waiting:
-        if id(item := waiting.pop()) in seen or callable(item):
-            continue
-        seen.add(id(item))
-        if isinstance(item, np.ndarray) and isinstance(item.base, np.ndarray):
-            waiting.append(item.base)  # a view keeps the whole array alive
-        elif isinstance(nbytes := getattr(item, "nbytes", None), int):
-            total += nbytes
-        else:
-            total += sys.getsizeof(item)
-            if isinstance(item, dict):
-                waiting += [*item, *item.values()]
-            elif isinstance(item, list | tuple | set | frozenset):
-                waiting += item
-            else:
-                waiting += getattr(item, "__dict__", {}).values()
-                waiting += [getattr(item, name, None) for name in getattr(item, "__slots__", ())]
-    return total
-
-
-class Listing:
-    """A folder's file names. The open envs of a process share one, so a large folder is walked once."""
-
-    in_use: weakref.WeakValueDictionary[tuple[Path, str], "Listing"] = weakref.WeakValueDictionary()
-
-    def __init__(self, folder: Path, pattern: str) -> None:
-        # In the order of a hash, the held-out files are a fair sample, and the same ones for every seed.
-        self.names = sorted(list_files(folder, pattern), key=digest)
-        self.fingerprint = digest("\n".join(self.names)).hex()
-        self.told: set[str] = set()
-        self.invalid: set[Path] = set()
-
-    def report_invalid(self, path: Path, reason: str) -> None:
-        if path not in self.invalid:
-            self.invalid.add(path)
-            warn(f"skipping {path}: {reason} ({len(self.invalid)} of {len(self.names)} files so far)")
-
-    def warn_once(self, message: str) -> None:
-        if message not in self.told:
-            self.told.add(message)
-            warn(message)
 
 
 class ScenarioStream(gym.Wrapper):
@@ -184,12 +108,17 @@ class ScenarioStream(gym.Wrapper):
             state.update(passes=state["passes"] + 1, cursor=0)
 
     def evaluation_candidates(self) -> Iterator[str]:
-        """Episode k gets held-out file k, or the next valid one, however many envs share out the episodes."""
+        """Episode k gets held-out file k, or the next valid one, however many envs share out the episodes.
+
+        An evaluation that chooses a network counts from the other end, so that the final score is of other files.
+        """
         state = self.run_state[self.key]
         episode = self.run_state["env_index"] + state["cursor"] * self.run_state["num_envs"]
         state["cursor"] += 1
         for evaluation in (True, False):
             names = self.split(evaluation)
+            if self.run_state.get("validation"):
+                names = names[::-1]
             yield from (names[(episode + offset) % len(names)] for offset in range(len(names)))
             if evaluation and self.held_out:
                 self.listing.warn_once(f"{self.folder} has no valid held-out file, so evaluation uses training files")

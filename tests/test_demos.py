@@ -98,6 +98,28 @@ def test_other_ways_to_write_an_episode_mean_the_same(change):
     assert sorted(zip(demos.ring.actions, demos.ring.terminated, strict=True)) == [(0, False), (0, True), (1, False)]
 
 
+def test_the_imitation_librarys_arrays_mean_the_same():
+    """Its `terminal` is also true at a time limit, here of 3 steps."""
+    Path("demos").mkdir()
+    pickled = np.array([{}, {}], object)
+    np.savez("demos/one.npz", obs=[(0, t) for t in range(3)], acts=[1, 2], terminal=True, rews=[0, 0], infos=pickled)
+    obs = [(episode, t) for episode, steps in [(1, 1), (2, 3), (3, 1)] for t in range(steps + 1)]
+    np.savez("demos/three.npz", obs=obs, acts=[2, 1, 1, 2, 1], terminal=[True, True, False], indices=[1, 4])
+    demos = pool(capacity=7, env=SimpleNamespace(**vars(ENV), spec=SimpleNamespace(max_episode_steps=3)))
+    assert sorted(np.column_stack(demos.ring).tolist()) == [  # episode, t, action, terminated
+        [0, 0, 0, 0], [0, 1, 1, 1], [1, 0, 1, 1], [2, 0, 0, 0], [2, 1, 0, 0], [2, 2, 1, 0], [3, 0, 0, 0]]  # fmt: skip
+
+
+@pytest.mark.parametrize(("change", "cause"), [
+    ({"terminal": None}, "no array named 'terminal'"), ({"terminal": [True, False]}, "one boolean for each"),
+    ({"indices": [1]}, "not those of 2 trajectories"), ({"indices": [9], "obs": np.zeros((5, 2))}, "not those of 2"),
+])  # fmt: skip
+def test_the_imitation_librarys_arrays_are_checked(change, cause):
+    arrays = {"obs": np.zeros((4, 2)), "acts": [1, 2, 1], "terminal": True} | change
+    with pytest.raises(ValueError, match=cause):
+        as_demonstration({name: value for name, value in arrays.items() if value is not None}, *vars(ENV).values())
+
+
 def test_structured_observations_are_flattened_as_the_scripts_do():
     space = gym.spaces.Dict(b=gym.spaces.Box(0, 1, (2,)), a=gym.spaces.Tuple([gym.spaces.Discrete(3, start=1)]), seed=0)
     steps = [space.sample() for _ in range(3)]

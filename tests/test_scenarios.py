@@ -68,6 +68,14 @@ def test_evaluation_plays_the_same_files_whatever_the_seed_and_env_count():
     assert np.transpose(shared).ravel().tolist() == alone
 
 
+def test_choosing_a_network_and_scoring_it_use_the_two_ends_of_the_held_out_files():
+    scored = draws(10, write(40), evaluation=True, held_out=0.25)
+    with closing(ScenarioStream(Echo(), "set", read_number, evaluation=True, held_out=0.25)) as env:
+        env.run_state["validation"] = True
+        chosen_on = [int(env.reset()[0][0]) for _ in range(10)]
+    assert chosen_on == scored[::-1] and not set(chosen_on[:5]) & set(scored[:5])
+
+
 def test_an_invalid_file_is_named_once_and_counted(capsys):
     with closing(ScenarioStream(Echo(), write(5, invalid=[3]), read_number, held_out=0)) as env:
         infos = [env.reset()[1] for _ in range(12)]

@@ -11,12 +11,14 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec import UserError, write_atomically
+from dqn_vec_extras.common.messages import reason_of
 from dqn_vec_extras.common.options import require
-from dqn_vec_extras.scenarios import list_files, reason_of
+from dqn_vec_extras.streaming.listing import list_files
 
 DEMO_VERSION = 1
 MAX_EPISODE_BYTES = 2**30
 FIELDS = ("observations", "actions", "terminations", "truncations", "format_version")  # that are read
+IMITATION_FIELDS = ("obs", "acts", "terminal", "indices")  # as the `imitation` library names its arrays
 
 
 class Demonstration(NamedTuple):
@@ -46,7 +48,7 @@ def read_npz(path: Path) -> dict[str, Any]:
         if (size := sum(member.file_size for member in archive.infolist())) > MAX_EPISODE_BYTES:
             raise ValueError(f"it unpacks to {size:,} bytes, over the limit of {MAX_EPISODE_BYTES:,}")
     with np.load(path, allow_pickle=False) as saved:
-        arrays = {name.lower(): saved[name] for name in saved if name.lower() in FIELDS}
+        arrays = {name.lower(): saved[name] for name in saved if name.lower() in FIELDS + IMITATION_FIELDS}
     if (version := arrays.get("format_version", DEMO_VERSION)) != DEMO_VERSION:
         raise ValueError(f"it has format_version {version}; this release reads {DEMO_VERSION}")
     return arrays
@@ -92,8 +94,29 @@ def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:
     raise ValueError(f"its observations of shape {rows.shape} do not fit the env's {size} numbers a step")
 
 
-def as_demonstration(arrays: Mapping[str, Any], observation_space: gym.Space, action_space: Any) -> Demonstration:
+def from_imitation(arrays: Mapping[str, Any], time_limit: int | None) -> dict[str, Any]:
+    """Our arrays, from one trajectory of the `imitation` library, or several that `indices` divides."""
+    if missing := [name for name in IMITATION_FIELDS[:3] if name not in arrays]:
+        raise ValueError(f"it has no array named {missing[0]!r}")
+    obs, actions, terminal = (np.atleast_1d(arrays[name]) for name in IMITATION_FIELDS[:3])
+    ends = np.append(arrays.get("indices", []), len(actions)).astype(int)
+    lengths = np.diff(ends, prepend=0)
+    if (lengths < 1).any() or len(obs) != len(actions) + len(ends):
+        raise ValueError(f"its {len(obs)} obs and {len(actions)} acts are not those of {len(ends)} trajectories")
+    if terminal.shape != ends.shape or not np.isin(terminal, (0, 1)).all():
+        raise ValueError(f"its terminal is not one boolean for each of its {len(ends)} trajectories")
+    terminations = np.zeros(len(actions), bool)
+    terminations[ends - 1] = terminal.astype(bool) & (lengths != time_limit)  # that library counts a time limit too
+    final_rows = ends + np.arange(len(ends))
+    return {"observations": np.delete(obs, final_rows, 0), "actions": actions, "terminations": terminations}
+
+
+def as_demonstration(
+    arrays: Mapping[str, Any], observation_space: gym.Space, action_space: Any, time_limit: int | None = None
+) -> Demonstration:
     """A checked episode, or a ValueError that says what is wrong with it."""
+    if "acts" in arrays and "actions" not in arrays:
+        arrays = from_imitation(arrays, time_limit)
     # Without `terminations`, every demonstration would seem to say that an episode should never end.
     if missing := [name for name in FIELDS[:3] if name not in arrays]:
         raise ValueError(f"it has no array named {missing[0]!r}")

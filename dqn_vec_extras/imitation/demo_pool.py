@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from dqn_vec import CPU, UserError, derive_seed, place_replay
+from dqn_vec_extras.common.messages import reason_of, warn
 from dqn_vec_extras.imitation.demo_files import Demonstration, as_demonstration, open_source
-from dqn_vec_extras.scenarios import digest, pass_order, reason_of, warn
+from dqn_vec_extras.streaming.listing import digest, pass_order
 
 DEMO_SAMPLING = 17  # the number of a random stream
 
@@ -24,6 +25,7 @@ class DemoPool:
     def __init__(self, demos: str, env: gym.Env, capacity: int, reuse: float, seed: int) -> None:
         self.demos, self.source, self.spaces = demos, open_source(demos), (env.observation_space, env.action_space)
         self.capacity, self.reuse, self.seed = capacity, reuse, seed
+        self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
         size = gym.spaces.flatdim(env.observation_space)
         try:
             place_replay(capacity, capacity * (4 * size + 9), CPU)
@@ -62,7 +64,7 @@ class DemoPool:
         if name in self.skipped:
             return
         try:
-            episode = as_demonstration(self.source.read(name), *self.spaces)
+            episode = as_demonstration(self.source.read(name), *self.spaces, self.time_limit)
         except Exception as error:  # a damaged file fails in many ways
             self.skipped[name] = reason_of(error)
             warn(f"skipping {name} of {self.demos}: {self.skipped[name]}")

@@ -1,0 +1,59 @@
+"""The files of a data set, and the orders in which they are visited."""
+
+import fnmatch
+import hashlib
+import os
+import re
+import weakref
+from pathlib import Path
+
+import numpy as np
+
+from dqn_vec_extras.common.messages import warn
+
+SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
+
+
+def list_files(folder: Path, pattern: str) -> list[str]:
+    """The matching files at any depth, relative to `folder`. Letter case is ignored, and so are hidden names."""
+    matches, names, visited = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # a link back into the set
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        names += [prefix + name for name in files if not name.startswith(".") and matches(name)]
+    return sorted(names)
+
+
+def digest(text: str) -> bytes:
+    return hashlib.blake2b(os.fsencode(text), digest_size=8).digest()
+
+
+def pass_order(count: int, seed: int, *stream: int) -> np.ndarray:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(SHUFFLING, *stream))).permutation(count)
+
+
+class Listing:
+    """A folder's file names. The open envs of a process share one, so a large folder is walked once."""
+
+    in_use: weakref.WeakValueDictionary[tuple[Path, str], "Listing"] = weakref.WeakValueDictionary()
+
+    def __init__(self, folder: Path, pattern: str) -> None:
+        # In the order of a hash, the held-out files are a fair sample, and the same ones for every seed.
+        self.names = sorted(list_files(folder, pattern), key=digest)
+        self.fingerprint = digest("\n".join(self.names)).hex()
+        self.told: set[str] = set()
+        self.invalid: set[Path] = set()
+
+    def report_invalid(self, path: Path, reason: str) -> None:
+        if path not in self.invalid:
+            self.invalid.add(path)
+            warn(f"skipping {path}: {reason} ({len(self.invalid)} of {len(self.names)} files so far)")
+
+    def warn_once(self, message: str) -> None:
+        if message not in self.told:
+            self.told.add(message)
+            warn(message)
