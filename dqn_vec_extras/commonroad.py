@@ -3,7 +3,9 @@
 Importing this module registers CommonRoad-v0, which observes a vector, and CommonRoadPixels-v0, the view from above.
 """
 
+import cmath
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -85,6 +87,7 @@ class Driving(gym.Env):
         outlines = [np.concatenate(shape) for shape in self.scenario.shapes]
         self.radii = np.array([np.hypot(*outline.T).max() for outline in outlines])
         self.half_lengths = np.array([np.ptp(outline[:, 0]) / 2 for outline in outlines])
+        self.structures = area_of(self.scenario.structures) if self.scenario.structures else None
         self.goal_areas = [area_of(goal.outlines) if goal.outlines else None for goal in self.scenario.goals]
         self.view = BirdView(self.scenario, CAR, (self.pixels, self.pixels), VIEW_METRES) if self.pixels else None
         vars(self).pop("goal_point", None)
@@ -127,6 +130,9 @@ class Driving(gym.Env):
             car = shapely.polygons(placed(CAR, *path[moment, :3]))
             for outline in self.scenario.shapes[other]:
                 hit[moment] |= car.intersects(shapely.polygons(placed(outline, *traffic[moment, other, :3])))
+        if self.structures is not None:
+            cars = shapely.polygons([placed(CAR, *state[:3]) for state in path])
+            hit |= shapely.intersects(self.structures, cars)
         return hit
 
     def off_road(self, path: np.ndarray) -> np.ndarray:
@@ -178,7 +184,24 @@ class Driving(gym.Env):
                 if gap < nearest[slot := 2 * (strip + 1) + (offset.real < 0)][0]:
                     closing = other_speed * (complex(math.cos(heading), math.sin(heading)) / self.lane).real - speed
                     nearest[slot] = [gap, closing / 10, offset.imag / LANE_WIDTH - strip]
+        for slot, gap, sideways in self.structures_in_sight():
+            if gap < nearest[slot][0]:
+                nearest[slot] = [gap, -speed / 10, sideways]
         return [value for slot in nearest for value in slot]
+
+    def structures_in_sight(self) -> Iterator[tuple[int, float, float]]:
+        """The slot, gap and offset of each strip's nearest piece of structure. A wall's centre would say little."""
+        if self.structures is None:
+            return
+        for slot in range(6):
+            strip, ahead = slot // 2 - 1, -1 if slot % 2 else 1
+            window = rectangle(SIGHT, LANE_WIDTH) + (ahead * SIGHT / 2, strip * LANE_WIDTH)
+            window = placed(window, self.place.real, self.place.imag, cmath.phase(self.lane))
+            corners = shapely.get_coordinates(self.structures.intersection(shapely.Polygon(window)))
+            if len(corners):
+                offsets = (corners @ (1, 1j) - self.place) / self.lane
+                gap = (abs(offsets.real).min() - CAR_LENGTH / 2) / SIGHT
+                yield slot, gap, (offsets.imag.min() + offsets.imag.max()) / 2 / LANE_WIDTH - strip
 
     def features(self) -> np.ndarray:
         goal: Goal = self.scenario.goals[0]

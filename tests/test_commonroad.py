@@ -70,6 +70,9 @@ def drive(scenario, action, **options):
 PARKED = f'<staticObstacle id="2">{CAR_SHAPE}{state(30, 0, speed=None)}</staticObstacle>'
 PARKED_2018 = f'<obstacle id="2"><role>static</role>{CAR_SHAPE}{state(30, 0)}</obstacle>'
 ROUND = PARKED.replace(CAR_SHAPE, "<shape><circle><radius>2</radius></circle></shape>")
+PILLAR = ('<environmentObstacle id="2"><type>pillar</type>'
+          f"<shape><circle><radius>0.3</radius>{point(30, 0, 'center')}</circle></shape>"
+          "</environmentObstacle>")  # fmt: skip
 # It starts behind at step 10 and covers 2 m a step, so its nose at 2t - 28 meets the car's tail at t - 2.25.
 CHASING = (f'<dynamicObstacle id="2">{CAR_SHAPE}{state(-10, 0, 10, None)}'
            f"<trajectory>{state(70, 0, 50, None, 'state')}</trajectory></dynamicObstacle>")  # fmt: skip
@@ -84,6 +87,8 @@ CHASING = (f'<dynamicObstacle id="2">{CAR_SHAPE}{state(-10, 0, 10, None)}'
     (document(PARKED_2018, version="2018b"), KEEP, ["collision"], 26),
     (document(ROUND), KEEP, ["collision"], 26),
     (document(PARKED.replace(point(30, 0), point(30, 1.9))), KEEP, ["is_success"], 41),  # 0.1 m clear
+    (document(PILLAR), KEEP, ["collision"], 28),  # 30 - 0.3 - 2.25 metres
+    (document(PILLAR.replace("<y>0<", "<y>1.2<")), KEEP, ["is_success"], 41),  # 0.1 m clear
     (document(CHASING), KEEP, ["collision"], 26),
     (document(), LEFT, ["offroad"], 15),  # on a 40 m circle, the front corner is 4.1 m out after 14.2 m
     (document(), RIGHT, ["offroad"], 15),
@@ -93,10 +98,28 @@ CHASING = (f'<dynamicObstacle id="2">{CAR_SHAPE}{state(-10, 0, 10, None)}'
     (document(goal=box(45.5) + between("time", 0, 60) + between("orientation", 6, 7)), KEEP, ["is_success"], 41),
     (document(goal=box(45.5) + between("time", 0, 60) + between("orientation", 1, 2)), KEEP, [], 60),
     (document(goal='<position><lanelet ref="1"/></position>' + between("time", 7, 9)), KEEP, ["is_success"], 7),
-], ids=range(17))  # fmt: skip
+], ids=range(19))  # fmt: skip
 def test_outcomes_match_the_arithmetic(text, action, outcome, step):
     score = {"is_success": 1, "collision": -1, "offroad": -1}[outcome[0]] if outcome else 0
     assert drive(read(text), action, shaping=False) == (outcome, step, score)
+
+
+@pytest.mark.parametrize(("types", "step"), [(["sidewalk"], 15), (["sidewalk", "urban"], 24), ([], 24)])
+def test_a_lanelet_that_is_only_a_sidewalk_is_not_road(types, step):
+    """It runs from 4 to 8.5 m left of the road's middle. The turning car's corner is 8.6 m out after 23.5 m."""
+    bounds = "".join(
+        f"<{side}Bound>{point(-20, y)}{point(300, y)}</{side}Bound>" for side, y in [("left", 8.5), ("right", 4)]
+    )
+    kinds = "".join(f"<laneletType>{kind}</laneletType>" for kind in types)
+    assert drive(read(document(f'<lanelet id="2">{bounds}{kinds}</lanelet>')), LEFT)[:2] == (["offroad"], step)
+
+
+def test_a_structure_is_seen_like_a_parked_car_of_its_shape():
+    shape = CAR_SHAPE.replace("</rectangle>", f"{point(30, 0, 'center')}</rectangle>")
+    scenarios = [read(document(it)) for it in (f'<environmentObstacle id="2">{shape}</environmentObstacle>', PARKED)]
+    for pixels in (0, 48):
+        seen = [Driving(pixels).reset(options={"scenario": scenario})[0] for scenario in scenarios]
+        np.testing.assert_allclose(*seen, atol=1e-6)
 
 
 def test_a_start_at_the_maps_edge_is_not_off_the_road():
@@ -135,7 +158,9 @@ def test_files_as_people_save_them(change, encoding):
     (document(goal='<position><lanelet ref="5"/></position>' + between("time", 0, 9)), "no lanelet 5"),
     (document(PARKED.replace(CAR_SHAPE, "")), "staticObstacle 2: <staticObstacle> has no <shape>"),
     (document(CHASING.replace("trajectory", "occupancySet")), "prediction"),
-], ids=range(13))  # fmt: skip
+    (document().replace("</lanelet>", "<laneletType>sidewalk</laneletType></lanelet>"), "no lanelet to drive on"),
+    (document('<environmentObstacle id="2"/>'), "environmentObstacle 2: <environmentObstacle> has no <shape>"),
+], ids=range(15))  # fmt: skip
 def test_a_file_that_cannot_be_driven_says_why(text, cause):
     with pytest.raises(ValueError, match=cause):
         read(text)

@@ -33,10 +33,11 @@ class BirdView:
 
         scenario, traffic = self.scenario, self.scenario.traffic[step]
         near = np.flatnonzero(np.abs(traffic[:, :2] - state[:2]).max(1) < self.reach)
+        vehicles = [placed(outline, *traffic[i, :3]) for i in near for outline in scenario.shapes[i]]
         layers = {
             ROAD: project(self.road),
             GOAL: project([outline for goal in scenario.goals for outline in goal.outlines]),
-            VEHICLE: project([placed(outline, *traffic[i, :3]) for i in near for outline in scenario.shapes[i]]),
+            VEHICLE: project(vehicles + scenario.structures),
             CAR: project([placed(self.car, *state[:3])]),
         }
         classes = np.zeros(self.pixels[::-1], np.uint8)

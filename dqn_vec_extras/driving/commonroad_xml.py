@@ -1,7 +1,7 @@
 """CommonRoad scenarios: what the driving env needs of one, and reading that from 2018b and 2020a XML."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -41,12 +41,13 @@ class Goal:
 @dataclass
 class Scenario:
     time_step: float  # seconds
-    lanelets: list[Lanelet]
+    lanelets: list[Lanelet]  # that a car may use
     shapes: list[list[np.ndarray]]  # each obstacle's outlines, around its own position and heading
     traffic: np.ndarray  # (time steps, obstacles, 4): x, y, heading and speed, or NaN while it is absent
     start: np.ndarray  # the same four for the car
     start_step: int
     goals: list[Goal]  # any one will do
+    structures: list[np.ndarray] = field(default_factory=list)  # outlines of buildings, pillars and median strips
 
 
 def area_of(outlines: list[np.ndarray], margin: float = 0.0) -> shapely.Geometry:
@@ -153,6 +154,11 @@ def read_lanelet(element: Element) -> Lanelet:
     return Lanelet(left, right)
 
 
+def is_sidewalk(lanelet: Element) -> bool:
+    """A lanelet may have several types, and one that is also of another type is road."""
+    return {(kind.text or "").strip().lower() for kind in lanelet.iterfind("laneletType")} == {"sidewalk"}
+
+
 def read_goal(element: Element, lanelets: dict[str | None, Lanelet]) -> Goal:
     position, speed, heading = (element.find(tag) for tag in ("position", "velocity", "orientation"))
     return Goal(
@@ -206,7 +212,7 @@ def read_scenario(path: str | Path) -> Scenario:
         raise ValueError(f"its timeStepSize {time_step} is not positive")
     if (problem := root.find("planningProblem")) is None:
         raise ValueError("it has no planning problem, so there is nothing to drive")
-    if root.find("lanelet") is None:
+    if all(map(is_sidewalk, root.iterfind("lanelet"))):
         raise ValueError("it has no lanelet to drive on")
     obstacles = [element for element in root if element.tag in ("obstacle", "dynamicObstacle", "staticObstacle")]
     lanelets: dict[str | None, Lanelet] = {}
@@ -215,6 +221,10 @@ def read_scenario(path: str | Path) -> Scenario:
             if part.get("id") in lanelets:
                 raise ValueError("its id is used twice")
             lanelets[part.get("id")] = read_lanelet(part)
+        road = [lanelets[lanelet.get("id")] for lanelet in root.iterfind("lanelet") if not is_sidewalk(lanelet)]
+        structures = []
+        for part in root.iterfind("environmentObstacle"):  # it has no state: its shape is drawn where it stands
+            structures += read_outlines(child(part, "shape"), lanelets)
         part = problem
         start_step, start = read_state(child(problem, "initialState"), lanelets)
         start[3] = read_value(child(problem, "initialState"), "velocity")
@@ -233,4 +243,4 @@ def read_scenario(path: str | Path) -> Scenario:
             traffic[:, index] = read_track(part, lanelets, steps, time_step) + (*centre, 0, 0)
     except ValueError as error:
         raise ValueError(f"{part.tag} {part.get('id')}: {error}") from None
-    return Scenario(time_step, list(lanelets.values()), shapes, traffic, np.array(start), start_step, goals)
+    return Scenario(time_step, road, shapes, traffic, np.array(start), start_step, goals, structures)
