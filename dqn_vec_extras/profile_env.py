@@ -1,23 +1,24 @@
 """How fast an env steps, and in how much memory, at each env count and back end."""
 
 import json
-import statistics
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from tqdm import tqdm
 
-from dqn_vec import CPU, Count, Json, UserError, free_bytes, parse_flags, plain_errors
+from dqn_vec import Count, Json, UserError, parse_flags, plain_errors
 from dqn_vec_atari import ale_settings
-from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.machine import describe_hardware, usable_devices
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import markdown_table, write_text
-from dqn_vec_extras.profiling.env_timing import Cell, in_own_process, spare_processes, time_random_steps, time_training
-from dqn_vec_extras.reporting.figures import new_figure, save_figure
+from dqn_vec_extras.profiling.cells import Cell, Row
+from dqn_vec_extras.profiling.env_timing import time_random_steps, time_training
+from dqn_vec_extras.profiling.findings import plot, recommend, table
+from dqn_vec_extras.profiling.isolation import in_own_process
+from dqn_vec_extras.profiling.limits import reason_to_skip
 
 PROFILE_VERSION = 1
-Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Options:
     timeout: float = 900
     """seconds after which a cell is given up"""
     train: bool = False
-    """also time short real training, and recommend --num-envs and --vector-env"""
+    """also time short real training, on the CPU and on a GPU if there is one, and recommend flags"""
     train_steps: Count = 0
     """length of that training; 0 is 5,000 steps, or 600 on Atari"""
     output: Path = Path("profile")
@@ -74,7 +75,8 @@ def read_rows(path: Path) -> list[Row]:
             raise ValueError(f"its format_version is {saved['format_version']!r}")
         rows = [dict(row) for row in saved["cells"]]
         for row in rows:
-            for figure in [*row.get("steps_per_second", []), row.get("memory_bytes", 0), row["num_envs"]]:
+            training = [row.get("train_steps_per_second", 0), *dict(row.get("train_by_device", {})).values()]
+            for figure in [*row.get("steps_per_second", []), row.get("memory_bytes", 0), row["num_envs"], *training]:
                 if type(figure) not in (int, float):
                     raise ValueError(f"{figure!r} is not a number")
         return rows
@@ -88,16 +90,6 @@ def is_of(row: Row, cell: Cell) -> bool:
     return all(row.get(name) == value for name, value in asdict(cell).items())
 
 
-def reason_to_skip(cell: Cell, smaller: Row | None) -> str | None:
-    if cell.backend == "async" and cell.num_envs > (spare := spare_processes()):
-        return f"the limits on processes and open files leave room for {spare} workers"
-    if smaller and "memory_bytes" in smaller and cell.backend != "ray":
-        needed, free = smaller["memory_bytes"] * cell.num_envs / smaller["num_envs"], free_bytes(CPU)
-        if needed > 0.85 * free:
-            return f"it would need about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are available"
-    return None
-
-
 def measure(cell: Cell, smaller: Row | None, options: Options) -> Row:
     def timed(cell: Cell) -> Row:
         work = (cell, options.seconds, options.repeats, options.ray_address)
@@ -109,56 +101,23 @@ def measure(cell: Cell, smaller: Row | None, options: Options) -> Row:
     return asdict(cell) | {"skipped": reason} if reason else timed(cell)
 
 
-def recommend(rows: list[Row]) -> dict[str, str]:
-    """For each env, the simplest set-up that trains within 5% of the quickest."""
-    advice = {}
-    for env_id in dict.fromkeys(row["env_id"] for row in rows):
-        if timed := [row for row in rows if row["env_id"] == env_id and "train_steps_per_second" in row]:
-            bar = 0.95 * max(row["train_steps_per_second"] for row in timed)
-            best = min((row for row in timed if row["train_steps_per_second"] >= bar),
-                       key=lambda row: (row["num_envs"], row["backend"] != "sync"))  # fmt: skip
-            advice[env_id] = f"--num-envs {best['num_envs']} --vector-env {best['backend'].replace('native', 'ale')}"
-    return advice
+def is_trained(row: Row, options: Options) -> bool:
+    timed = row.get("train_by_device", ["cpu"] * ("train_steps_per_second" in row))  # older files name no device
+    return set(timed) == set(usable_devices()) and row.get("train_steps") == options.train_steps
 
 
-def backend_label(row: Row) -> str:
-    return f"ray, {row['ray_workers']} workers" if row["ray_workers"] else row["backend"]
-
-
-def table(rows: list[Row]) -> str:
-    lines = []
-    for row in rows:
-        rates, training = row.get("steps_per_second"), row.get("train_steps_per_second")
-        count, workers = row["num_envs"], row["ray_workers"]
-        lines.append([
-            row["env_id"], backend_label(row), f"{workers} x {count // workers}" if workers and rates else count,
-            f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})" if rates else "-",
-            f"{row['memory_bytes'] / 1e6:,.0f}" if rates else "-", f"{training:,.0f}" if training else "-",
-            "; ".join(f"{kind}: {row[kind]}" for kind in ("skipped", "failed") if kind in row),
-        ])  # fmt: skip
-    header = ["Env", "Back end", "Envs", "Steps/s, median (range)", "Memory, MB", "Training steps/s", "Note"]
-    return markdown_table(header, lines)
-
-
-def plot(rows: list[Row], path: Path) -> None:
-    measured = [row for row in rows if "steps_per_second" in row]
-    env_ids = list(dict.fromkeys(row["env_id"] for row in measured))
-    figure, grid = new_figure(max(1, len(env_ids)), 2)
-    for (speed, memory), env_id in zip(grid, env_ids, strict=False):
-        for label in dict.fromkeys(backend_label(row) for row in measured if row["env_id"] == env_id):
-            series = [row for row in measured if (row["env_id"], backend_label(row)) == (env_id, label)]
-            counts, rates = [row["num_envs"] for row in series], [row["steps_per_second"] for row in series]
-            [line] = speed.plot(counts, list(map(statistics.median, rates)), "o-", label=label)
-            speed.fill_between(counts, list(map(min, rates)), list(map(max, rates)), color=line.get_color(), alpha=0.2)
-            memory.plot(counts, [row["memory_bytes"] / 1e6 for row in series], "o-", label=label)
-        speed.set(yscale="log")
-        for axes, label in [(speed, "random steps a second"), (memory, "memory, MB")]:
-            axes.set(title=env_id, xlabel="envs", ylabel=label, xscale="log")
-            axes.legend()
-        for axis in (speed.xaxis, speed.yaxis, memory.xaxis):
-            axis.set_major_formatter("{x:,.0f}")
-            axis.set_minor_formatter("{x:,.0f}" if axis is speed.yaxis and len(axis.get_minorticklocs()) < 9 else "")
-    save_figure(figure, path)
+def with_training(row: Row, cell: Cell, options: Options) -> Row:
+    """The row with each device's training speed, and the quickest of them as `train_steps_per_second`."""
+    rates, problems = {}, []
+    for device in usable_devices():
+        result = in_own_process(time_training, (cell, options.train_steps, device), options.timeout)
+        if "rate" in result:
+            rates[device] = result["rate"]
+        else:
+            problems += [(kind, f"training on {device}: {reason}") for kind, reason in result.items()]
+    row = {name: value for name, value in row.items() if name not in ("failed", "skipped", "train_steps_per_second")}
+    row |= dict(problems) | {"train_steps": options.train_steps, "train_by_device": rates}
+    return row | ({"train_steps_per_second": max(rates.values())} if rates else {})
 
 
 def profile(options: Options) -> list[Row]:
@@ -173,11 +132,8 @@ def profile(options: Options) -> list[Row]:
         if options.overwrite or "steps_per_second" not in row or not method.items() <= row.items():
             kin = (row for row in reversed(rows) if is_of(row | {"num_envs": cell.num_envs}, cell))
             row = measure(cell, next((row for row in kin if "memory_bytes" in row), None), options) | method
-        trained = "train_steps_per_second" in row and row["train_steps"] == options.train_steps
-        if options.train and cell.vector_env and "steps_per_second" in row and not trained:
-            row.pop("failed", None)
-            row |= in_own_process(time_training, (cell, options.train_steps), options.timeout)
-            row["train_steps"] = options.train_steps
+        if options.train and cell.vector_env and "steps_per_second" in row and not is_trained(row, options):
+            row = with_training(row, cell, options)
         rows.append(row)
         saved = [other for other in saved if not is_of(other, cell)] + [row]  # other commands' cells stay
         write_text(path, json.dumps({"format_version": PROFILE_VERSION, "cells": saved}, indent=1) + "\n")

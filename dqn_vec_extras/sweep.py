@@ -12,11 +12,12 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dqn_vec import CPU, UserError, flag, free_bytes, parse_flags, plain_errors
+from dqn_vec import UserError, flag, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.running.cluster import run_on_ray
 from dqn_vec_extras.running.jobs import Job, load_script, plan_job, run_locally
+from dqn_vec_extras.running.memory import runs_that_fit
 
 
 @dataclass
@@ -34,13 +35,13 @@ class Options:
     grid: tuple[str, ...] = ()
     """flags to vary, in every combination: num-envs=1,8 double-dqn=true,false 'hidden-sizes=64 64,256'"""
     workers: int = 0
-    """local runs at a time; 0 fills the CPUs, as far as Atari's buffers fit in memory"""
+    """local runs at a time; 0 fills the CPUs, as far as the runs fit in the host's and the GPU's memory"""
     ray_address: str | None = None
-    """run on this Ray cluster: HOST:PORT, ray://HOST:PORT or auto"""
+    """run on this Ray cluster: HOST:PORT, ray://HOST:PORT, auto, or local to start one on this machine"""
     cpus_per_run: int = 1
     """CPUs reserved for each run"""
     gpus_per_run: float = 0
-    """GPUs reserved for each run on Ray; may be a fraction"""
+    """GPUs reserved for each run on Ray; may be a fraction; with 0, a run sees none"""
 
 
 def split_values(text: str) -> Iterator[str]:
@@ -85,12 +86,6 @@ def plan(options: Options, flags: list[str]) -> list[Job]:
     return list({job.folder: job for job in jobs}.values())
 
 
-def room_for_buffers(jobs: list[Job]) -> int:
-    """How many runs' frames fit in memory. Each run checks only its own, and takes the memory hours later."""
-    largest = max(job.settings["buffer_size"] * job.settings.get("frame_size", 1) ** 2 for job in jobs)
-    return int(min(len(jobs), 0.8 * free_bytes(CPU) / largest))
-
-
 def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
     """Run what is not finished. Returns each run's folder, with the reason where it failed."""
     at_least(0, options, "workers", "gpus_per_run")
@@ -107,7 +102,7 @@ def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
     if options.ray_address:
         results = run_on_ray(due, options.ray_address, options.cpus_per_run, options.gpus_per_run)
     else:
-        workers = options.workers or max(1, min(usable_cpus() // options.cpus_per_run, room_for_buffers(due)))
+        workers = options.workers or max(1, min(usable_cpus() // options.cpus_per_run, runs_that_fit(due)))
         results = run_locally(due, workers, options.cpus_per_run)
     with closing(results):
         for job, failure in tqdm(results, total=len(due), unit="run", disable=None):

@@ -8,6 +8,7 @@ from helpers import ROOT, probe, refusal
 
 from dqn_vec_extras import profile_env
 from dqn_vec_extras.profile_env import Options, profile
+from dqn_vec_extras.profiling import limits
 
 QUICK = Options(num_envs=(1, 2), backends=("sync",), seconds=0.01, repeats=2)
 
@@ -44,18 +45,43 @@ def test_a_failing_env_does_not_lose_the_others(fault, words):
 
 
 def test_a_cell_that_would_exhaust_the_machine_is_skipped(monkeypatch):
-    monkeypatch.setattr(profile_env, "spare_processes", lambda: 1)
+    monkeypatch.setattr(limits, "spare_processes", lambda: 1)
     rows = profile(replace(QUICK, num_envs=(2, 10**12), backends=("sync", "async")))
     assert "GB are available" in rows[1]["skipped"] and "room for 1 workers" in rows[2]["skipped"]
 
 
 def test_training_is_timed_and_a_set_up_recommended():
     rows = profile(replace(QUICK, train=True, train_steps=100))
-    assert all(row["train_steps_per_second"] > 0 for row in rows)
+    assert all(row["train_steps_per_second"] >= row["train_by_device"]["cpu"] > 0 for row in rows)
     assert "--vector-env sync" in Path("profile/profile.md").read_text()
     speeds = [("sync", 1, 50), ("async", 8, 98), ("sync", 8, 96), ("sync", 64, 100)]
     rows = [{"env_id": "E", "backend": name, "num_envs": n, "train_steps_per_second": rate} for name, n, rate in speeds]
     assert profile_env.recommend(rows) == {"E": "--num-envs 8 --vector-env sync"}
+
+
+@pytest.mark.parametrize(("on_gpu", "shown", "advice"), [
+    ({"rate": 3000}, "cpu 1,000; cuda 3,000", "--device cuda"),
+    ({"rate": 1040}, "cpu 1,000; cuda 1,040", "--device cpu"),
+    ({"failed": "no memory"}, "cpu 1,000 | failed: training on cuda: no memory", "--device cpu"),
+])  # fmt: skip
+def test_with_a_gpu_training_is_timed_on_both_devices(on_gpu, shown, advice, monkeypatch):
+    timed, options = [], replace(QUICK, num_envs=(1,), train=True)
+
+    def pretend(function, arguments, timeout):
+        if function is not profile_env.time_training:
+            return {"steps_per_second": [9.0], "memory_bytes": 0}
+        timed.append(arguments[-1])
+        return on_gpu if arguments[-1] == "cuda" else {"rate": 1000}
+
+    monkeypatch.setattr(profile_env, "in_own_process", pretend)
+    monkeypatch.setattr(profile_env, "usable_devices", lambda: ["cpu"])
+    profile(options)
+    assert "| 1,000 |" in (text := Path("profile/profile.md").read_text()) and "--device" not in text
+    monkeypatch.setattr(profile_env, "usable_devices", lambda: ["cpu", "cuda"])
+    profile(options)
+    assert shown in (text := Path("profile/profile.md").read_text()) and f"sync {advice} |" in text
+    profile(options)  # only a failure is tried again
+    assert timed == ["cpu"] + ["cpu", "cuda"] * (2 if "failed" in on_gpu else 1)
 
 
 def test_bad_input_is_refused_and_nothing_overwritten(capsys):

@@ -1,20 +1,22 @@
 """Against a real two-node cluster, started here with `ray start`."""
 
 import importlib.util
+import ipaddress
 import json
 import os
 import secrets
+import select
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import flags, probe, refusal, same_weights, small, wait_until
+from helpers import ROOT, flags, probe, refusal, same_weights, small, wait_until
 
 import dqn_vec
 from dqn_vec_extras import profile_env, sweep
@@ -34,6 +36,23 @@ def kill_family(process):
     process.wait()
 
 
+@contextmanager
+def guarded():
+    """The environment in which to start any Ray node, and a function that says whether one made a web request.
+
+    Even with usage statistics off, a head node asks the cloud providers' metadata services where it is.
+    A proxy at a port of ours that accepts nothing keeps those requests on this machine.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as dead_end:
+        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
+        environment = {name: value for name, value in os.environ.items()
+                       if "proxy" not in name.lower() and name != "PYTHONPATH"}  # fmt: skip
+        environment |= {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,127.0.0.2,127.0.0.3",
+                        "RAY_USAGE_STATS_ENABLED": "0"}  # fmt: skip
+        environment["RAY_worker_niceness"] = "0"  # or tests running beside these would starve the workers
+        yield environment, lambda: bool(select.select([dead_end], [], [], 0)[0])
+
+
 @pytest.fixture(scope="module")
 def cluster():
     """The address, and the two nodes' processes."""
@@ -43,16 +62,8 @@ def cluster():
             patch.setenv(name, value)
         with socket.create_server(("127.0.0.2", 0)) as free:
             address = f"127.0.0.2:{free.getsockname()[1]}"
-        # Even with usage statistics off, a head node asks the cloud providers' metadata services where it is.
-        # A proxy at a port of ours that accepts nothing keeps those requests on this machine.
-        dead_end = stack.enter_context(socket.socket())
-        dead_end.bind(("127.0.0.1", 0))
-        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
-        environment = {name: value for name, value in os.environ.items()
-                       if "proxy" not in name.lower() and name != "PYTHONPATH"}  # fmt: skip
-        environment |= {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,127.0.0.2,127.0.0.3",
-                        "RAY_USAGE_STATS_ENABLED": "0", "RAY_health_check_failure_threshold": "3"}  # fmt: skip
-        environment["RAY_worker_niceness"] = "0"  # or tests running beside these would starve the workers
+        environment, _ = stack.enter_context(guarded())
+        environment["RAY_health_check_failure_threshold"] = "3"
         folder, nodes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))), []
         head = ["--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false", f"--temp-dir={folder}"]
         for number, role in [(2, head), (3, [f"--address={address}"])]:
@@ -68,6 +79,38 @@ def cluster():
             wait_until(lambda log=log: "--block" in log.read_text() or nodes[-1].poll() is not None)
             assert nodes[-1].poll() is None, log.read_text()
         yield address, nodes
+
+
+def test_the_guard_notices_a_request():
+    with guarded() as (environment, was_asked):
+        assert not was_asked()
+        with socket.create_connection(("127.0.0.1", int(environment["http_proxy"].rpartition(":")[2]))):
+            wait_until(was_asked, 5)
+
+
+def test_a_local_cluster_stays_on_loopback_with_no_dashboard_and_asks_nothing():
+    args = small(dqn_vec)
+    command = [sys.executable, "-m", "dqn_vec_extras.sweep", "--ray-address", "local", "--output", "out"]
+    programs, addresses = set(), set()
+
+    def has_ended():
+        for member in psutil.Process(driver.pid).children(recursive=True) + [psutil.Process(driver.pid)]:
+            with suppress(psutil.Error):
+                programs.update(Path(word).name for word in member.cmdline()[:3])
+                for link in member.net_connections():
+                    addresses.update(end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end)
+        return driver.poll() is not None
+
+    with guarded() as (environment, was_asked), tempfile.TemporaryDirectory(prefix="ray") as folder:
+        environment |= {"PYTHONPATH": str(ROOT), "RAY_TMPDIR": folder}
+        driver = subprocess.Popen([*command, "--seeds", "1", "--", *flags(args)], env=environment)
+        try:
+            wait_until(has_ended, every=0.3)
+        finally:
+            kill_family(driver)
+        assert driver.returncode == 0 and not was_asked()
+    assert {"raylet", "gcs_server"} <= programs and "dashboard.py" not in programs
+    assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
 
 
 def test_an_address_with_no_cluster_is_refused(cluster, capsys):

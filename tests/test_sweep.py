@@ -4,15 +4,18 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
 
 import dqn_vec
 from dqn_vec_extras import peers, sweep
 from dqn_vec_extras.reporting import records
 from dqn_vec_extras.reporting.groups import group
+from dqn_vec_extras.running import cluster, memory, user_code
 from dqn_vec_extras.sweep import Options
 
 
@@ -73,9 +76,44 @@ def test_changed_settings_are_never_taken_for_finished():
     assert not sweep.plan(options, line)[0].finished
 
 
-def test_no_more_atari_runs_start_than_fit_in_memory(monkeypatch):
-    monkeypatch.setattr(sweep, "free_bytes", lambda device: 20e9)
-    assert sweep.room_for_buffers(sweep.plan(Options(script="dqn_vec_atari"), [])) == 2
+@pytest.mark.parametrize(("host", "gpus", "changes", "runs"), [
+    (20e9, [], {}, 2),  # a replay is 7.06 GB, and 80% of the memory counts
+    (99e9, [24e9], {}, 2),
+    (99e9, [24e9], {"cuda": False}, 5),
+    (99e9, [24e9, 40e9], {"device": "cuda:1"}, 3),
+    (99e9, [4e9], {}, 3),  # the replays stay on the host, and each run takes 1 GB
+    (20e9, [80e9], {}, 2),
+    (1e9, [], {}, 1),
+])  # fmt: skip
+def test_no_more_atari_runs_start_than_fit_in_memory(host, gpus, changes, runs, monkeypatch):
+    jobs = [replace(job, settings=job.settings | changes) for job in sweep.plan(Options(script="dqn_vec_atari"), [])]
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
+    monkeypatch.setattr(memory, "free_bytes", lambda device: host if device.type == "cpu" else gpus[device.index])
+    assert memory.runs_that_fit(jobs) == runs
+
+
+def test_the_files_that_a_run_names_travel_with_all_of_dqn_vec():
+    for name in ["envs/world.py", "envs/helper.py", "more (old)/shaping.py", "other/world.py"]:
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).touch()
+    elsewhere = ["TimeAwareObservation", "package.module:Name(path='envs/world.py:World')"]
+    settings = {"env_id": "envs/world.py:World", "wrappers": ["more (old)/shaping.py:Shape(key='a:b')", *elsewhere]}
+    assert user_code.shipped_settings(settings) == {
+        "env_id": "world.py:World", "wrappers": ["shaping.py:Shape(key='a:b')", *elsewhere]}  # fmt: skip
+    files = user_code.code_files("dqn_vec", settings).keys()
+    assert {"world.py", "helper.py", "shaping.py", "dqn_vec.py", "dqn_vec_extras/driving/bird_view.py"} <= files
+    with pytest.raises(dqn_vec.UserError, match="rename one"):
+        user_code.code_files("dqn_vec", settings | {"wrappers": ["other/world.py:Shape"]})
+
+
+@pytest.mark.parametrize(("gpus", "seen"), [(0, "''"), (0.5, "'3'")])
+def test_a_run_on_a_ray_worker_sees_only_the_gpus_that_it_reserved(gpus, seen, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    Path("job.py").write_text("import os\ndef main(flags): print(repr(os.environ['CUDA_VISIBLE_DEVICES']))")
+    code = cluster.pack({"job.py": Path("job.py")})
+    status, files = cluster.run_on_worker(code, "job", [], cluster.pack({"job.json": Path("job.py")}), 1, gpus)
+    cluster.unpack(files, Path("back"))
+    assert status == 0 and Path("back/log.txt").read_text().strip() == seen
 
 
 def test_a_peer_in_a_sweep_stops_at_its_target():

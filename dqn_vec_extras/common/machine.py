@@ -21,3 +21,8 @@ def describe_hardware() -> str:
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def usable_devices() -> list[str]:
+    """The CPU, and the kind of GPU that is here, as --device names them."""
+    return ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # Ray sends this module to the workers by value, so what they run here may use the standard library only.
 
 MAX_CHECKPOINT_BYTES = 2**30
+NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}  # Ray leaves all of a node's GPUs visible to work that reserved none
 # A run must not outlive its Ray worker, whose end closes the pipe.
 LAUNCH = """import importlib, os, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
@@ -46,7 +47,8 @@ def files_in(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
 
 
-def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: int) -> tuple[int, bytes]:
+def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: int, gpus: float) -> tuple[int, bytes]:
+    environment = os.environ | {"OMP_NUM_THREADS": str(cpus)} | ({} if gpus else NO_GPUS)
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         unpack(code, root)
@@ -54,7 +56,7 @@ def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: 
         with open(root / "run" / "log.txt", "a") as log:
             process = subprocess.Popen(
                 [sys.executable, "-c", LAUNCH, module, *flags], cwd=root, stdin=subprocess.PIPE, stdout=log, stderr=log,
-                env=os.environ | {"OMP_NUM_THREADS": str(cpus)},
+                env=environment,
             )  # fmt: skip
             status = process.wait()
             files = files_in(root / "run")
@@ -71,6 +73,7 @@ class EnvWorker:
     def __init__(self, code: bytes, script: str, settings: dict[str, Any]) -> None:
         self.folder, self.script, self.settings = tempfile.TemporaryDirectory(), script, settings
         unpack(code, Path(self.folder.name))
+        os.environ.update(NO_GPUS)
         os.chdir(self.folder.name)
         sys.path.insert(0, self.folder.name)
 
@@ -88,32 +91,19 @@ class EnvWorker:
         return importlib.import_module("psutil").Process().memory_info().rss  # Ray brings its own psutil
 
 
-def shipped_env_id(env_id: str) -> str:
-    """On a worker, the user's file lies in the working folder."""
-    source, _, name = env_id.rpartition(":")
-    return f"{Path(source).name}:{name}" if source.lower().endswith(".py") else env_id
-
-
-def code_files(user_files: list[Path]) -> dict[str, Path]:
-    """dqn-vec itself, and the user's files with the .py files beside them."""
-    package = Path(__file__).parent
-    beside = [path for file in user_files for path in file.parent.glob("*.py")]
-    scripts = [package.parent / "dqn_vec.py", package.parent / "dqn_vec_atari.py"]
-    extras = {f"{package.name}/{path.name}": path for path in package.glob("*.py")}
-    return extras | {path.name: path for path in [*scripts, *beside, *user_files]}
-
-
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     from dqn_vec import UserError
     from dqn_vec_extras.common.options import require
+    from dqn_vec_extras.running.local_ray import confined_to_this_machine
 
     ray = require("ray", "ray")
     try:
         target = urlsplit(address if "://" in address else f"//{address}")
         if target.port:  # Ray itself would keep trying for minutes
             socket.create_connection((target.hostname, target.port), timeout=5).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        with confined_to_this_machine() if address == "local" else nullcontext():
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
     except (OSError, ValueError) as error:
         raise UserError(f"--ray-address {address}: cannot reach a Ray cluster: {error}") from None
     ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -126,7 +116,8 @@ def connected(address: str) -> Iterator[Any]:
 def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Iterator[tuple["Job", str | None]]:
     """Yields each job as it ends, with the reason if it failed. One whose worker dies starts again elsewhere."""
     from dqn_vec import UserError, write_json
-    from dqn_vec_extras.running.jobs import SCRIPTS, user_files
+    from dqn_vec_extras.running.jobs import SCRIPTS
+    from dqn_vec_extras.running.user_code import code_files, shipped_settings
 
     with connected(address) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -135,10 +126,13 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=3)(run_on_worker)
         running = {}
         for job in jobs:
-            code = pack(code_files(user_files(job.script, job.settings)))
-            flags = [*job.flags("run"), "--env-id", shipped_env_id(job.settings["env_id"])]
+            code = pack(code_files(job.script, job.settings))
+            shipped = shipped_settings(job.settings)
+            flags = [*job.flags("run"), "--env-id", shipped["env_id"]]
+            if "wrappers" in shipped:
+                flags += ["--wrappers", *shipped["wrappers"]]
             module = SCRIPTS.get(job.script, Path(job.script).stem)
-            running[task.remote(code, module, flags, pack(files_in(job.folder)), cpus)] = job
+            running[task.remote(code, module, flags, pack(files_in(job.folder)), cpus, gpus)] = job
         while running:
             [result], _ = ray.wait(list(running))
             job = running.pop(result)
@@ -148,6 +142,7 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
                 yield job, f"Ray: {str(error).strip().splitlines()[-1]}"
                 continue
             unpack(files, job.folder)
-            if (config := job.folder / "config.json").exists():  # the env's file is at its own place again
-                write_json(config, json.loads(config.read_bytes()) | {"env_id": job.settings["env_id"]})
+            if (config := job.folder / "config.json").exists():  # the user's files are at their own places again
+                own = {name: job.settings[name] for name in shipped_settings(job.settings)}
+                write_json(config, json.loads(config.read_bytes()) | own)
             yield job, None if status == 0 and job.finished else f"exit code {status}: {job.last_words()}"

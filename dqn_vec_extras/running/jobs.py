@@ -21,6 +21,7 @@ import torch
 
 from dqn_vec import UserError, file_name, settings_of, write_json
 from dqn_vec_extras.common.writing import write_text
+from dqn_vec_extras.running.user_code import user_files
 
 LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
@@ -67,12 +68,6 @@ class Job:
         with suppress(OSError, IndexError):
             return (self.folder / "log.txt").read_text(errors="replace").strip().splitlines()[-1]
         return "no output"
-
-
-def user_files(script: str, settings: dict[str, Any]) -> list[Path]:
-    """The user's own code that a run names."""
-    paths = [Path(name).expanduser() for name in (script, settings["env_id"].rpartition(":")[0])]
-    return [path for path in paths if path.suffix.lower() == ".py" and path.is_file()]
 
 
 def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:

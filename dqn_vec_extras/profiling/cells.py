@@ -1,0 +1,33 @@
+"""What the profiler measures: an env, at one env count, on one back end."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dqn_vec_extras.running.jobs import load_script
+
+Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
+
+
+class Skipped(Exception):
+    """This cell cannot be measured here, for the reason given."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    script: str
+    env_id: str
+    env_kwargs: dict[str, Any]
+    backend: str
+    num_envs: int
+    ray_workers: int = 0
+
+    @property
+    def vector_env(self) -> str | None:
+        """The --vector-env that trains on this back end, if there is one."""
+        native = "ale" if self.script == "dqn_vec_atari" else None
+        return {"sync": "sync", "async": "async", "native": native}.get(self.backend)
+
+    def args(self) -> Any:
+        return load_script(self.script).Args(
+            env_id=self.env_id, env_kwargs=self.env_kwargs, num_envs=self.num_envs, vector_env=self.vector_env or "sync"
+        )
