@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks.results import runs_of
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.reporting.figures import draw_curve, new_figure, save_figure
 from dqn_vec_extras.reporting.groups import column
 from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import Record
+from dqn_vec_extras.reporting.records import TRAINING, Record
 from dqn_vec_extras.reporting.tables import span
 
 
@@ -36,7 +34,7 @@ def draw(path: Path) -> None:
             axes.set_title(f"{label} on {env_id}")
             for count, runs in invariance_groups(env_id, method).items():
                 name = f"{count} env{'s' * (count > 1)}: {span(column(runs, 'updates'))} updates"
-                draw_curve(axes, name, runs, "steps", np.mean, None)
+                draw_curve(axes, name, runs, TRAINING)
     save_figure(figure, path)
 
 

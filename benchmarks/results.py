@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.records import Record, read_object, read_results
+from dqn_vec_extras.reporting.records import RESULTS_VERSION, Record, read_object, read_results
 
 ROOT = Path(__file__).parents[1]
 
@@ -15,7 +15,7 @@ def runs_of(name: str, env_id: str) -> list[Record]:
 
 
 def figures(name: str) -> dict[str, Any]:
-    return read_object(ROOT / "results" / f"{name}.json")
+    return read_object(ROOT / "results" / f"{name}.json", RESULTS_VERSION)
 
 
 def each_seed(runs: list[Record], name: str) -> str:

@@ -6,17 +6,19 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from dqn_vec import FORMAT_VERSION
 from dqn_vec_extras.common.writing import write_text
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2  # 2 added each run's folder and tags
 CURVE_POINTS = 40
+TRAINING, EVALUATION = "charts/episodic_return", "eval/episodic_return"
 Series = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values, wall times
 
 
@@ -32,6 +34,19 @@ class Record:
     seconds: list[float]  # training time up to it
     evaluations: list[list[float]]  # (step, seconds, return)
     summary: dict[str, Any] = field(default_factory=dict)
+    folder: str = ""
+    tags: dict[str, list[list[float]]] = field(default_factory=dict)  # what else it logged, as (step, seconds, value)
+
+    def curve(self, tag: str) -> np.ndarray:
+        """Rows of (step, seconds, value); none if the run did not log this tag."""
+        if tag == TRAINING:
+            return np.column_stack([self.steps, self.seconds, self.returns])
+        return np.array(self.evaluations if tag == EVALUATION else self.tags.get(tag, []), float).reshape(-1, 3)
+
+    def first_to_reach(self, target: float) -> tuple[float, float]:
+        """The step and the training time of the first evaluation at or above `target`; infinite if there is none."""
+        reached = ((step, seconds) for step, seconds, score in self.evaluations if score >= target)
+        return next(reached, (np.inf, np.inf))
 
 
 def read_events(folder: Path) -> tuple[dict[str, Series], str]:
@@ -62,12 +77,12 @@ def training_seconds(scalars: dict[str, Series], steps: np.ndarray) -> np.ndarra
     return np.interp(steps, [0, *known], [0, *seconds]) + past_the_last
 
 
-def read_object(path: Path) -> dict[str, Any]:
+def read_object(path: Path, newest: int = 1) -> dict[str, Any]:
     contents = json.loads(path.read_bytes())
     if not isinstance(contents, dict):
         raise ValueError(f"{path.name} is not a JSON object")
-    if (version := contents.pop("format_version", RESULTS_VERSION)) != RESULTS_VERSION:
-        raise ValueError(f"{path.name} has format_version {version!r}; this release reads {RESULTS_VERSION}")
+    if (version := contents.pop("format_version", 1)) not in range(1, newest + 1):
+        raise ValueError(f"{path.name} has format_version {version!r}; this release reads up to {newest}")
     return contents
 
 
@@ -78,7 +93,8 @@ def identify(folder: Path, hyperparameters: str) -> tuple[dict[str, Any], dict[s
             raise ValueError("it has not finished (no summary.json)")
         stamp = folder / "user_code.txt"  # left by a sweep
         code = {"user_code": stamp.read_text()} if stamp.exists() else {}
-        return read_object(folder / "config.json") | code, read_object(folder / "summary.json")
+        settings, summary = (read_object(folder / name, FORMAT_VERSION) for name in ("config.json", "summary.json"))
+        return settings | code, summary
     if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
         table.pop("param", None)
         return table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, {}
@@ -91,28 +107,45 @@ def rounded(values: Any) -> list[Any]:
     return np.round(values, 2).tolist()
 
 
+def stretches(series: Series, end: float) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of each of CURVE_POINTS equal stretches of a run, and the mean of what was logged in it."""
+    steps, values, _ = series
+    counts, edges = np.histogram(steps, CURVE_POINTS, (0, max(end, steps[0])))
+    sums, middles = np.histogram(steps, edges, weights=values)[0], (edges[:-1] + edges[1:]) / 2
+    filled, middles = middles[counts > 0], middles[(counts > 0).argmax() :]  # no curve before the first value
+    return middles, np.interp(middles, filled, sums[counts > 0] / counts[counts > 0])
+
+
+def timed(scalars: dict[str, Series], steps: np.ndarray, values: np.ndarray) -> list[list[float]]:
+    """Rows of (step, seconds, value). TensorBoard keeps 32 bits, in which 0.95 is below a target of 0.95."""
+    exact = [float(f"{value:.6g}") for value in values]
+    return [list(row) for row in zip(rounded(steps), rounded(training_seconds(scalars, steps)), exact, strict=True)]
+
+
 def read_run(folder: Path) -> Record:
     scalars, hyperparameters = read_events(folder)
     settings, summary = identify(folder, hyperparameters)
-    if not (curve := scalars.get("charts/episodic_return") or scalars.get("rollout/ep_rew_mean")):
+    if not (curve := scalars.get(TRAINING) or scalars.get("rollout/ep_rew_mean")):
         raise ValueError("it has no charts/episodic_return or rollout/ep_rew_mean")
-    steps, returns, _ = curve
+    returns = curve[1]
     end = summary.get("global_step") or max(series[0][-1] for series in scalars.values())
-    counts, edges = np.histogram(steps, CURVE_POINTS, (0, end))
-    sums, middles = np.histogram(steps, edges, weights=returns)[0], (edges[:-1] + edges[1:]) / 2
-    filled, middles = middles[counts > 0], middles[(counts > 0).argmax() :]  # no curve before the first episode ends
-    means = np.interp(middles, filled, sums[counts > 0] / counts[counts > 0])
+    middles, means = stretches(curve, end)
+    tags = {
+        tag: timed(scalars, *(series[:2] if tag.startswith("eval/") else stretches(series, end)))
+        for tag, series in scalars.items()
+        if tag not in (TRAINING, EVALUATION)
+    }
 
     evaluations = []
-    if logged := scalars.get("eval/episodic_return") or scalars.get("eval/mean_reward"):
+    if logged := scalars.get(EVALUATION) or scalars.get("eval/mean_reward"):
         at, values, _ = logged
         if at[0] == 0 and not summary:  # CleanRL numbers its final evaluation's episodes from 0
             at, values = np.array([end]), values.mean(keepdims=True)
-        evaluations = rounded(np.column_stack([at, training_seconds(scalars, at), values]))
+        evaluations = timed(scalars, at, values)
     inferred = {
         "global_step": int(end),
         "train_seconds": float(training_seconds(scalars, np.array([end]))[0]),
-        "train_return": float(returns[-100:].mean() if "charts/episodic_return" in scalars else returns[-1]),
+        "train_return": float(returns[-100:].mean() if TRAINING in scalars else returns[-1]),
         "eval_return": evaluations[-1][2] if evaluations else None,
     }
     kept = {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
@@ -120,7 +153,7 @@ def read_run(folder: Path) -> Record:
     return Record(
         folder.name, str(settings.pop("env_id", "unknown env")), str(settings.pop("exp_name", "dqn")),
         None if seed is None else int(seed), settings, rounded(middles), rounded(means),
-        rounded(training_seconds(scalars, middles)), evaluations, inferred | kept,
+        rounded(training_seconds(scalars, middles)), evaluations, inferred | kept, str(folder), tags,
     )  # fmt: skip
 
 
@@ -132,14 +165,16 @@ def run_folders(root: Path) -> Iterator[Path]:
 
 
 def read_results(path: Path) -> list[Record]:
-    contents = read_object(path)
+    contents = read_object(path, RESULTS_VERSION)
     if "runs" not in contents:
         raise ValueError("it is neither a run folder nor a file from `report --save`")
     return [Record(**run | {"settings": contents["settings"][run["settings"]]}) for run in contents["runs"]]
 
 
-def save_results(path: Path, records: list[Record], hardware: str) -> None:
-    """One line for each run, and each set of settings once."""
+def save_results(path: Path, records: list[Record], hardware: str, tags: Iterable[str] = ()) -> None:
+    """One line for each run, and each set of settings once. Only `tags` and --log-info's tags join the returns."""
+    kept = {*tags, *(tag for record in records for tag in record.tags if tag.startswith(("eval/", "info/")))}
+    records = [replace(run, tags={tag: rows for tag, rows in run.tags.items() if tag in kept}) for run in records]
     settings = list(dict.fromkeys(json.dumps(record.settings) for record in records))
     runs = [
         json.dumps(asdict(record) | {"settings": settings.index(json.dumps(record.settings))}, separators=(",", ":"))
