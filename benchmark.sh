@@ -11,7 +11,7 @@ measure() { python -m "benchmarks.$1" "${@:2}"; }
 sweep() { extra sweep --output "$RUNS/$1" ${SWEEP:-} "${@:2}"; }
 keep() { extra report "${@:2}" --output "$RUNS/reports/$1" --save "results/$1.json"; }
 preset() { sweep "presets/$1" --seeds $TEN -- --config "presets/$1.json" --eval-episodes 100 --compile; }
-# SB3 with the RL Baselines3 Zoo's settings, until an evaluation reaches the target.
+# SB3 with the RL Baselines3 Zoo's settings, until an evaluation reaches this return.
 zoo() {
   sweep zoo --script peers --seeds 1 --env-ids "$1" -- --exp-name sb3-zoo --schedule literal --num-envs 1 \
     --hidden-sizes 256 256 --eval-frequency 2500 --eval-episodes 16 --stop-at "${@:2}"

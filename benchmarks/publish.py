@@ -23,7 +23,7 @@ from dqn_vec_extras.reporting.records import read_results
 from dqn_vec_extras.reporting.tables import describe_time_to_reach, span
 
 CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
-TARGETS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
+GOOD_RETURNS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
 ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
 
 
@@ -38,24 +38,23 @@ def defaults() -> str:
 
 def presets() -> str:
     rows = []
-    for env_id, target in TARGETS.items():
+    for env_id, published in ZOO_PUBLISHED.items():
         runs = runs_of("presets", env_id)
         returns = column(runs, "eval_return")
         rows.append([env_id, span(column(runs, "global_step")), describe(returns), f"{iqm(np.array(returns)):.1f}",
-                     f"{target}: {'met' if np.mean(returns) >= target else 'missed'}", each_seed(runs, "eval_return"),
-                     ZOO_PUBLISHED[env_id]])  # fmt: skip
-    return markdown_table(["Env", "Steps", "Mean (95% interval)", "IQM", "Target", "By seed", "Zoo's agent"], rows)
+                     each_seed(runs, "eval_return"), published])  # fmt: skip
+    return markdown_table(["Env", "Steps", "Mean (95% interval)", "IQM", "By seed", "Zoo's agent"], rows)
 
 
 def time_to_target() -> str:
     rows = []
-    for env_id, target in TARGETS.items():
+    for env_id, target in GOOD_RETURNS.items():
         ours, zoo = runs_of("presets", env_id), runs_of("zoo", env_id)
         theirs = describe_time_to_reach(zoo, target) if zoo else "not measured"
         if zoo and theirs.startswith("not"):
             theirs += f", trained for {statistics.median(column(zoo, 'train_seconds')):.0f} s"
         rows.append([env_id, target, describe_time_to_reach(ours, target), theirs])
-    return markdown_table(["Env", "Target", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
+    return markdown_table(["Env", "Return", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
 
 
 def speed_table(part: str) -> str:
