@@ -114,7 +114,10 @@ def connected(address: str) -> Iterator[Any]:
 
 
 def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Iterator[tuple["Job", str | None]]:
-    """Yields each job as it ends, with the reason if it failed. One whose worker dies starts again elsewhere."""
+    """Yields each job as it ends, with the reason if it failed. One whose worker dies starts again elsewhere.
+
+    The caller may append to `jobs` meanwhile.
+    """
     from dqn_vec import UserError, write_json
     from dqn_vec_extras.running.jobs import SCRIPTS
     from dqn_vec_extras.running.user_code import code_files, shipped_settings
@@ -124,16 +127,22 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
         if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in nodes):
             raise UserError(f"no node of {address} has --cpus-per-run {cpus} and --gpus-per-run {gpus:g}")
         task = ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=3)(run_on_worker)
-        running = {}
-        for job in jobs:
+
+        def submit(job: "Job") -> Any:
             code = pack(code_files(job.script, job.settings))
             shipped = shipped_settings(job.settings)
             flags = [*job.flags("run"), "--env-id", shipped["env_id"]]
             if "wrappers" in shipped:
                 flags += ["--wrappers", *shipped["wrappers"]]
             module = SCRIPTS.get(job.script, Path(job.script).stem)
-            running[task.remote(code, module, flags, pack(files_in(job.folder)), cpus, gpus)] = job
-        while running:
+            if job.launcher:
+                module, *flags = *job.launcher, Path(job.script).name, *flags
+            return task.remote(code, module, flags, pack(files_in(job.folder)), cpus, gpus)
+
+        started, running = 0, dict[Any, "Job"]()
+        while started < len(jobs) or running:
+            running |= {submit(job): job for job in jobs[started:]}
+            started = len(jobs)
             [result], _ = ray.wait(list(running))
             job = running.pop(result)
             try:

@@ -50,6 +50,7 @@ class Job:
     settings: dict[str, Any]
     folder: Path
     user_code: str  # a hash of the user's own files, if the run names any
+    launcher: tuple[str, ...] = ()  # a module and its first arguments; its `main` then gets the script and the flags
 
     @property
     def finished(self) -> bool:
@@ -106,7 +107,7 @@ def process_context(preload: list[str]) -> Any:
     return context
 
 
-def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
+def run_here(script: str, flags: list[str], log: Path, cpus: int, launcher: tuple[str, ...] = ()) -> None:
     """The body of a job's process."""
 
     def stop_with_parent() -> None:
@@ -121,20 +122,23 @@ def run_here(script: str, flags: list[str], log: Path, cpus: int) -> None:
     multiprocessing.set_start_method(None, force=True)  # async envs start their workers as they would outside a sweep
     program = ["-m", SCRIPTS[script]] if script in SCRIPTS else [script]
     sys.orig_argv, sys.argv = [sys.executable, *program], [script]  # for the resume command that a run prints
-    load_script(script).main(flags)
+    if launcher:
+        importlib.import_module(launcher[0]).main([*launcher[1:], script, *flags])
+    else:
+        load_script(script).main(flags)
 
 
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
-    """Yields each job as it ends, with the reason if it failed."""
+    """Yields each job as it ends, with the reason if it failed. The caller may append to `jobs` meanwhile."""
     compiles = any(job.settings["compile"] for job in jobs)
     scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
     context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.running.warm_compiler"] * compiles])
-    waiting, running = jobs[::-1], dict[Any, tuple[Any, Job]]()
+    started, running = 0, dict[Any, tuple[Any, Job]]()
     try:
-        while waiting or running:
-            while waiting and len(running) < workers:
-                job = waiting.pop()
-                work = (job.script, job.flags(str(job.folder)), job.folder / "log.txt", cpus_per_run)
+        while started < len(jobs) or running:
+            while started < len(jobs) and len(running) < workers:
+                job, started = jobs[started], started + 1
+                work = (job.script, job.flags(str(job.folder)), job.folder / "log.txt", cpus_per_run, job.launcher)
                 process = context.Process(target=run_here, args=work)
                 process.start()
                 running[process.sentinel] = process, job
