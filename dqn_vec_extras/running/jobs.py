@@ -78,7 +78,7 @@ def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
     except FileNotFoundError:
         return False
     except (OSError, ValueError, AttributeError):
-        return True
+        return os.path.exists(folder)  # if --output itself is unusable, no other name in it would do better
 
 
 def plan_job(script: str, flags: list[str], output: Path) -> Job:
