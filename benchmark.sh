@@ -41,13 +41,21 @@ classic() {
 }
 
 invariance() {
-  for name in cartpole acrobot; do
-    preset $name
-    sweep invariance --seeds $TEN --grid num-envs=1,64 -- --config presets/$name.json --eval-episodes 100 --compile
-    sweep invariance --script peers --seeds 1 2 3 --grid num-envs=1,8,64 -- --config presets/$name.json \
-      --eval-episodes 100 --schedule literal
+  for task in "cartpole 5000" "acrobot 10000"; do
+    set -- $task
+    common="--config presets/$1.json --eval-frequency $2 --eval-episodes 20"
+    sweep invariance --seeds $TEN --grid num-envs=1,8,64 -- $common
+    sweep invariance --script peers --seeds 1 2 3 --grid num-envs=1,8,64 -- $common --schedule literal
+    sweep invariance --script peers --seeds 1 2 3 --grid num-envs=8,64 -- $common --exp-name sb3-matched
   done
-  keep invariance "$RUNS/invariance" "$RUNS/presets/cartpole" "$RUNS/presets/acrobot"
+  keep invariance "$RUNS/invariance"
+}
+
+tuning() {
+  extra tune --output "$RUNS/tuning" --minutes 15 --workers 2 -- --env-id FrozenLake-v1 --total-timesteps 3e4 \
+    --eval-episodes 100
+  keep tuning "$RUNS/tuning/final"
+  measure tuning "$RUNS/tuning"
 }
 
 atari() {
@@ -103,13 +111,14 @@ speed() { for part in ${@:-cartpole pong flat}; do measure speed "$part"; done; 
 
 case ${1:-} in
   smoke) smoke ;;
-  classic | invariance | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
+  classic | invariance | tuning | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
     "$@"; measure publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
   classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
+  tuning       a search on an env with no preset, beside the defaults            20 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
   atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
@@ -118,7 +127,7 @@ usage: bash benchmark.sh SUITE                                                  
   sequences    the sequence replay's memory and speed; needs 5 GB, alone         2 minutes
   prediction   what the driving env's next labels will be                        10 minutes
   sparse       self-imitation and prediction on a sparse reward                  30 minutes
-The suites need: pip install ".[bench,sbx,driving]". All but smoke rewrite results/ and the docs' tables.
+The suites need: pip install ".[bench,sbx,driving,tune]". All but smoke rewrite results/ and the docs' tables.
 TEXT
      [ -z "${1:-}" ] ;;
 esac

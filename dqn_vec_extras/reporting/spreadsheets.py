@@ -12,7 +12,7 @@ from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.reporting.curves import aligned
 from dqn_vec_extras.reporting.groups import Groups, column, rows_of
 from dqn_vec_extras.reporting.intervals import difference_interval, interval, iqm, share_interval
-from dqn_vec_extras.reporting.tables import count_reached, count_solved, info_scores, median_to_reach
+from dqn_vec_extras.reporting.tables import count_reached, count_solved, median_to_reach, more_scores
 
 
 def cell(value: Any) -> Any:
@@ -46,7 +46,7 @@ def table_rows(groups: Groups, targets: dict[str, float], baselines: dict[str, s
     rows = []
     for env_id, label, runs in rows_of(groups):
         row: dict[str, Any] = {"env": env_id, "run": label, "seeds": len(runs)}
-        for name in ("eval_return", "train_return", *info_scores(groups)):
+        for name in ("eval_return", "train_return", *more_scores(groups)):
             if None in (values := column(runs, name)):
                 continue
             row |= over_seeds(f"{name}_", values)
@@ -63,7 +63,7 @@ def table_rows(groups: Groups, targets: dict[str, float], baselines: dict[str, s
 
 
 def seed_rows(groups: Groups, targets: dict[str, float]) -> list[dict[str, Any]]:
-    names = ["global_step", "updates", "train_seconds", "eval_return", "train_return", *info_scores(groups)]
+    names = ["global_step", "updates", "train_seconds", "eval_return", "train_return", *more_scores(groups)]
     rows = []
     for env_id, label, runs in rows_of(groups):
         for run in runs:

@@ -21,10 +21,11 @@ def list_values(values: list[Any]) -> str:
     return ", ".join("-" if value is None else f"{value:.{digits_for(values)}f}" for value in values)
 
 
-def info_scores(groups: Groups) -> list[str]:
-    """The summaries' names for what --log-info recorded."""
+def more_scores(groups: Groups) -> list[str]:
+    """The summaries' names for what --save-best and --log-info recorded."""
     runs = [run for _, _, runs in rows_of(groups) for run in runs]
-    return sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
+    best = ["best_eval_return"] * any("best_eval_return" in run.summary for run in runs)
+    return best + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
 
 
 def median_to_reach(runs: list[Record], target: float) -> tuple[float, float]:
@@ -49,14 +50,14 @@ def describe_time_to_reach(runs: list[Record], target: float) -> str:
 
 def scores_table(groups: Groups) -> str:
     header = ["Env", "Run", "Seeds", "Steps", "Updates", "Evaluation, mean", "Evaluation, IQM", "Training, mean",
-              "Training, IQM", "Seconds", *info_scores(groups), "Evaluation by seed"]  # fmt: skip
+              "Training, IQM", "Seconds", *more_scores(groups), "Evaluation by seed"]  # fmt: skip
     cells = [(name, statistic) for name in ("eval_return", "train_return") for statistic in (np.mean, iqm)]
     rows = []
     for env_id, label, runs in rows_of(groups):
         row = [env_id, label, len(runs), span(column(runs, "global_step")), span(column(runs, "updates"))]
         row += [describe(column(runs, name), statistic, digits_for(column(runs, name))) for name, statistic in cells]
         row.append(f"{np.median(column(runs, 'train_seconds')):.0f}")
-        row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in info_scores(groups)]
+        row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in more_scores(groups)]
         rows.append([*row, list_values(column(runs, "eval_return"))])
     return markdown_table(header, rows)
 
@@ -74,7 +75,7 @@ def targets_table(groups: Groups, targets: dict[str, float]) -> str:
 
 
 def differences_table(groups: Groups, baselines: dict[str, str]) -> str:
-    names = ["eval_return", "train_return", *info_scores(groups)]
+    names = ["eval_return", "train_return", *more_scores(groups)]
     rows = []
     for env_id, label, runs in rows_of(groups):
         if (baseline := baselines.get(env_id, label)) != label:

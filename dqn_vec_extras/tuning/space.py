@@ -1,0 +1,137 @@
+"""The settings that a search varies, and the values that each may take."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from dqn_vec import UserError, flag
+from dqn_vec_extras.common.options import require
+from dqn_vec_extras.sweep import parse_axis, split_values
+
+Params = dict[str, str | float]  # a choice is the text that was typed for it
+
+SHARED = (
+    "gamma=0.9,0.95,0.98,0.99,0.995", "n-step=1,3,5", "exploration-fraction=0.05..0.6", "end-e=0.01..0.2:log",
+    "double-dqn=true,false", "layer-norm=true,false", "anneal-lr=true,false", "huber=true,false",
+)  # fmt: skip
+FOR_VECTORS = (
+    "learning-rate=1e-4..1e-2:log", "batch-size=64,128,256", "train-frequency=4,8,16",
+    "target-network-frequency=50..2000:log", "normalize-obs=true,false",
+)  # fmt: skip
+FOR_FRAMES = (
+    "learning-rate=3e-5..1e-3:log", "batch-size=32,64", "train-frequency=4,8,16",
+    "target-network-frequency=500..10000:log",
+)  # fmt: skip
+# What the presets for vector observations have in common. A search of the default space tries it early.
+GOOD_GUESS: Params = {
+    "gamma": "0.99", "n_step": "3", "exploration_fraction": 0.2, "end_e": 0.02, "double_dqn": "true",
+    "layer_norm": "true", "anneal_lr": "true", "huber": "false", "learning_rate": 1e-3, "batch_size": "128",
+    "train_frequency": "8", "target_network_frequency": 500,
+}  # fmt: skip
+# Trials could not be compared if these differed.
+NOT_SEARCHABLE = ("seed", "env_id", "exp_name", "total_timesteps", "stop_return", "eval_frequency", "eval_episodes",
+                  "eval_max_steps", "config", "run_dir", "resume", "auto_resume", "evaluate")  # fmt: skip
+
+
+@dataclass
+class Choice:
+    options: dict[str, list[str]]  # the flags of each
+
+    def distribution(self) -> Any:
+        return require("optuna", "tune").distributions.CategoricalDistribution(tuple(self.options))
+
+    def extremes(self) -> list[Any]:
+        return list(self.options)
+
+    def flags(self, value: Any) -> list[str]:
+        return self.options[value]
+
+
+@dataclass
+class Range:
+    name: str
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def distribution(self) -> Any:
+        kinds = require("optuna", "tune").distributions
+        if self.whole:
+            return kinds.IntDistribution(int(self.low), int(self.high), self.log)
+        return kinds.FloatDistribution(self.low, self.high, self.log)
+
+    def extremes(self) -> list[Any]:
+        return [self.low, self.high]
+
+    def tidy(self, value: float) -> float:
+        """More digits would only look precise."""
+        return value if self.whole else min(max(float(f"{value:.4g}"), self.low), self.high)
+
+    def flags(self, value: Any) -> list[str]:
+        return [flag(self.name), str(int(value) if self.whole else value)]
+
+
+Space = dict[str, Choice | Range]
+
+
+def setting_of(word: str) -> str:
+    """The name in `--some-flag`, `--some-flag=1` or `some-flag=1,2`."""
+    return word.partition("=")[0].strip("- ").replace("-", "_")
+
+
+def typed_settings(flags: list[str]) -> set[str]:
+    return {setting_of(word).removeprefix("no_") for word in flags if word.startswith("--")}
+
+
+def default_space(settings: dict[str, Any], typed: set[str]) -> tuple[str, ...]:
+    """It leaves alone the flags that the user typed."""
+    total = settings["total_timesteps"]
+    if "frame_size" in settings:
+        words = [*FOR_FRAMES, f"learning-starts={min(total // 10, 20_000)}"]
+    else:
+        sizes = sorted({max(2_000, min(total // share, 1_000_000 // share)) for share in (1, 5)})
+        words = [*FOR_VECTORS, f"learning-starts={min(total // 10, 1_000)}", f"buffer-size={','.join(map(str, sizes))}"]
+    return tuple(word for word in (*words, *SHARED) if setting_of(word) not in typed)
+
+
+def parse_range(word: str, default: Any) -> Range:
+    match = re.fullmatch(r"(.+?)\.\.(.+?)(:log)?", word.partition("=")[2].strip())
+    try:
+        low, high = map(float, match.group(1, 2) if match else ())
+    except ValueError:
+        raise UserError(f"--space {word}: expected LOW..HIGH or LOW..HIGH:log, such as 1e-4..1e-2:log") from None
+    log, whole = word.strip().endswith(":log"), type(default) is int
+    if not (0 if log else -math.inf) < low < high < math.inf:
+        raise UserError(f"--space {word}: LOW must be less than HIGH{', and more than 0 with :log' * log}")
+    if whole and not (low.is_integer() and high.is_integer()):
+        raise UserError(f"--space {word}: {flag(setting_of(word))} takes whole numbers")
+    return Range(setting_of(word), low, high, log, whole)
+
+
+def parse_space(words: tuple[str, ...], defaults: Any, typed: set[str]) -> Space:
+    """From words like those of a sweep's --grid, where a number may also be given a range."""
+    space: Space = {}
+    for word in words:
+        name, text = setting_of(word), word.partition("=")[2]
+        if not text or not hasattr(defaults, name):
+            raise UserError(f"--space {word}: expected a flag of the script and its values, such as n-step=1,3,5")
+        if name in NOT_SEARCHABLE:
+            raise UserError(f"--space {word}: trials that differ in {flag(name)} cannot be compared")
+        if name in space or name in typed:
+            raise UserError(f"--space {word}: {flag(name)} is given twice; either search it or set it after the --")
+        if ".." in text and type(getattr(defaults, name)) in (int, float):
+            space[name] = parse_range(word, getattr(defaults, name))
+            continue
+        try:
+            space[name] = Choice(dict(zip(split_values(text), parse_axis(word, defaults), strict=True)))
+        except UserError as error:
+            raise UserError(str(error).replace("--grid", "--space", 1)) from None
+    if not space:
+        raise UserError("every setting of the default space is fixed after the --; name others in --space")
+    return space
+
+
+def flags_of(space: Space, params: Params) -> list[str]:
+    return [word for name, value in params.items() for word in space[name].flags(value)]

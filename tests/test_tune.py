@@ -1,0 +1,174 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, refusal, wait_until
+
+import dqn_vec
+from dqn_vec_extras import tune
+from dqn_vec_extras.tuning import pruning
+from dqn_vec_extras.tuning.sampling import suggest
+from dqn_vec_extras.tuning.space import parse_space
+from dqn_vec_extras.tuning.task import Task
+from dqn_vec_extras.tuning.trials import Search, Trial, read_search
+
+WAGE = '''
+import os, time
+import gymnasium as gym
+
+class Wage(gym.Env):
+    """Pays `pay` whatever the agent does, and 100 more on the search's seeds. A file named `hold` stalls one run."""
+
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, pay=0):
+        self.pay, self.run_state = pay, {}
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        if self.pay == 2 and self.run_state["seed"] == 1002 and os.path.exists("hold"):
+            open("held", "w").close()
+            time.sleep(0.5)
+        return 0, float(self.pay) + 100 * (self.run_state["seed"] > 1000), True, False, {}
+'''
+RUN = ["--env-id", "wage.py:Wage", "--total-timesteps", "100", "--num-envs", "2", "--eval-episodes", "1",
+       "--device", "cpu"]  # fmt: skip
+
+
+@pytest.fixture(autouse=True)
+def wage_file(in_empty_folder):
+    Path("wage.py").write_text(WAGE)
+
+
+def pays(*values):
+    return "env-kwargs=" + ",".join(json.dumps({"pay": value}) for value in values)
+
+
+def command(*words):
+    return ["--output", "out", "--seeds-per-trial", "2", "--final-seeds", "2", "--workers", "1", *words, "--", *RUN]
+
+
+def trials():
+    return read_search(Path("out/search.json")).trials
+
+
+def test_the_best_trial_is_scored_on_fresh_seeds_and_a_failed_one_ends_nothing(capsys):
+    tune.main(command("--trials", "9", "--space", pays(1, "crash", 3)))
+    printed = capsys.readouterr().out
+    assert sorted(trial.state for trial in trials()).count("failed") == 1 and len(trials()) == 4  # the space is used up
+    assert "| tuned | 3.00 (3.00 to 3.00) | 3.00, 3.00 |" in printed and "| difference | +3.00 (" in printed
+    assert "could not convert string to float" in printed
+    best = dqn_vec.parse_args(["--config", "out/best.json"])
+    assert (best.env_kwargs, best.total_timesteps, best.seed, best.exp_name) == ({"pay": 3}, 100, 1, "dqn_vec")
+    assert not list(Path("out/trials").rglob("*.pt"))
+    assert "--total-timesteps (it had 100)" in refusal(
+        tune.main, [*command("--space", pays(1, "crash", 3)), "--total-timesteps", "50"], capsys
+    )
+
+
+def test_a_poor_trial_is_stopped_in_mid_run():
+    task = Task("dqn_vec", RUN, (pays(-5),), 2, Path("out"))
+    rivals = [Trial(number, {}, "complete", [[100.0] * 5] * 2) for number in range(2)]
+    Search(task.identity(), rivals).save(Path("out/search.json"))
+    tune.main(command("--trials", "3", "--no-compare", "--final-seeds", "1", "--space", pays(-5)))
+    assert (trials()[2].state, trials()[2].curves) == ("pruned", [[95, 95]])
+    summary = json.loads(Path("out/trials/trial-2/seed-1001/summary.json").read_bytes())
+    assert summary["global_step"] == 40  # the first evaluation past a third of the run
+
+
+@pytest.mark.parametrize(
+    "rivals, score, kept",
+    [([1, 2, 9], 3, True), ([1, 4, 9], 3, False), ([0, 0, 0, 9], 0, False), ([9, 9, 9], 9, True), ([9], 0, True)],
+)
+def test_only_the_better_half_gets_another_seed(rivals, score, kept):
+    others = [Trial(number, {}, "complete", [[value], [1000]]) for number, value in enumerate(rivals)]
+    trial = Trial(len(others), {}, curves=[[score]])
+    assert pruning.deserves_another_seed(Search({}, [*others, trial]), trial) == kept
+
+
+def test_the_sampler_learns_from_complete_pruned_and_failed_trials():
+    space, made = parse_space(("learning-rate=1e-6..1:log",), dqn_vec.Args(), set()), []
+    for number in range(30):
+        params = suggest(space, made, number, {})
+        rate = params["learning_rate"]
+        state = "failed" if rate > 1e-2 else "pruned" if rate < 1e-4 else "complete"
+        made.append(Trial(number, params, state, [] if state == "failed" else [[-abs(rate - 1e-3)]]))
+    assert [trial.state for trial in made[10:]].count("complete") >= 12  # a third, at random
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_a_stopped_search_carries_on(number, capsys):
+    words = command("--trials", "2", "--no-compare", "--space", pays(2))
+    Path("hold").touch()
+    program = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from dqn_vec_extras import tune; tune.main()"
+    with subprocess.Popen([sys.executable, "-c", program, *words], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: Path("held").exists() or process.poll() is not None)
+            assert "still running" in refusal(tune.main, words, capsys)
+        finally:
+            process.send_signal(number)
+        complaint = process.communicate(timeout=60)[1]  # its runs share the pipe, so they have ended too
+    if number == signal.SIGINT:
+        assert (process.returncode, complaint) == (130, "stopped; repeat the command to carry on\n")
+    earlier = {path: path.stat().st_mtime_ns for path in Path("out").rglob("summary.json")}
+    Path("hold").unlink()
+    tune.main(words)
+    assert [(trial.state, trial.score()) for trial in trials()] == [("complete", 100), ("complete", 102)]
+    assert len(earlier) == 3 and all(path.stat().st_mtime_ns == time for path, time in earlier.items())
+
+
+def test_a_spent_budget_starts_no_trial_and_a_larger_one_replaces_the_final_runs(capsys):
+    common = ["--space", pays(4), "--seeds-per-trial", "1", "--final-seeds", "1", "--no-compare"]
+    tune.main(command("--minutes", "1e-9", *common))
+    assert len(trials()) == 1 and "the settings as you gave them" in capsys.readouterr().out
+    tune.main(command("--minutes", "5", *common))
+    assert "| tuned | 4.00 |" in capsys.readouterr().out and Path("out/earlier-final-1/seed-1/summary.json").exists()
+
+
+def test_a_search_whose_every_run_fails_gives_up_and_says_why(capsys):
+    assert "Nope" in refusal(tune.main, [*command("--trials", "2"), "--env-id", "Nope-v0"], capsys)
+    assert not Path("out/search.json").exists()
+
+
+@pytest.mark.parametrize("script", ["dqn_vec", "dqn_vec_atari"])
+def test_the_default_space_is_valid_and_leaves_typed_flags_alone(script):
+    task = Task(script, ["--gamma=0.5", "--no-double-dqn"], (), 3, Path("out"))
+    settings = task.job(suggest(task.space, [], 0, task.guess), 1, Path("run")).settings
+    assert "learning_rate" in task.space and (settings["gamma"], settings["double_dqn"]) == (0.5, False)
+
+
+@pytest.mark.parametrize(
+    "words, cause",
+    [
+        (["--space", "speed=1,2"], "a flag of the script"),
+        (["--space", "gamma=0.9..2"], "--gamma 2.0 is out of range"),
+        (["--space", "gamma=0..1:log"], "more than 0"),
+        (["--space", "gamma=0.9..high"], "LOW..HIGH"),
+        (["--space", "n-step=1..2.5"], "whole numbers"),
+        (["--space", "huber=yes,no"], "--space huber=yes,no: --huber is a switch"),
+        (["--space", "num-envs=1,2"], "given twice"),
+        (["--space", "total-timesteps=1,2"], "cannot be compared"),
+        (["--minutes", "0"], "--minutes"),
+        (["--output", "wage.py"], "cannot use wage.py"),
+    ],
+)
+def test_bad_options_are_refused_before_any_run(words, cause, capsys):
+    assert cause in refusal(tune.main, command(*words), capsys)
+
+
+def test_a_version_1_search_carries_on_and_a_damaged_one_is_refused(capsys):
+    Path("out").mkdir()
+    shutil.copy(ROOT / "tests" / "formats" / "v2" / "search.json", "out")
+    words = ["--output", "out", "--trials", "3", "--seeds-per-trial", "1", "--final-seeds", "1", "--no-compare",
+             "--space", "gamma=0.5..0.99", "--", "--total-timesteps", "100"]  # fmt: skip
+    first = trials()
+    tune.main(words)
+    assert len(first) == 2 and trials()[:2] == first and len(trials()) == 3
+    Path("out/search.json").write_text('{"trials": 3}')
+    assert "cannot carry on from out/search.json" in refusal(tune.main, words, capsys)
