@@ -36,8 +36,9 @@ def episode_path(folder: Path, seed: int, number: int) -> Path:
     return folder / f"episode_{seed}_{number:06d}.npz"
 
 
-def record(args: Args, policy: Callable[[np.ndarray], int], episodes: int, folder: Path) -> list[float]:
-    """Write these many episodes of a policy, which maps a flat observation to an action counted from 0.
+def record(args: Args, policy: Callable[..., int], episodes: int, folder: Path) -> list[float]:
+    """Write these many episodes of a policy, which maps a flat observation to an action counted from 0. With
+    --action-masks it is also given the mask.
 
     They are training episodes, so that a held-out split stays unseen. Returns their scores.
     """
@@ -47,7 +48,7 @@ def record(args: Args, policy: Callable[[np.ndarray], int], episodes: int, folde
         for number in range(episodes):
             observations, actions, rewards = [env.reset()[0]], [], []
             while not env.finished:
-                action = int(policy(observations[-1]))
+                action = int(policy(observations[-1], *[env.game.mask] * args.action_masks))
                 obs, reward, terminated, _, _ = env.step(action)
                 observations.append(obs)
                 actions.append(action + env.first_action)
@@ -67,14 +68,17 @@ def main(argv: list[str] | None = None) -> None:
         if any(episode_path(options.output, options.seed, number).exists() for number in range(options.episodes)):
             raise UserError(f"--output {options.output} already has episodes of --seed {options.seed}; use another")
         flags = ["--evaluate", options.run, *(["--env-id", options.env_id] if options.env_id else [])]
-        args = replace(gail.checked(gail.parse_args(flags)), seed=options.seed)  # its settings include the script's
-        if args.codes > 1:
-            raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
+        args = replace(dqn_vec.checked(dqn_vec.parse_args(flags, Args)), seed=options.seed)
+        settings = dqn_vec.trained_with(options.run, gail.Args())
+        if (codes := settings.get("codes", 1)) > 1:
+            raise UserError(f"{options.run} was trained with --codes {codes}, and such runs cannot be recorded")
         with dqn_vec.configured_torch(args):
             agent = dqn_vec.load_agent(args)
-            scores = record(
-                args, lambda obs: agent.act(obs[None], options.epsilon)[0], options.episodes, options.output
-            )
+
+            def act(obs: np.ndarray, mask: np.ndarray | None = None) -> int:
+                return agent.act(obs[None], options.epsilon, mask=None if mask is None else mask[None])[0]
+
+            scores = record(args, act, options.episodes, options.output)
         print(f"wrote {len(scores)} episodes to {options.output}, with a mean return of {np.mean(scores):.1f}")
 
 

@@ -1,11 +1,11 @@
 """GAIL with the DQN learner: `python -m dqn_vec_extras.gail --env-id CartPole-v1 --demos DIR`.
 
-A critic learns to tell demonstrations from replay, and its log odds are the reward. The recipe is `train` and
-`Imitator.gradient_step`.
+A critic learns to tell demonstrations from replay, and its log odds are the reward. The recipe is
+`Imitator.gradient_step`, run by the script's own loop.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,21 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dqn_vec
-from dqn_vec import (
-    Agent,
-    Batch,
-    Count,
-    Envs,
-    QNetwork,
-    UserError,
-    boundaries,
-    epsilon_at,
-    flag,
-    learning_due,
-    send,
-    take,
-    tell,
-)
+from dqn_vec import Agent, Batch, Count, Envs, QNetwork, UserError, boundaries, flag, learn, send_together, take, tell
 from dqn_vec_extras.imitation.demo_pool import DemoPool
 
 
@@ -100,6 +86,8 @@ def checked(args: Args) -> Args:
         raise UserError(f"--critic-sizes {' '.join(map(str, args.critic_sizes))} has an empty layer; use at least 1")
     if args.code not in (None, *range(args.codes)):
         raise UserError(f"--code {args.code} is not one of --codes {args.codes}, which count from 0")
+    if args.conv_channels:
+        raise UserError("--conv-channels: GAIL's critic takes flat observations only; drop it")
     if args.gamma == 1:
         raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")
     if args.method == "cloning" and args.codes > 1:
@@ -114,9 +102,7 @@ class CodedEnv(dqn_vec.SeededEnv):
         super().__init__(env, args, index, num_envs, evaluation)
         self.evaluation = evaluation
         self.codes, self.fixed_code = np.eye(args.codes, dtype=np.float32), args.code if evaluation else None
-        self.observation_space = gym.spaces.Box(
-            -np.inf, np.inf, (gym.spaces.flatdim(env.observation_space) + args.codes,)
-        )
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (gym.spaces.flatdim(self.space) + args.codes,))
 
     def encode(self, obs: Any) -> np.ndarray:
         episode = self.next_episode - self.num_envs
@@ -127,7 +113,6 @@ class CodedEnv(dqn_vec.SeededEnv):
 
 
 def make_env(args: Args, index: int, num_envs: int, evaluation: bool, video_dir: Path | None) -> gym.Env:
-    dqn_vec.prepare_worker()
     wrapper = CodedEnv if args.codes > 1 else dqn_vec.SeededEnv
     return wrapper(dqn_vec.load_env(args, video_dir), args, index, num_envs, evaluation)
 
@@ -148,6 +133,8 @@ class Sample(NamedTuple):
 
 
 class ReplayBuffer(dqn_vec.ReplayBuffer):
+    pool: DemoPool
+
     def with_demos(self, ids: np.ndarray, demos: tuple[np.ndarray, ...]) -> Sample:
         gamma, steps, first = self.args.gamma, np.arange(self.args.n_step), ids % self.slots
         last = self.look_ahead(ids)[2]
@@ -157,12 +144,12 @@ class ReplayBuffer(dqn_vec.ReplayBuffer):
         absorbed = self.terminated[last] * gamma**counts / (1 - gamma)
         arrays = (self.actions[window], np.float32(weights), np.float32(absorbed), self.rewards[first],
                   self.terminated[first], *demos)  # fmt: skip
-        obs = take(self.obs, window).to(self.device)
-        return Sample(self.gather(ids), obs, *(send(np.asarray(array), self.device) for array in arrays))
+        obs = take(self.obs, window).to(self.device).float()
+        return Sample(self.gather(ids), obs, *send_together(list(map(np.asarray, arrays)), self.device))
 
-    def samples(self, count: int, pool: DemoPool) -> Iterator[Sample]:
-        for _ in range(count):
-            yield self.with_demos(self.draw(self.args.batch_size), pool.sample(self.args.batch_size))
+    def sample(self, batches: int) -> Iterator[Sample]:
+        for _ in range(batches):
+            yield self.with_demos(self.draw(self.args.batch_size), self.pool.sample(self.args.batch_size))
 
 
 def of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
@@ -262,16 +249,7 @@ class Imitator(Agent):
                 earned = (steps * sample.weights).sum(1) + absorbing * sample.absorbed
                 returns = returns + getattr(self.args, f"{name}_weight") * earned
             metrics |= {f"rewards/{name}": steps[:, 0], f"rewards/{name}_absorbing": absorbing}
-        batch = sample.batch
-        return metrics | super().gradient_step(
-            Batch(batch.obs, batch.actions, returns, batch.next_obs, batch.discounts)
-        )
-
-    def compile(self, example: Any) -> None:
-        for judge in self.judges.values():  # a CUDA graph may change only tensors that stay in place
-            for tensor in [*judge.state_dict()["optimizer"], judge.lr, getattr(judge, "absorption", judge.lr)]:
-                torch._dynamo.mark_static_address(tensor)
-        super().compile(example)
+        return metrics | super().gradient_step(sample.batch._replace(returns=returns))
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {name: judge.state_dict() for name, judge in self.judges.items()}
@@ -306,40 +284,33 @@ def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
              "or raise --demo-buffer-size")  # fmt: skip
 
 
-def train(args: Args) -> dict[str, Any]:
+def read_demos(args: Args) -> DemoPool:
+    with closing(dqn_vec.CheckedEnv(dqn_vec.load_env(args, None), args, 0)) as env:
+        if isinstance(env.env.action_space, gym.spaces.Discrete):  # joint actions are recorded by their number
+            env.action_space = env.env.action_space
+        return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed)
+
+
+def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run GAIL and return the summary."""
     args = checked(args)
-    with Run(args) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:
-        with closing(dqn_vec.load_env(args, None)) as env:
-            pool = DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed)
+    if summary := dqn_vec.without_training(args, make_env):
+        return summary
+    pool = read_demos(args)
+    with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:
         learner = partial(Imitator, features=pool.ring.obs.shape[1]) if args.method == "gail" else Cloner
         agent = learner(args, QNetwork(args, envs.obs_shape, envs.num_actions), device=run.device)
-        replay = ReplayBuffer(args, envs.obs_shape, run.device)
+        replay = ReplayBuffer(args, envs.obs_shape, run.device, envs.mask_size, envs.obs_dtype)
+        replay.pool = pool
         run.start(envs, agent, replay, demos=pool)
         explain_rotation(args, pool, run.global_step)
-
-        while run.global_step < args.total_timesteps:
-            step = envs.step(agent.act(envs.obs, epsilon_at(args, run.global_step)))
-            previous = run.advance(step)
-            replay.add(step)
-            agent.observe(envs.obs)
-            for update_steps, sync_due in learning_due(args, previous, run.global_step):
-                for update_step, sample in zip(update_steps, replay.samples(len(update_steps), pool), strict=True):
-                    agent.update(sample, update_step)  # type: ignore[arg-type]
-                if sync_due:
-                    agent.sync_target()
-            run.report()
-
+        learn(args, run, envs, agent, replay)
         return run.finish(demos_skipped=len(pool.skipped))
 
 
 def main(argv: list[str] | None = None) -> None:
     with dqn_vec.plain_errors():
-        args = parse_args(argv)
-        if args.evaluate:
-            dqn_vec.evaluate_saved(checked(args), make_env)
-        else:
-            train(args)
+        train(parse_args(argv))
 
 
 if __name__ == "__main__":

@@ -32,10 +32,10 @@ def play(args: Args, steps: int) -> tuple[Learner, Replay]:
         if not (agent.q_network.predictor and weights.keys() == agent.q_network.state_dict().keys()):
             raise UserError(f"{args.evaluate} was not trained to predict; it needs a --prediction-weight above 0")
         agent.q_network.load_state_dict(weights)
-        replay = Replay(args, envs.obs_shape, labels, device)
+        replay = Replay(args, envs.obs_shape, labels, device, envs.mask_size)
         envs.reset()
         while replay.added < replay.capacity:
-            replay.add(envs.step(agent.act(envs.obs, args.end_e)))
+            replay.add(envs.step(agent.act(envs.obs, args.end_e, mask=envs.mask)))
     return agent, replay
 
 

@@ -1,11 +1,11 @@
 """Pixel DQN that also imitates its best episodes and predicts what actions lead to.
 
-The recipe is `train` and `Learner.loss`. With both weights at 0 it is dqn_vec_atari.py, to the bit.
+The recipe is `Learner.loss`, run by the script's own loop. With both weights at 0 it is dqn_vec_atari.py, to the bit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import partial
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
@@ -17,20 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import dqn_vec_atari
-from dqn_vec_atari import (
-    Agent,
-    Batch,
-    Count,
-    Envs,
-    Step,
-    UserError,
-    boundaries,
-    epsilon_at,
-    flag,
-    learning_due,
-    send,
-    tell,
-)
+from dqn_vec_atari import Agent, Batch, Count, Envs, Step, UserError, boundaries, flag, learn, send, tell
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
 from dqn_vec_extras.sequences.prediction import MapHead, NumberHead, Predictor, side_by_side
@@ -106,11 +93,10 @@ def find_labels(args: Args) -> dict[str, Label]:
     """The types of the --labels that come from `info`, going by one step of a throwaway env."""
     if not (names := [name for name in label_names(args) if name != REWARD]):
         return {}
-    random_state, labels = dqn_vec_atari.global_random_state(), {}
-    with closing(dqn_vec_atari.make_env(args, 0, 1, False, None)) as env:
-        env.reset()
-        info = env.step(0)[4]
-    dqn_vec_atari.set_global_random_state(random_state)
+    labels = {}
+    with dqn_vec_atari.seeded_globals(args.seed), closing(dqn_vec_atari.make_env(args, 0, 1, True, None)) as env:
+        legal = env.reset()[1].get("action_mask", [True])
+        info = env.step(np.argmax(legal))[4]
     for name in names:
         if name not in info:
             known = ", ".join([*map(str, info), REWARD])
@@ -153,10 +139,12 @@ class Sample(NamedTuple):
 class Replay(SequenceReplay):
     args: Args
 
-    def __init__(self, args: Args, obs_shape: tuple[int, ...], labels: dict[str, Label], device: torch.device) -> None:
-        settings = {setting.name: asdict(args)[setting.name] for setting in fields(dqn_vec_atari.Args)}
+    def __init__(
+        self, args: Args, obs_shape: tuple[int, ...], labels: dict[str, Label], device: torch.device, mask_size: int = 0
+    ) -> None:
+        settings = {setting.name: getattr(args, setting.name) for setting in fields(dqn_vec_atari.Args)}
         super().__init__(obs_shape[1:], labels, history=obs_shape[0], horizon=args.horizon, elite_by=args.elite_by,
-                         **settings | {"device": device})  # fmt: skip
+                         mask_size=mask_size, **settings | {"device": device})  # fmt: skip
         self.args, self.warned = args, set[str]()
         self.achieved = np.zeros(self.slots, np.float32)  # infinite where it is unknown, or beside the point
         self.nbytes += self.achieved.nbytes
@@ -188,9 +176,9 @@ class Replay(SequenceReplay):
         windows = self.windows(np.full(self.args.sequence_batch_size, first_id))
         return windows._replace(mask=torch.zeros_like(windows.mask))
 
-    def samples(self, count: int) -> Iterator[Sample]:
+    def sample(self, batches: int) -> Iterator[Sample]:
         args, size = self.args, self.args.sequence_batch_size
-        for batch in self.sample(count):
+        for batch in super().sample(batches):
             elite = achieved = windows = None
             if args.imitation_weight:
                 enough = self.count_elite(args.elite_fraction, args.elite_bar, partial=True) >= size
@@ -209,11 +197,13 @@ class Replay(SequenceReplay):
 class Learner(Agent):
     args: Args
     q_network: QNetwork
+    replay: Replay
 
-    def observe_labels(self, replay: Replay) -> None:
+    def observe(self, obs: np.ndarray) -> None:
+        super().observe(obs)
         for name, head in self.q_network.predictor.heads.items() if self.q_network.predictor else ():
             if isinstance(head, NumberHead):
-                head.norm.observe(replay.newest(name).to(self.device))
+                head.norm.observe(self.replay.newest(name).to(self.device))
 
     def imitation_loss(self, elite: Windows, achieved: Tensor) -> Tensor:
         """Where an elite step did better than the network expects, prefer its action, and value that action at no
@@ -280,38 +270,25 @@ class Run(dqn_vec_atari.Run):
                     self.writer.add_image(f"predicted_and_true/{name}", picture, self.global_step, dataformats="HWC")
 
 
-def train(args: Args) -> dict[str, Any]:
+def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args = checked(args)
+    if summary := dqn_vec_atari.without_training(args):
+        return summary
     labels = find_labels(args)
-    with Run(args) as run, closing(Envs(args, run.video_dir, make=partial(make_env, labels=labels))) as envs:
+    make = partial(make_env, labels=labels)
+    with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make)) as envs:
         agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), run.device)
-        replay = Replay(args, envs.obs_shape, labels if args.prediction_weight else {}, run.device)
-        run.start(envs, agent, replay)
-
-        while run.global_step < args.total_timesteps:
-            step = envs.step(agent.act(envs.obs, epsilon_at(args, run.global_step)))
-            previous = run.advance(step)
-            replay.add(step)
-            agent.observe(envs.obs)
-            agent.observe_labels(replay)
-            for update_steps, sync_due in learning_due(args, previous, run.global_step):
-                for update_step, sample in zip(update_steps, replay.samples(len(update_steps)), strict=True):
-                    agent.update(sample, update_step)  # type: ignore[arg-type]
-                if sync_due:
-                    agent.sync_target()
-            run.report()
-
+        stored = labels if args.prediction_weight else {}
+        agent.replay = Replay(args, envs.obs_shape, stored, run.device, envs.mask_size)
+        run.start(envs, agent, agent.replay)
+        learn(args, run, envs, agent, agent.replay)
         return run.finish()
 
 
 def main(argv: list[str] | None = None) -> None:
     with dqn_vec_atari.plain_errors():
-        args = parse_args(argv)
-        if args.evaluate:
-            dqn_vec_atari.evaluate_saved(args)
-        else:
-            train(args)
+        train(parse_args(argv))
 
 
 if __name__ == "__main__":

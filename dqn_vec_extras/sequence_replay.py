@@ -58,7 +58,8 @@ class SequenceReplay(ReplayBuffer):
 
     def __init__(
         self, frame_shape: tuple[int, ...], labels: Mapping[str, Label] | None = None, *, history: int = 4,
-        horizon: int = 4, elite_by: str = "return", device: torch.device | str = CPU, **settings: Any,
+        horizon: int = 4, elite_by: str = "return", device: torch.device | str = CPU, mask_size: int = 0,
+        **settings: Any,
     ) -> None:  # fmt: skip
         args, device = Args(**settings), torch.device(device)
         args.buffer_size = int(args.buffer_size)  # such as 1e6
@@ -72,7 +73,7 @@ class SequenceReplay(ReplayBuffer):
         self.horizon, self.ranking = horizon, EpisodeRanking(args.num_envs, elite_by)
         extra = 8 + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.labels.values())
         storage = place_replay(args.buffer_size, args.buffer_size * (math.prod(frame_shape) + extra), device)
-        super().__init__(args, (history, *frame_shape), storage)
+        super().__init__(args, (history, *frame_shape), storage, mask_size)
         self.device, self.nbytes = device, self.nbytes + self.slots * extra
         for name, (shape, dtype) in self.labels.items():
             self.bulk[f"labels/{name}"] = allocate((self.slots, *shape), dtype, self.storage)
@@ -84,7 +85,7 @@ class SequenceReplay(ReplayBuffer):
 
     @property
     def oldest(self) -> int:
-        return max(0, self.added - self.capacity)
+        return max(self.lost_until, self.added - self.capacity)
 
     def record(
         self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray, rewards: np.ndarray,
@@ -112,8 +113,8 @@ class SequenceReplay(ReplayBuffer):
         for name, values in labels.items():
             put(self.bulk[f"labels/{name}"], self.row(row_id), values)
 
-        front = np.arange(self.starts_dropped, min(self.starts_dropped + self.num_envs, self.starts_added))
-        self.starts_dropped += int(np.count_nonzero(self.starts[front % self.capacity] < self.oldest))
+        while self.count_windows() and self.starts[self.starts_dropped % self.capacity] < self.oldest:
+            self.starts_dropped += 1
         whole = np.flatnonzero(self.ranking.running_lengths + 1 >= self.horizon)  # envs whose step completes a window
         back = (self.starts_added + np.arange(len(whole))) % self.capacity
         self.starts[back] = row_id + whole - (self.horizon - 1) * self.num_envs
