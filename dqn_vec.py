@@ -254,6 +254,10 @@ class Batch(NamedTuple):
     next_mask: Tensor | None = None  # its legal actions, with --action-masks
 
 
+def only_legal(q: Tensor, mask: Tensor | None) -> Tensor:
+    return q if mask is None else q.where(mask, -math.inf)
+
+
 class Agent:
     def __init__(self, args: Args, q_network: QNetwork, device: torch.device) -> None:
         self.args, self.device = args, device
@@ -269,10 +273,11 @@ class Agent:
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         with torch.no_grad():
             next_q = self.target_network(batch.next_obs)
-            preferences = self.q_network(batch.next_obs) if self.args.double_dqn else next_q
-            if batch.next_mask is not None:
-                preferences = preferences.where(batch.next_mask, -math.inf)
-            next_value = next_q.gather(1, preferences.argmax(1, keepdim=True)).squeeze(1)
+            if self.args.double_dqn:
+                best = only_legal(self.q_network(batch.next_obs), batch.next_mask).argmax(1, keepdim=True)
+                next_value = next_q.gather(1, best).squeeze(1)
+            else:
+                next_value = only_legal(next_q, batch.next_mask).amax(1)
             target = batch.returns + batch.discounts * next_value
         q = self.q_network(batch.obs).gather(1, batch.actions.unsqueeze(1)).squeeze(1)
         loss = F.huber_loss(q, target) if self.args.huber else F.mse_loss(q, target)
@@ -317,7 +322,7 @@ class Agent:
         else:
             random_actions = (mask.cumsum(1) > (picks * mask.sum(1))[:, None]).argmax(1)
         explores = coins < epsilon
-        if explores.all():
+        if np.count_nonzero(explores) == len(obs):
             return random_actions
         q = self.q_values(send(obs, self.device)).cpu().numpy()
         greedy_actions = (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
@@ -535,7 +540,6 @@ from functools import partial
 from typing import IO, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils import _pytree as pytree
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -550,6 +554,7 @@ Json = dict[str, Any]  # and this a JSON object
 AnyArgs = TypeVar("AnyArgs", bound=Args)
 T = TypeVar("T")
 CPU = torch.device("cpu")
+optim = importlib.import_module("torch.optim.optimizer")  # the package hides this name
 
 FORMAT_VERSION, CHECKPOINT_VERSION = 1, 2  # the first is of config.json and summary.json
 NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate", "origin")
@@ -1327,7 +1332,9 @@ class SeededEnv(Preprocess):
         if game.length >= self.cap and not game.over:
             truncated = game.capped = game.over = True
         self.life_lost = terminated and not game.over
-        return self.encode(obs), reward, terminated, truncated, self.sendable(info)
+        if self.in_worker or game.uses_masks:
+            info = self.sendable(info)
+        return self.encode(obs), reward, terminated, truncated, info
 
     def describe_start(self, snapshot: Any) -> str:
         """The known state. Its last value says whether that is all that the episode depends on, as far as is seen."""
@@ -1427,7 +1434,19 @@ class LenientInfo:
 
 
 class SyncVectorEnv(LenientInfo, gym.vector.SyncVectorEnv):  # type: ignore[misc]
-    pass
+    def step(self, actions: Any) -> Any:
+        """Gymnasium's SAME_STEP, without its handling of other modes and spaces, which costs as much as CartPole."""
+        rows, infos = [], dict[str, Any]()
+        for index, action in enumerate(actions.tolist()):
+            obs, reward, terminated, truncated, info = self.envs[index].step(action)
+            if terminated or truncated:
+                self._add_info(infos, {"final_obs": obs, "final_info": info}, index)
+                obs, info = self.envs[index].reset()
+            if info:
+                self._add_info(infos, info, index)
+            rows.append((obs, reward, terminated, truncated))
+        dtypes = self.single_observation_space.dtype, float, bool, bool
+        return *map(np.array, zip(*rows, strict=True), dtypes), infos
 
 
 class AsyncVectorEnv(LenientInfo, gym.vector.AsyncVectorEnv):  # type: ignore[misc]
@@ -1766,43 +1785,84 @@ def configured_torch(args: Args) -> Iterator[None]:
         cudnn.deterministic, cudnn.benchmark = kernels
 
 
-# ---- Compiling ---------------------------------------------------------------------------------------------------
+# ---- Speed -------------------------------------------------------------------------------------------------------
+
+
+def skip_bookkeeping(optimizer: Any) -> None:
+    """Let a plain step of fused Adam go straight to its kernel, with the same result to the bit. In a small network,
+    the profiler marks and sorting that torch puts round that kernel are a seventh of a whole vector step."""
+
+    def zero_grad(self: Any, set_to_none: bool = True) -> None:
+        if not set_to_none or len(self.param_groups) > 1:
+            return torch.optim.Adam.zero_grad(self, set_to_none)
+        for param in self.param_groups[0]["params"]:
+            param.grad = None
+
+    def step(self: Any, closure: Any = None) -> Any:
+        group, *more_groups = self.param_groups
+        params = [param for param in group["params"] if param.grad is not None]
+        states = [self.state[param] for param in params]
+        is_unusual = closure or more_groups or group["amsgrad"] or group["weight_decay"] or not group["fused"]
+        if is_unusual or any(hooks) or not (states and all(states)):
+            return torch.optim.Adam.step(self, closure)
+        counts, averages, squares = ([state[key] for state in states] for key in ("step", "exp_avg", "exp_avg_sq"))
+        torch._foreach_add_(counts, 1)
+        torch._fused_adam_(
+            params, [param.grad for param in params], averages, squares, [], counts, lr=group["lr"], eps=group["eps"],
+            beta1=group["betas"][0], beta2=group["betas"][1], weight_decay=0, amsgrad=False, maximize=group["maximize"],
+        )  # fmt: skip
+
+    if type(optimizer) is torch.optim.Adam and "step" not in vars(optimizer):  # a scheduler puts its own there
+        hooks = [optim._global_optimizer_pre_hooks, optimizer._optimizer_step_pre_hooks,
+                 optim._global_optimizer_post_hooks, optimizer._optimizer_step_post_hooks]  # fmt: skip
+        vars(optimizer).update(step=types.MethodType(step, optimizer), zero_grad=types.MethodType(zero_grad, optimizer))
 
 
 class KeepInTorch(torch.overrides.TorchFunctionMode):
-    """A tensor's values that Python reads during tracing would stay in the graph for ever."""
+    """A tensor's values that Python read during tracing would stay in the graph for ever, so that is refused."""
 
     READERS = ("item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__int__", "__repr__", "__format__")
 
     def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), options: Any = None) -> Any:
-        caller = sys._getframe(1)
-        if getattr(function, "__name__", "") in self.READERS and caller.f_globals["__name__"][:6] != "torch.":
-            raise RuntimeError(f"line {caller.f_lineno} of {Path(caller.f_code.co_filename).name} reads a tensor in "
-                               f"Python, with {function.__name__.strip('_')}()")  # fmt: skip
-        return function(*arguments, **options or {})
+        caller, name, options = sys._getframe(1), getattr(function, "__name__", ""), dict(options or {})
+        if name in self.READERS and not caller.f_globals["__name__"].startswith("torch."):
+            place = f"line {caller.f_lineno} of {Path(caller.f_code.co_filename).name}"
+            raise RuntimeError(f"{place} reads a tensor in Python, with {name.strip('_')}()")
+        for factor in ("alpha", "value") if name in ("add_", "addcdiv_", "addcmul_") else ():
+            if isinstance(options.get(factor), Tensor):  # an optimizer's rate, which torch would read
+                arguments = (arguments[0], arguments[1] * options.pop(factor), *arguments[2:])
+        return function(*arguments, **options)
 
 
-def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], Any]:
+def tensors_in(value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value.contiguous()]
+    if not isinstance(value, tuple | list | dict):
+        raise TypeError(f"a batch may hold only tensors, and this one has a {type(value).__name__}")
+    parts = value.values() if isinstance(value, dict) else value
+    return [tensor for part in parts if part is not None for tensor in tensors_in(part)]
+
+
+def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], list[str] | None]:
     """One graph of all that `function(example)` does, with its backward pass and its optimizers' steps. Its inputs
-    are the example's tensors, and then the tensors that it holds, which are returned too, with the result's layout."""
+    are the example's tensors and then those that it holds, which are returned too, with the keys of its result."""
     from unittest.mock import patch
 
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    layouts = []
+    result: Any = None
 
     def flat(*tensors: Tensor) -> list[Tensor]:
+        nonlocal result
         inputs = iter(tensors)
         with KeepInTorch():
             result = function(pytree.tree_map_only(Tensor, lambda _: next(inputs), example))
-        outputs, layout = ([], None) if result is None else pytree.tree_flatten(result)
-        layouts.append(layout)
-        return outputs
+        return tensors_in([result])
 
     with ExitStack() as stack:  # optimizers spell out their arithmetic, so that the compiler can fuse it
         stack.enter_context(patch.object(torch.compiler, "_is_compiling_flag", True))
-        for group in (group for optimizer in optimizers for group in optimizer.param_groups if "capturable" in group):
-            stack.enter_context(patch.dict(group, capturable=True, fused=False, foreach=False))
+        for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+            stack.enter_context(patch.dict(group, fused=False, foreach=False))
         traced = make_fx(flat)(*(tensor.clone() for tensor in tensors_in(example)))
     graph, held = traced.graph, dict[Tensor, Any]()
     body = next(node for node in graph.nodes if node.op != "placeholder")
@@ -1815,16 +1875,22 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
         node.meta.clear()
         if node.op == "get_attr" or "profiler" in str(node.target):
             graph.erase_node(node)
-    return torch.fx.GraphModule(nn.Module(), graph), list(held), layouts[0]
+    return torch.fx.GraphModule(nn.Module(), graph), list(held), list(result) if isinstance(result, dict) else None
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    parts = value if isinstance(value, tuple | list) else value.values() if isinstance(value, dict) else None
-    if parts is not None:
-        return [tensor for part in parts if part is not None for tensor in tensors_in(part)]
-    if not isinstance(value, Tensor):
-        raise TypeError(f"a batch may hold only tensors, and this one has a {type(value).__name__}")
-    return [value.contiguous()]
+def build_kernel(graph: Any, inputs: list[Tensor]) -> Callable[[list[Tensor]], list[Tensor]]:
+    """Inductor's code for the graph: bare, if the wrappers round it would change neither inputs nor outputs."""
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    def counts(graph: Any) -> tuple[int, int]:
+        return len(graph.graph.find_nodes(op="placeholder")), len(graph.graph.output_node().args[0])
+
+    def compile_inner(inner: Any, *arguments: Any, **options: Any) -> Any:
+        return kernels.setdefault(counts(inner), compile_fx_inner(inner, *arguments, **options))
+
+    kernels, wanted = dict[tuple[int, int], Any](), counts(graph)
+    wrapped: Any = compile_fx(graph, inputs, compile_inner, {"cpp_wrapper": inputs[-1].is_cpu})
+    return kernels[wanted].current_callable if wanted in kernels else lambda given: wrapped(*given)
 
 
 def find_parts(call: Callable[[], Any]) -> tuple[list[nn.Module], list[Any]]:
@@ -1834,7 +1900,7 @@ def find_parts(call: Callable[[], Any]) -> tuple[list[nn.Module], list[Any]]:
     def note(part: Any, *_: Any) -> None:
         used[part] = None
 
-    with nn.modules.module.register_module_forward_pre_hook(note), register_optimizer_step_pre_hook(note):
+    with nn.modules.module.register_module_forward_pre_hook(note), optim.register_optimizer_step_pre_hook(note):
         call()
     modules = dict.fromkeys(module for part in used if isinstance(part, nn.Module) for module in part.modules())
     return list(modules), [part for part in used if not isinstance(part, nn.Module)]
@@ -1847,67 +1913,80 @@ class Compiled:
     method's owner, its modules and its optimizers, and runs the method itself if they have changed.
     """
 
+    COUNTS = ("updates", "target_syncs")
+
     def __init__(self, method: Any, example: Any) -> None:
         self.method, self.warned, self.recorded = method, False, list[int]()
-        modules, optimizers = find_parts(partial(method, example))
-        self.watch(method.__self__, modules, optimizers)
-        self.graph, held, self.layout = trace(method, example, optimizers)
-        self.check_repeatable(example, optimizers, held)
-        # Loading a checkpoint puts new tensors into an optimizer, so each call looks them up again.
-        homes = [(home, key) for module in modules for home in (module._parameters, module._buffers, vars(module))
-                 for key in home]  # fmt: skip
-        finders = {id(home[key]): partial(home.__getitem__, key) for home, key in homes}
-        for optimizer in optimizers:
-            for param, state in optimizer.state.items():
-                finders |= {id(state[key]): partial(state_of, optimizer, param, key) for key in state}
-        self.finders: list = [finders.get(id(tensor), itertools.repeat(tensor).__next__) for tensor in held]
-        self.shapes = [(tensor.shape, tensor.dtype) for tensor in tensors_in(example)]
-        self.trainable = [tensor.requires_grad for tensor in held]
+        modules, self.optimizers = find_parts(partial(method, example))
+        self.watch(method.__self__, modules)
+        self.graph, held, self.keys = trace(method, example, self.optimizers)
+        self.check_repeatable(example, held)
+        self.locate(held, modules)
         self.inputs = [tensor.clone() for tensor in tensors_in(example)]
+        self.shapes, self.trainable = list(map(SHAPE, self.inputs)), list(map(TRAINABLE, held))
         self.is_cuda = held[0].is_cuda
         with torch.no_grad():
             self.kernel = build_kernel(self.graph, [*self.inputs, *(tensor.detach() for tensor in held)])
-            self.kernel([*self.inputs, *held])  # a GPU tunes its kernels in the first call, which cannot be recorded
+            self.kernel(self.inputs + held)  # a GPU tunes its kernels in the first call, which cannot be recorded
 
-    def watch(self, owner: Any, modules: list[nn.Module], optimizers: list[Any]) -> None:
+    def watch(self, owner: Any, modules: list[nn.Module]) -> None:
         homes = [vars(part) for part in [owner, getattr(owner, "args", owner), *modules]]
         homes += [module._modules for module in modules]
-        homes += [group for optimizer in optimizers for group in optimizer.param_groups]
-        self.watched = []
-        for home in homes:
-            keys = [key for key in home if isinstance(home[key], int | float | nn.Module)]
-            if keys := [key for key in keys if key not in ("updates", "target_syncs")]:
-                self.watched.append((home, get := operator.itemgetter(*keys), get(home), {k: home[k] for k in keys}))
+        homes += [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        self.watched = [(home, key) for home in homes for key in home.keys() - self.COUNTS
+                        if isinstance(home[key], int | float | nn.Module)]  # fmt: skip
+        self.values = look_up(self.watched)
 
-    def check_repeatable(self, example: Any, optimizers: list[Any], held: list[Tensor]) -> None:
+    def check_repeatable(self, example: Any, held: list[Tensor]) -> None:
         """A second trace, as if late in the run, must be the first again and leave the owner as it was."""
+
+        def contents() -> dict[str, Any]:
+            return {key: (id(part), isinstance(part, list | deque) and len(part)) for key, part in owner.items()}
+
         owner = vars(self.method.__self__)
-        before = {name: (value, len(value) if isinstance(value, list | deque) else 0) for name, value in owner.items()}
-        counts = {name: owner[name] + 10**9 + 7 for name in ("updates", "target_syncs") if name in owner}
-        owner.update(counts)
-        graph, held_again, _ = trace(self.method, example, optimizers)
-        for name, (value, length) in before.items():
-            if name in counts:
-                owner[name] = value
-            elif owner[name] is not value or (isinstance(value, list | deque) and len(value) != length):
-                raise RuntimeError(f"{self.method.__name__} changes self.{name}, which a graph cannot")
+        owner.update({name: owner[name] + 10**9 + 7 for name in self.COUNTS if name in owner})
+        before = contents()
+        graph, held_again, _ = trace(self.method, example, self.optimizers)
+        for name, _ in contents().items() - before.items():
+            raise RuntimeError(f"{self.method.__name__} changes self.{name}, which a graph cannot")
         if graph.code != self.graph.code or not all(map(torch.equal, held, held_again)):
             raise RuntimeError(f"{self.method.__name__} uses a Python value that changes; keep it in a tensor")
 
+    def locate(self, held: list[Tensor], modules: list[nn.Module]) -> None:
+        """Note the dict in which each held tensor lives, where another may take its place."""
+        homes = [home for module in modules for home in (module._parameters, module._buffers, vars(module))]
+        self.states = [(optimizer, param, state) for optimizer in self.optimizers
+                       for param, state in optimizer.state.items()]  # fmt: skip
+        places = {id(home[key]): (home, key) for home in [*homes, *(own[2] for own in self.states)] for key in home}
+        self.places = [places.get(id(tensor), ([tensor], 0)) for tensor in held]
+        self.state_ids = self.current_states()
+
+    def current_states(self) -> list[int]:
+        return [id(state) for optimizer in self.optimizers for state in optimizer.state.values()]
+
+    def held(self) -> list[Tensor]:
+        if self.current_states() != self.state_ids:  # loading a checkpoint replaces an optimizer's dicts
+            for optimizer, param, state in self.states:
+                loaded = dict(optimizer.state[param])
+                state.clear()
+                state.update(loaded)
+                optimizer.state[param] = state
+            self.state_ids = self.current_states()
+        return look_up(self.places)
+
     def difference(self, inputs: list[Tensor], held: list[Tensor]) -> str | None:
-        if (shapes := [(tensor.shape, tensor.dtype) for tensor in inputs]) != self.shapes:
-            return f"its inputs' shapes changed from {describe_shapes(self.shapes)} to {describe_shapes(shapes)}"
-        if [tensor.requires_grad for tensor in held] != self.trainable:
+        if (shapes := list(map(SHAPE, inputs))) != self.shapes:
+            return f"its inputs' shapes changed from {self.shapes} to {shapes}"
+        if list(map(TRAINABLE, held)) != self.trainable:
             return "a layer was frozen or unfrozen"
-        for home, get, values, by_name in self.watched:
-            if get(home) != values:
-                name = next(name for name in by_name if home[name] != by_name[name])
-                return f"{name!r} changed from {by_name[name]} to {home[name]}"
+        if (values := look_up(self.watched)) != self.values:
+            changes = zip(self.watched, self.values, values, strict=True)
+            return next(f"{key!r} changed from {old} to {new}" for (_, key), old, new in changes if old != new)
         return None
 
     def __call__(self, batch: Any) -> Any:
         try:
-            inputs, held = tensors_in(batch), [find() for find in self.finders]
+            inputs, held = tensors_in(batch), self.held()
         except KeyError:  # an optimizer makes its state in its first step
             return self.method(batch)
         if reason := self.difference(inputs, held):
@@ -1915,8 +1994,9 @@ class Compiled:
                 tell(f"warning: --compile: {self.method.__name__} runs uncompiled where {' '.join(reason.split())}")
             self.warned = True
             return self.method(batch)
-        outputs = self.replay(inputs, held) if self.is_cuda else self.kernel(inputs + held)
-        return self.layout and self.layout.unflatten(outputs)
+        with torch.no_grad():
+            outputs = self.replay(inputs, held) if self.is_cuda else self.kernel(inputs + held)
+        return next(iter(outputs), None) if self.keys is None else dict(zip(self.keys, outputs, strict=True))
 
     def replay(self, inputs: list[Tensor], held: list[Tensor]) -> list[Tensor]:
         """A CUDA graph works on fixed addresses: the batch is copied in, and the next replay overwrites the result."""
@@ -1929,19 +2009,11 @@ class Compiled:
         return self.outputs
 
 
-def state_of(optimizer: Any, param: Tensor, key: str) -> Tensor:
-    return optimizer.state[param][key]
+SHAPE, TRAINABLE = operator.attrgetter("shape", "dtype"), operator.attrgetter("requires_grad")
 
 
-def describe_shapes(shapes: list[tuple[torch.Size, torch.dtype]]) -> str:
-    return " ".join(f"{str(dtype).removeprefix('torch.')}{list(shape)}" for shape, dtype in shapes)
-
-
-def build_kernel(graph: Any, inputs: list[Tensor]) -> Callable[[list[Tensor]], list[Tensor]]:
-    from torch._inductor import compile as compile_graph
-
-    kernel = compile_graph(graph, inputs, {"cpp_wrapper": inputs[-1].is_cpu})
-    return lambda tensors: kernel(*tensors)
+def look_up(places: list[tuple[Any, Any]]) -> list[Any]:
+    return list(itertools.starmap(operator.getitem, places))
 
 
 def has_hooks(network: nn.Module) -> bool:
@@ -1956,7 +2028,7 @@ def compile_agent(agent: Agent, example: Any) -> None:
     obs = tensors_in(example)[0]
     obs = obs[:1].expand(agent.args.num_envs, *obs.shape[1:])
     try:
-        with seeded_globals(0), torch.cuda.device(agent.device.index if obs.is_cuda else -1):
+        with seeded_globals(0):
             if has_hooks(agent.q_network) or has_hooks(agent.target_network):
                 tell("note: hooks must run at every call, so --compile takes the loss alone")
                 vars(agent)["loss"] = torch.compile(agent.loss, dynamic=False)
@@ -2522,6 +2594,7 @@ class Run:
         explain_schedule(args)
         say(f"{args.env_id} x {envs.num_envs} on {self.device}, from step {self.global_step}; "
             f"replay {replay.nbytes / 1e6:,.1f} MB on {replay.storage}; folder {self.dir}")  # fmt: skip
+        skip_bookkeeping(agent.optimizer)
         if args.compile:
             began = time.perf_counter()
             agent.compile(self.example_batch())

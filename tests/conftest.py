@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -24,6 +25,25 @@ def in_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(params=[dqn_vec, dqn_vec_atari], ids=["vector", "atari"])
 def script(request):
     return request.param
+
+
+@pytest.fixture
+def newest_frame_only(monkeypatch):
+    """Makes a probe env's known values hold for stacks too: a state is then the same whatever came before it."""
+    scale = dqn_vec_atari.QNetwork.scale
+    monkeypatch.setattr(dqn_vec_atari.QNetwork, "scale", lambda network, obs: scale(network, obs[:, [-1] * 4]))
+
+
+@pytest.fixture
+def traced_only(monkeypatch):
+    """--compile traces as ever, and the graph is then run as it is: all but Inductor, in a hundredth of the time."""
+
+    def build_kernel(graph, _inputs):
+        return lambda tensors: graph(*tensors)
+
+    for script in (dqn_vec, dqn_vec_atari):
+        monkeypatch.setattr(script, "build_kernel", build_kernel)
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
 
 
 def pytest_runtest_setup(item):

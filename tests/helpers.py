@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import sys
+import tarfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,25 @@ from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
 
 ROOT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
+ALL_OPTIONS = {"double_dqn": True, "n_step": 3, "layer_norm": True, "anneal_lr": True, "normalize_obs": True,
+               "huber": True, "max_grad_norm": 0.05, "gradient_steps": 2, "tau": 0.5}  # fmt: skip
+
+
+def unpack(archive, folder="."):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    return Path(folder)
+
+
+def go_back(run_dir, checkpoints=1):
+    """Make a finished run look killed, before its last few checkpoints."""
+    Path(run_dir, "summary.json").unlink()
+    for path in dqn_vec.list_checkpoints(Path(run_dir))[-checkpoints:]:
+        path.unlink()
+
+
+def awkward(name):
+    return f"{ROOT / 'tests' / 'awkward_envs.py'}:{name}"
 
 
 def probe(name):
@@ -79,7 +99,7 @@ class Program:
     """A script's `main` in a process group of its own. It forks from a server that has torch imported already."""
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
-        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
+        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest", "torch._dynamo"])
         name = script if isinstance(script, str) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)

@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import Program, flags, newest_checkpoint, refusal, same_weights, scalars, small
+from helpers import Program, flags, go_back, newest_checkpoint, refusal, same_weights, scalars, small
 from probe_envs import numbers
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from test_learning import agent_and_batch
-from test_resume import go_back
 
 import dqn_vec_atari as atari
 
@@ -116,7 +115,7 @@ def test_real_games_resume_exactly(env_id, vector_env, capsys):
     atari.train(game(env_id, vector_env=vector_env, total_timesteps=800, checkpoint_frequency=620, run_dir="whole",
                      train_frequency=40, end_e=0.5))  # fmt: skip
     shutil.copytree("whole", "run")
-    go_back(atari, "run", 1)
+    go_back("run")
     assert all("null" not in start for start in newest_checkpoint("run")["envs"]["starts"])  # not their first games
     atari.main(["--resume", "run"])
     assert same_weights("run", "whole") and "warning" not in capsys.readouterr().err

@@ -6,6 +6,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -78,6 +79,7 @@ def test_videos_show_the_real_screen(script):
     for folder in ("name", "name-eval"):
         with moviepy.VideoFileClip(f"videos/{folder}/rl-video-episode-0.mp4") as clip:
             assert clip.size == ([600, 400] if script is dqn_vec else [160, 210]) and clip.get_frame(0).std() > 5
+    assert len(list(Path("videos/name-eval").iterdir())) == 1  # and none of the reset after that episode
 
 
 def test_tracking_offline():
@@ -88,6 +90,16 @@ def test_tracking_offline():
     assert status == 0, output
     [record] = Path().glob("wandb/offline-run-*/run-*.wandb")
     assert all(word in record.read_bytes() for word in (b"my-project", b"td_loss", b"episodic_return", b"num_envs"))
+
+
+def test_a_crashed_run_is_not_finished_in_wandb(monkeypatch):
+    codes = []
+    tracker = SimpleNamespace(finish=lambda exit_code: codes.append(exit_code))
+    monkeypatch.setattr(pytest.importorskip("wandb"), "init", lambda **_: tracker)
+    dqn_vec.train(small(dqn_vec, track=True))
+    with pytest.raises(ZeroDivisionError):
+        dqn_vec.train(small(dqn_vec, track=True, env_kwargs={"fault": "raise", "at_step": 5}))
+    assert codes == [0, 1]
 
 
 def test_upload_to_a_mock_hub():

@@ -29,6 +29,12 @@ def test_a_saved_run_scores_as_it_did_with_any_number_of_envs(script, name, caps
     assert json.loads(Path("run/summary.json").read_text())["eval_returns"] == summary["eval_returns"]
 
 
+def test_train_only_evaluates_when_asked_to(script):
+    summary = script.train(small(script, run_dir="run"))
+    assert script.train(script.Args(evaluate="run"))["eval_returns"] == summary["eval_returns"]
+    assert not Path("runs").exists()
+
+
 def test_a_damaged_or_unfit_model_is_named(script, capsys):
     script.train(small(script, run_dir="run", save_model=True, exp_name="m"))
     assert "does not fit" in refusal(script.main, ["--evaluate", "run", *flags(small(script, "Shifted"))], capsys)

@@ -1,13 +1,13 @@
 import shutil
-import tarfile
 from dataclasses import asdict
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, ROOT, flags, newest_checkpoint, probe, refusal, same_weights, scalars, small
+from helpers import CPU, flags, newest_checkpoint, probe, refusal, same_weights, scalars, small
 
 import dqn_vec
 from benchmarks import imitation_styles
@@ -40,7 +40,7 @@ def learn(folder, **changes):
         "exploration_fraction": 0.5,
         "end_e": 0.1,
     }
-    return gail.train(gail.Args(demos=folder, run_dir="run", **args | changes))
+    return gail.train(gail.Args(demos=folder, **args | {"run_dir": "run"} | changes))
 
 
 def record_line(folder, policy, seed=1):
@@ -58,8 +58,15 @@ def test_the_envs_reward_can_outweigh_the_demonstrations():
 
 
 def test_bad_cartpole_demonstrations_do_not_teach_balancing():
-    demos.record(dqn_vec.Args(), lambda _: 0, 10, Path("demos"))
-    assert learn("demos", env_id="CartPole-v1", gamma=0.99)["eval_return"] < 12
+    """An untrained network falls as quickly as these demonstrations do. So one side and then the other is shown,
+    to the same first weights, and each must be copied; the env's own reward shows that this much training balances."""
+    for action in (0, 1):
+        demos.record(dqn_vec.Args(), lambda _, action=action: action, 10, Path(f"demos{action}"))
+        summary = learn(f"demos{action}", env_id="CartPole-v1", gamma=0.99, run_dir=f"run{action}")
+        policy = dqn_vec.load_policy(f"run{action}")
+        shown = [obs for path in Path(f"demos{action}").iterdir() for obs in np.load(path)["observations"][:-1]]
+        assert summary["eval_return"] < 12 and np.mean([policy(obs) == action for obs in shown]) > 0.9
+    assert learn("demos0", env_id="CartPole-v1", gamma=0.99, env_weight=1.0, critic_weight=0.0)["eval_return"] > 30
 
 
 def test_the_code_selects_the_style():
@@ -130,12 +137,6 @@ def test_resume_is_exact_and_the_run_can_be_scored(changes, capsys):
     assert f"eval_return={summary['eval_return']:.2f}" in capsys.readouterr().out
 
 
-def test_format_version_1_resumes():
-    with tarfile.open(ROOT / "tests/formats/v1/gail.tar.xz") as archive:
-        archive.extractall(filter="data")
-    assert gail.train(gail.Args(resume="run", total_timesteps=80))["updates"] == 6
-
-
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
@@ -159,14 +160,12 @@ def test_it_can_be_swept():
     assert len(list(Path("runs").glob("*gail*/summary.json"))) == 1
 
 
-def test_the_update_is_one_graph():
-    args = gail.checked(settings(codes=2, n_step=2))
-    replay = gail.ReplayBuffer(args, (4,), CPU)
-    sample = replay.with_demos(np.arange(4), (np.zeros((4, 2), np.float32), np.zeros(4, int), np.zeros(4, bool)))
-    agent = gail.Imitator(args, dqn_vec.QNetwork(args, (4,), 2), 2, CPU)
-    with torch._dynamo.config.patch(trace_autograd_ops=True):
-        torch.compile(agent.gradient_step, fullgraph=True, backend="eager")(sample)
-    assert [part.adam_count for part in (agent, *agent.judges.values())] == [1, 1, 1]
+def test_the_update_is_one_graph(traced_only):
+    gail.train(settings(codes=2, n_step=2, run_dir="plain"))
+    assert gail.train(settings(codes=2, n_step=2, run_dir="run", compile=True))["compiled"]
+    ours, plain = (newest_checkpoint(name)["agent"] for name in ("run", "plain"))
+    for part in (lambda agent: agent, itemgetter("critic"), itemgetter("recognition")):
+        torch.testing.assert_close(part(ours)["q_network"], part(plain)["q_network"], atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.gpu

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from helpers import CPU, small
-from test_learning import ALL_OPTIONS, agent_and_batch
+from helpers import ALL_OPTIONS, CPU, go_back, same_weights, small
+from test_learning import agent_and_batch
 
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda")
@@ -13,8 +13,7 @@ def test_the_cuda_update_equals_the_cpus_and_never_waits(script, compiled, monke
     (on_cpu, cpu_batch), (on_gpu, batch) = (agent_and_batch(script, device, **ALL_OPTIONS) for device in (CPU, CUDA))
     if compiled:
         on_gpu.compile(batch)
-        assert on_gpu.run_update != on_gpu.gradient_step
-        assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+        assert script.is_compiled(on_gpu)
     for step in (50, 100, 150, 200):
         on_cpu.update(cpu_batch, step)
         torch.cuda.set_sync_debug_mode("error" if step == 200 else "default")  # recording a graph does wait
@@ -23,6 +22,7 @@ def test_the_cuda_update_equals_the_cpus_and_never_waits(script, compiled, monke
         finally:
             torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(on_gpu.params, on_cpu.params, atol=5e-4, rtol=0, check_device=False)
+    assert not compiled or on_gpu.gradient_step.recorded  # as a CUDA graph
 
 
 def test_cuda_is_the_default_and_holds_the_replay(script, capsys):
@@ -42,3 +42,15 @@ def test_resume_on_another_device(script, first, second, compiled):
     script.train(small(script, device=first, run_dir="run", compile=compiled, checkpoint_frequency=100))
     summary = script.train(script.Args(resume="run", device=second, total_timesteps=400))
     assert (summary["device"], summary["updates"]) == (second, 36)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_noise_on_the_gpu_resumes_exactly_and_evaluation_leaves_it_alone(script, compiled, monkeypatch):
+    forward = script.QNetwork.forward
+    monkeypatch.setattr(script.QNetwork, "forward", lambda net, obs: (q := forward(net, obs)) + torch.randn_like(q))
+    script.train(small(script, device="cuda", compile=compiled, run_dir="whole"))
+    script.train(small(script, device="cuda", compile=compiled, run_dir="run", checkpoint_frequency=100,
+                       eval_frequency=60))  # fmt: skip
+    go_back("run")
+    script.main(["--resume", "run"])
+    assert same_weights("run", "whole")

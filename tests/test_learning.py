@@ -5,13 +5,10 @@ import probe_envs
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import CPU, Program, flags, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, CPU, newest_checkpoint, same_weights, small
 
 import dqn_vec
 import dqn_vec_atari
-
-ALL_OPTIONS = {"double_dqn": True, "n_step": 3, "layer_norm": True, "anneal_lr": True, "normalize_obs": True,
-               "huber": True, "max_grad_norm": 0.05, "gradient_steps": 2, "tau": 0.5}  # fmt: skip
 
 
 def agent_and_batch(script, device=CPU, **changes):
@@ -26,7 +23,7 @@ def agent_and_batch(script, device=CPU, **changes):
 
 
 @pytest.mark.parametrize(("cut", "n_step"), [(False, 1), (True, 1), (False, 2), (True, 3)])
-def test_a_chain_reaches_its_true_values(script, cut, n_step):
+def test_a_chain_reaches_its_true_values(script, cut, n_step, newest_frame_only):
     """With `cut` each step is truncated: a time limit taken for the end gives 0, the next episode a mixture."""
     pixels = script is dqn_vec_atari
     script.train(small(script, "Chain", {"cut": cut}, gamma=0.9, n_step=n_step, total_timesteps=800, batch_size=16,
@@ -36,13 +33,7 @@ def test_a_chain_reaches_its_true_values(script, cut, n_step):
     frames = np.array([probe_envs.stripes(row * 255) for row in np.eye(3)])
     obs = torch.tensor(np.stack([frames] * 4, 1)) if pixels else torch.eye(3)
     values = agent.q_network(obs).detach().numpy()
-    if pixels and cut:
-        # A stack that follows a step is never acted on here, so only the target can be checked, not its value.
-        replay_targets = agent.q_network(torch.tensor(np.stack([frames[:2]] * 3 + [frames[1:]], 1))).amax(1)
-        expected = [*(0.9 * replay_targets.detach().numpy()), 1.0]
-    else:
-        expected = [0.81, 0.9, 1.0]
-    np.testing.assert_allclose(values, np.array([expected] * 2).T, atol=0.03)
+    np.testing.assert_allclose(values, np.array([[0.81, 0.9, 1.0]] * 2).T, atol=0.03)
 
 
 @pytest.mark.parametrize("options", [{}, {"double_dqn": True}, {"huber": True, "max_grad_norm": 0.05}])
@@ -53,16 +44,18 @@ def test_updates_equal_a_plain_pytorch_dqn(script, options):
     obs, next_obs = (x / 255 if x.dtype == torch.uint8 else x for x in (batch.obs, batch.next_obs))
     rows = torch.arange(8)
     for _ in range(3):
-        agent.update(batch, 100)
+        td_errors = agent.update(batch, 100)
         best = (online if options.get("double_dqn") else target)(next_obs).argmax(1)
         goal = batch.returns + batch.discounts * target(next_obs)[rows, best].detach()
+        torch.testing.assert_close(td_errors, goal - online(obs)[rows, batch.actions], atol=1e-3, rtol=0)
         loss = (F.smooth_l1_loss if options.get("huber") else F.mse_loss)(online(obs)[rows, batch.actions], goal)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(online.parameters(), options.get("max_grad_norm", np.inf))
         optimizer.step()
         assert agent.metrics["losses/td_loss"].item() == pytest.approx(loss.item(), rel=1e-4)
-    for ours, theirs, average in zip(agent.params, online.parameters(), agent.exp_avgs, strict=True):
+    for ours, theirs in zip(agent.params, online.parameters(), strict=True):
+        average = agent.optimizer.state[ours]["exp_avg"]
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
         torch.testing.assert_close(average, optimizer.state[theirs]["exp_avg"], atol=1e-5, rtol=1e-2)
 
@@ -113,25 +106,3 @@ def test_the_cnn_solves_a_task_that_needs_the_frame_stack():
     summary = dqn_vec_atari.train(small(dqn_vec_atari, "Flash", total_timesteps=900, train_frequency=4, batch_size=16,
                                         learning_rate=1e-3, buffer_size=600, eval_episodes=40, eval_epsilon=0.0))
     assert summary["eval_return"] == 1  # the last frame alone gives 0.5
-
-
-def test_the_compiled_update_equals_the_plain_one():
-    options = {name: ALL_OPTIONS[name] for name in ("double_dqn", "anneal_lr", "normalize_obs", "max_grad_norm")}
-    (plain, batch), (compiled, _) = (agent_and_batch(dqn_vec, **options) for _ in range(2))
-    compiled.compile(batch)
-    assert compiled.run_update != compiled.gradient_step
-    with torch.compiler.set_stance("fail_on_recompile"):
-        for step in (50, 100, 150, 200):
-            for agent in (plain, compiled):
-                agent.observe(batch.obs.numpy() * step)
-                agent.update(batch, step)
-                agent.sync_target()
-    for key in ("q_network", "optimizer", "metrics"):
-        torch.testing.assert_close(compiled.state_dict()[key], plain.state_dict()[key], atol=1e-5, rtol=1e-3)
-
-
-def test_without_a_compiler_it_says_so_and_trains():
-    dqn_vec.train(small(dqn_vec, run_dir="plain"))
-    argv = flags(small(dqn_vec, run_dir="run", compile=True))
-    status, output = Program(dqn_vec, argv, environment={"CXX": "no-such-compiler"}).wait()
-    assert status == 0 and "needs a working C++ compiler" in output and same_weights("plain", "run")

@@ -1,24 +1,30 @@
+import itertools
 import json
 import os
 import shutil
 import signal
+import time
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, Program, flags, newest_checkpoint, refusal, same_weights, scalars, small, wait_until
-from test_learning import ALL_OPTIONS
+from helpers import (
+    ALL_OPTIONS,
+    Program,
+    flags,
+    go_back,
+    newest_checkpoint,
+    refusal,
+    same_weights,
+    scalars,
+    small,
+    wait_until,
+)
 
 import dqn_vec
-import dqn_vec_atari
-
-
-def go_back(script, run_dir, checkpoints):
-    """Make a finished run look killed, before its last few checkpoints."""
-    Path(run_dir, "summary.json").unlink()
-    for path in script.list_checkpoints(Path(run_dir))[-checkpoints:]:
-        path.unlink()
 
 
 def faulty(script, fault, at_step=37, **changes):
@@ -56,8 +62,11 @@ def test_three_stops_give_the_unbroken_runs_weights(script, monkeypatch):
     assert_resumes_to_the_unbroken_run(script, **ALL_OPTIONS)
 
 
-@pytest.mark.parametrize("vector_env", ["sync", "async"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("number", "vector_env"),
+    [*itertools.product([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ["sync", "async"]), (signal.SIGHUP, "async"),
+     (signal.SIGUSR1, "async"), (signal.SIGUSR2, "sync"), (signal.SIGXCPU, "sync")],
+)  # fmt: skip
 def test_a_signal_to_the_process_group(script, number, vector_env):
     status, output = Program(script, flags(faulty(script, int(number), vector_env=vector_env,
                                                   checkpoint_frequency=50))).wait()  # fmt: skip
@@ -88,9 +97,9 @@ def test_a_hanging_env_does_not_hold_up_a_stop_and_a_live_run_is_not_resumed(scr
     assert_resumes_to_the_unbroken_run(script)
 
 
-def test_workers_do_not_outlive_a_killed_run(script):
-    program = Program(script, flags(small(script, vector_env="async", total_timesteps=10**7, run_dir="run")))
-    wait_until(lambda: list(Path().glob("run/*tfevents*")))
+def test_workers_do_not_outlive_a_killed_run_even_if_they_hang(script):
+    program = Program(script, flags(faulty(script, "hang", vector_env="async")))
+    wait_until(Path("hanging").exists)
     assert len(program.survivors()) == 5
     os.kill(program.process.pid, signal.SIGKILL)
     assert program.wait()[0] == -9
@@ -107,7 +116,7 @@ def test_real_envs_resume_exactly(env_id, capsys):
     args.env_kwargs = {}
     dqn_vec.train(args)
     shutil.copytree("whole", "run")
-    go_back(dqn_vec, "run", 1)
+    go_back("run")
     dqn_vec.main(["--resume", "run"])
     assert same_weights("run", "whole") and "warning" not in capsys.readouterr().err
 
@@ -150,10 +159,21 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(script, damage,
     assert f"{path} is damaged" in capsys.readouterr().err and same_weights("run", "whole")
 
 
-def test_a_part_that_could_not_be_loaded_again_is_refused_at_the_start(script):
-    script.check_loadable("fine", {"counts": [1, 2], "weights": torch.zeros(2)})
+def test_a_part_of_ones_own_is_checkpointed_or_refused_at_the_start(script):
+    def start(args, part):
+        with script.Run(args) as run, closing(script.Envs(args)) as envs:
+            agent = script.Agent(args, script.QNetwork(args, envs.obs_shape, envs.num_actions), run.device)
+            replay = script.ReplayBuffer(args, envs.obs_shape, run.device)
+            run.start(envs, agent, replay, priorities=part)
+            script.learn(args, run, envs, agent, replay)
+            run.finish()
+
+    args, saved, loaded = small(script, run_dir="run"), torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
     with pytest.raises(script.UserError, match="priorities.state_dict"):
-        script.check_loadable("priorities", {"values": np.zeros(2)})
+        start(args, SimpleNamespace(state_dict=lambda: {"values": np.zeros(2)}))
+    start(args, saved)
+    start(script.checked(script.Args(resume="run")), loaded)
+    assert loaded.weight == saved.weight
 
 
 def test_old_checkpoints_are_pruned(script):
@@ -173,25 +193,77 @@ def test_a_full_disk_leaves_the_older_checkpoints_whole(script, limit):
     assert same_weights("run", "whole")
 
 
-def test_checkpoints_share_their_frames():
-    dqn_vec_atari.train(small(dqn_vec_atari, run_dir="run", buffer_size=1600, total_timesteps=4000, end_e=1.0,
-                              learning_starts=3990, checkpoint_frequency=100, keep_checkpoints=4))  # fmt: skip
-    on_disk = sum(len(dqn_vec_atari.read_tensors(path)["bulk"]["frames"]) for path in Path().rglob("frames_*.pt"))
-    assert 1500 <= on_disk <= 1616 + 3 * 100 + 101  # one ring, what the older checkpoints add, and one piece
+def test_a_signal_that_was_ignored_stays_ignored(script):
+    def hang_up(*_):
+        os.kill(os.getpid(), signal.SIGHUP)
+
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        assert script.train(small(script, eval_frequency=100), hang_up)["global_step"] == 240
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
-def test_a_lost_piece_of_the_frames_is_named(capsys):
-    dqn_vec_atari.train(small(dqn_vec_atari, run_dir="whole", checkpoint_frequency=200))
-    shutil.copytree("whole", "run")
-    piece = max(Path("run").rglob("frames_*.pt"))
-    piece.unlink()
-    dqn_vec_atari.main(["--resume", "run"])
-    assert f"{piece} is missing" in capsys.readouterr().err and same_weights("run", "whole")
+def test_a_second_ctrl_c_ends_a_hanging_update_and_saves_no_half_step(script, monkeypatch):
+    def hang_at_150(agent, batch, step):
+        for _ in range(2 * (step == 150)):
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.01)
+        assert step < 150, "the second Ctrl-C did nothing"
+        return update(agent, batch, step)
+
+    update = script.Agent.update
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(script.Agent, "update", hang_at_150)
+        script.train(faulty(script, None, at_step=0, checkpoint_frequency=100))
+    assert newest_checkpoint("run")["counters"]["global_step"] == 100
+    assert_resumes_to_the_unbroken_run(script)
 
 
-def test_version_1_run_folders_open(script, capsys):
-    shutil.unpack_archive(ROOT / "tests" / "formats" / "v1" / f"{script.__name__}.tar.xz")
-    saved = json.loads(Path("run/summary.json").read_text())
-    assert script.evaluate_saved(script.Args(evaluate="run"))["eval_returns"] == saved["eval_returns"]
-    summary = script.train(script.Args(resume="run", total_timesteps=saved["global_step"] + 40))
-    assert summary["updates"] == saved["updates"] + 4 and "warning" not in capsys.readouterr().err
+def test_a_requeued_job_repeats_its_command_line(script, capsys):
+    argv = [*flags(faulty(script, int(signal.SIGUSR1), at_step=25)), "--auto-resume"]
+    assert [Program(script, argv).wait()[0] for _ in range(2)] == [128 + signal.SIGUSR1] * 2
+    assert 190 < newest_checkpoint("run")["counters"]["global_step"] < 240
+    Path("armed").unlink()
+    script.main(argv)
+    script.train(small(script, run_dir="whole"))
+    files = {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")}
+    script.main(argv)
+    assert same_weights("run", "whole") and "is finished" in capsys.readouterr().out
+    assert files == {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")}
+    assert "--run-dir" in refusal(script.main, ["--auto-resume"], capsys)
+
+
+def test_a_finished_run_with_no_checkpoint_is_not_started_again(script, capsys):
+    script.train(small(script, run_dir="run", save_model=True))
+    shutil.rmtree("run/checkpoints")
+    files = {path: path.read_bytes() for path in Path("run").iterdir()}
+    assert "--init-from" in refusal(script.main, ["--resume", "run", "--total-timesteps", "400"], capsys)
+    assert files == {path: path.read_bytes() for path in Path("run").iterdir()}
+
+
+def test_an_empty_config_does_not_block_its_folder(script):
+    Path("run").mkdir()
+    Path("run/config.json").touch()
+    script.train(small(script, run_dir="run"))
+    Path("run/config.json").write_bytes(b"")
+    assert script.train(script.Args(resume="run", total_timesteps=300))["updates"] == 26
+
+
+def test_a_closed_stdout_does_not_end_training(script, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed:
+        monkeypatch.setattr("sys.stdout", closed)
+        assert script.train(small(script))["updates"] == 20
+
+
+def test_the_advice_on_resuming_suits_how_the_run_was_started(script, monkeypatch):
+    folder, typed = Path("my run"), script.parse_args([])
+    assert script.how_to_resume(script.checked(script.Args()), folder) == "train(Args(resume='my run'))"
+    monkeypatch.setattr("sys.argv", ["-c"])
+    assert script.how_to_resume(typed, folder).endswith(f" {script.__file__} --resume 'my run'")
+    monkeypatch.setattr("sys.argv", ["dqn.py", "--huber"])
+    monkeypatch.setattr("sys.orig_argv", ["python", "dqn.py", "--huber"])
+    monkeypatch.setattr("sys.platform", "win32")
+    assert script.how_to_resume(typed, folder) == 'python dqn.py --resume "my run"'

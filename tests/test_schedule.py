@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from helpers import CPU, probe_module, scalars, small
 from hypothesis import example, given
 from hypothesis import strategies as st
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 
 def one_env_schedule(args):
@@ -36,22 +36,18 @@ def test_updates_and_syncs_come_in_the_order_of_one_env(script, num_envs, total,
 def test_real_env_steps_and_optimizer_steps(script, num_envs, monkeypatch):
     scale = 1 if script.__name__ == "dqn_vec" else 10  # a CNN's update costs ten times as much
     calls = {"env": 0, "adam": 0}
-    counter, env_step, adam = probe_module().Counter, probe_module().Counter.step, torch._fused_adam_
+    counter, env_step = probe_module().Counter, probe_module().Counter.step
 
     def counted_step(env, action):
         calls["env"] += not env.run_state["evaluation"]
         return env_step(env, action)
 
-    def counted_adam(*arguments, **options):
-        calls["adam"] += 1
-        adam(*arguments, **options)
-
     monkeypatch.setattr(counter, "step", counted_step)
-    monkeypatch.setattr(torch, "_fused_adam_", counted_adam)
     total = 5000 // scale
-    summary = script.train(small(script, "Counter", num_envs=num_envs, total_timesteps=total, buffer_size=1200,
-                                 learning_starts=1000 // scale, train_frequency=4,
-                                 target_network_frequency=500 // scale))  # fmt: skip
+    args = small(script, "Counter", num_envs=num_envs, total_timesteps=total, buffer_size=1200, train_frequency=4,
+                 learning_starts=1000 // scale, target_network_frequency=500 // scale)  # fmt: skip
+    with register_optimizer_step_post_hook(lambda *_: calls.update(adam=calls["adam"] + 1)):
+        summary = script.train(args)
     assert calls["adam"] == summary["updates"] == 1000 // scale
     assert summary["target_syncs"] == 8
     assert calls["env"] == summary["global_step"] == -(-total // num_envs) * num_envs
@@ -100,3 +96,20 @@ def test_each_env_tosses_its_own_coin(script):
     obs = np.zeros((400, 4, 36, 36), np.uint8) if args.env_kwargs["pixels"] else np.zeros((400, 2), np.float32)
     agent = script.Agent(args, script.QNetwork(args, obs.shape[1:], 50), CPU)
     assert 0.2 < np.mean(agent.act(obs, 0.3) != agent.act(obs, 0.0)) < 0.4
+
+
+def test_a_replay_can_draw_each_batch_after_hearing_the_errors_of_the_last(script, monkeypatch):
+    events = []
+
+    class Prioritized(script.ReplayBuffer):
+        def sample(self, batches):
+            for _ in range(batches):
+                events.append("drawn")
+                yield self.gather(self.draw(4))
+
+        def learned(self, batch, td_errors):
+            events.append(td_errors.shape)
+
+    monkeypatch.setattr(script, "ReplayBuffer", Prioritized)
+    script.train(small(script, num_envs=60))
+    assert events == ["drawn", (4,)] * 20

@@ -1,44 +1,65 @@
 """The two scripts as files: each stands alone, and what they share is the same in both."""
 
-import ast
+import inspect
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import tomllib
-import zipfile
+from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+import torch
+import tyro
+from helpers import ROOT, scalars
 
-# All that Atari may change or add. A class stands for all of its methods.
-ATARI_CHANGES = {
-    "Args", "FIXED_ON_RESUME", "checked", "choose_device", "SeededEnv", "make_env", "make_vector_env", "Envs.__init__",
-    "Envs.show", "QNetwork", "ReplayBuffer.__init__", "ReplayBuffer.add", "ReplayBuffer.truncate",
-    "ReplayBuffer.gather", "ReplayBuffer.state_dict", "ReplayBuffer.load_state_dict", "Run.load", "Run.store",
-}  # fmt: skip
+import dqn_vec
+import dqn_vec_atari
 
 
-def definitions(name):
-    """The code of each function, method, field and constant, in order."""
-    found = {}
-    for top in ast.parse((ROOT / name).read_text()).body:
-        prefix, nodes = (f"{top.name}.", top.body) if isinstance(top, ast.ClassDef) else ("", [top])
-        for node in nodes:
-            if isinstance(node, ast.FunctionDef | ast.Assign | ast.AnnAssign):
-                label = node.name if isinstance(node, ast.FunctionDef) else re.split(":| =", ast.unparse(node))[0]
-                found[prefix + label] = ast.unparse(node)
-    return found
+def parts(script):
+    return re.split(r"(?m)^(?=# ==== Part 2)", Path(script.__file__).read_bytes().decode())
 
 
-def test_shared_code_has_not_drifted():
-    vector, atari = definitions("dqn_vec.py"), definitions("dqn_vec_atari.py")
-    assert [name for name in vector if name not in atari] == ["as_function"]
-    assert [name for name in atari if name in vector] == [name for name in vector if name in atari]
-    for name in vector.keys() & atari.keys():
-        if name not in ATARI_CHANGES and name.partition(".")[0] not in ATARI_CHANGES:
-            assert atari[name] == vector[name]
+def test_part_2_is_the_same_in_both():
+    assert parts(dqn_vec)[1] == parts(dqn_vec_atari)[1], "run: .ci/copy-part-2"
+
+
+def test_one_command_copies_part_2_across():
+    shutil.copytree(ROOT / ".ci", ".ci")
+    Path("dqn_vec.py").write_text("".join(parts(dqn_vec)) + "# changed\n")
+    shutil.copy(dqn_vec_atari.__file__, ".")
+    subprocess.run([".ci/copy-part-2"], check=True)
+    assert Path("dqn_vec_atari.py").read_text() == "".join(parts(dqn_vec_atari)) + "# changed\n"
+
+
+@pytest.mark.parametrize("name", ["learn", "Batch", "Agent", "learning_due", "epsilon_at", "ReplayBuffer.look_ahead"])
+def test_the_algorithm_is_the_same_in_both(name):
+    assert inspect.getsource(attrgetter(name)(dqn_vec)) == inspect.getsource(attrgetter(name)(dqn_vec_atari))
+
+
+def test_part_1_is_ordinary_pytorch_and_no_recipe_has_a_loop_of_its_own(script):
+    assert not re.search(r"torch\._|inference_mode|autograd\.grad", parts(script)[0])
+    assert not [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due" in path.read_text()]
+
+
+@pytest.mark.parametrize("num_envs", [1, 7, 64])
+def test_the_minimal_twin_trains_the_same_weights(num_envs):
+    """Acrobot's episodes are truncated, and CartPole's terminate. The ring wraps, and the total fits no step."""
+    env_id = "Acrobot-v1" if num_envs == 1 else "CartPole-v1"
+    argv = (f"--env-id {env_id} --num-envs {num_envs} --total-timesteps 2005 --learning-starts 100 --buffer-size 1000 "
+            "--target-network-frequency 70 --batch-size 32 --tau 0.9 --no-cuda --save-model").split()  # fmt: skip
+    twin = runpy.run_path(str(ROOT / "docs/examples/minimal_dqn.py"))
+    with dqn_vec.configured_torch(dqn_vec.Args()):  # to undo its settings
+        twin["train"](tyro.cli(twin["Args"], args=argv))
+    dqn_vec.main([*argv, "--eval-episodes", "1"])
+    ours, theirs = (torch.load(path) for path in Path().glob("runs/*/*.cleanrl_model"))
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+    assert len({str(scalars(folder)["charts/episodic_length"]) for folder in Path("runs").iterdir()}) == 1
+    assert asdict(twin["Args"](exp_name="dqn_vec")).items() < asdict(dqn_vec.Args()).items()
 
 
 def test_the_header_lists_what_a_script_imports(script):
@@ -58,13 +79,3 @@ def test_a_script_trains_alone_in_an_empty_folder(script):
     done = subprocess.run([sys.executable, "-I", "my_dqn.py", *flags, "--eval-max-steps", "3"], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert list(Path().glob("runs/*__my_dqn__1__*/summary.json"))
-
-
-def test_the_wheel_holds_both_commands_and_the_extras():
-    pytest.importorskip("build")
-    shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*", "runs", "videos", "build", "*.egg-info"))
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", "dist", "source"], check=True)
-    with zipfile.ZipFile(next(Path("dist").glob("*.whl"))) as wheel:
-        assert {"dqn_vec.py", "dqn_vec_atari.py", "dqn_vec_extras/sweep.py"} <= set(wheel.namelist())
-        [points] = [wheel.read(name).decode() for name in wheel.namelist() if name.endswith("entry_points.txt")]
-    assert "dqn-vec = dqn_vec:main" in points and "dqn-vec-atari = dqn_vec_atari:main" in points

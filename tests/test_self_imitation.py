@@ -1,12 +1,11 @@
 import shutil
-import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, ROOT, flags, refusal, same_weights, scalars, small
+from helpers import CPU, flags, refusal, same_weights, scalars, small
 from probe_envs import numbers
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -47,16 +46,10 @@ def test_counts_logs_and_exact_resume(num_envs, vector_env, capsys):
     assert f"eval_return={summary['eval_return']:.2f}" in capsys.readouterr().out
 
 
-def test_format_version_1_resumes():
-    with tarfile.open(ROOT / "tests/formats/v1/self_imitation.tar.xz") as archive:
-        archive.extractall(filter="data")
-    assert train(Args(resume="run", total_timesteps=80))["updates"] == 2
-
-
 @pytest.mark.parametrize("action", [0, 1])
 def test_imitation_alone_copies_the_best_episodes(action):
     """No reward ever comes, so only the longest episodes show which action is the safe one."""
-    summary = train(
+    train(
         settings(
             "Ledge",
             {"safe": action},
@@ -74,8 +67,12 @@ def test_imitation_alone_copies_the_best_episodes(action):
             run_dir="run",
         )
     )
-    agent = dqn_vec_atari.load_agent(self_imitation.checked(Args(evaluate="run")))
-    assert summary["eval_return"] == 0 and agent.act(np.zeros((1, 4, 36, 36), np.uint8), 0) == action
+    policy = dqn_vec_atari.load_policy("run")
+    env = policy.make_env()
+    obs, _ = env.reset()
+    values = policy.q_values(obs)
+    assert values[action] - values[1 - action] > 0.1  # with no reward, DQN's own loss keeps both near 0
+    assert [env.step(policy(obs))[2:4] for _ in range(6)] == [(False, False)] * 5 + [(False, True)]
 
 
 def test_an_elite_step_teaches_only_what_the_network_does_not_expect():
@@ -179,10 +176,8 @@ def test_the_scripts_own_run_is_not_resumed(capsys):
     assert "the program that started it" in refusal(self_imitation.main, ["--resume", "run"], capsys)
 
 
-def test_the_update_is_one_graph(monkeypatch):
-    compile_fully = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda step, **_: compile_fully(step, fullgraph=True, backend="eager"))
-    assert train(settings(compile=True, total_timesteps=60))["compiled"]
+def test_the_update_is_one_graph(traced_only, capsys):
+    assert train(settings(compile=True, total_timesteps=80))["compiled"] and "warning" not in capsys.readouterr().err
 
 
 def test_the_door_opens_only_with_the_key():

@@ -1,9 +1,13 @@
 import codecs
 import json
+import random
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import ROOT, flags, refusal, same_weights, small
 
 import dqn_vec
@@ -18,7 +22,8 @@ from dqn_vec_extras import self_imitation
         "--learning-rate nan", "--learning-rate inf", "--learning-rate -1", "--num-envs 0", "--num-envs 1.5",
         "--total-timesteps many", "--tau 0", "--end-e 1.5", "--seed -1", "--hidden-sizes 64 0", "--device tpu",
         "--device cuda:99", "--vector-env threads", "--env-kwargs {", "--env-kwargs [1]", "--no-such-flag",
-        "--resume nowhere", "--keep-checkpoints 0", "--eval-episodes 0",
+        "--resume nowhere", "--keep-checkpoints 0", "--eval-episodes 0", "--stop-return nan", "--config nothing",
+        "--wrappers Name(print(1))", "--wrappers 3", "--log-info return", "--exp-name best --save-best",
     ],
 )  # fmt: skip
 def test_nonsense_is_refused_by_flag_before_any_env_starts(script, line, capsys, monkeypatch):
@@ -101,12 +106,66 @@ def test_a_used_run_dir_is_left_alone(script, capsys):
     assert Path("run/summary.json").read_text() == before
 
 
-def test_a_pipe_gets_plain_lines_and_a_terminal_one_bar(script, capsys, monkeypatch):
+@pytest.mark.parametrize("where", ["terminal", "notebook"])
+def test_a_pipe_gets_plain_lines_and_a_screen_one_bar(script, where, capsys, monkeypatch):
     script.train(small(script))
     piped = capsys.readouterr().out
     assert "\r" not in piped and len(piped.splitlines()) == 14
     assert all(word in "".join(piped.splitlines()[-3:]) for word in ("eval_return=", "updates=20", "run folder: runs/"))
-    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    if where == "terminal":
+        monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    else:
+        monkeypatch.setitem(sys.modules, "ipykernel", None)
     script.train(small(script))
     lines = capsys.readouterr().out.split("\n")
-    assert len(lines) == 6 and all(word in lines[1] for word in ("\r[#", "return", "epsilon", "steps/s", "left"))
+    assert len(lines) == 6 and all(word in lines[1] for word in ("\r100%|", "240/240", "return", "epsilon", "steps/s"))
+
+
+@pytest.mark.parametrize(
+    ("line", "limit"),
+    [
+        ("--hidden-sizes 1e6", "100,000"), ("--hidden-sizes 1e5 1e5", "1,000,000,000"), ("--num-envs 1e6", "100,000"),
+        ("--gradient-steps 1e9", "100,000"), ("--eval-episodes 1e9", "1,000,000"), ("--exp-name " + "x" * 300, "200"),
+        ("--num-envs 5000 --vector-env async", "2,048"), ("--config wide.json", "10,000"),
+        ("--config deep.json", "100"), ("--env-kwargs " + "[" * 200 + "]" * 200, "100"),
+    ],
+    ids=lambda value: value[:30],
+)  # fmt: skip
+def test_oversized_settings_are_refused_with_the_limit(script, line, limit, capsys):
+    Path("wide.json").write_text(json.dumps(dict.fromkeys(range(50_000))))
+    Path("deep.json").write_text('{"env_kwargs":' * 100_000)
+    assert f" {limit}" in refusal(script.main, line.split(), capsys)
+
+
+def test_a_folder_name_that_is_too_long_gets_one_line(script, capsys):
+    for option in ("--run-dir", "--resume", "--evaluate"):
+        assert "too long" in refusal(script.main, [option, "x" * 300], capsys)
+
+
+def test_python_settings_win_over_a_file_even_when_they_equal_the_default(script):
+    Path("c.json").write_text('{"gamma": 0.5, "double_dqn": true}')
+    typed = script.Args(config="c.json", double_dqn=False)
+    for args in (typed, replace(typed, seed=2), replace(script.Args(double_dqn=False), config=Path("c.json"))):
+        assert (script.checked(args).double_dqn, script.checked(args).gamma) == (False, 0.5)
+    assert script.checked(replace(typed, gamma=0.9)).gamma == 0.9
+
+
+def test_a_preset_is_found_by_name_from_any_folder_unless_a_file_has_that_name():
+    assert {dqn_vec.parse_args(["--config", name]).env_id for name in ("acrobot", "Acrobot.json")} == {"Acrobot-v1"}
+    Path("acrobot").write_text('{"env_id": "Mine-v0"}')
+    assert dqn_vec.parse_args(["--config", "acrobot"]).env_id == "Mine-v0"
+
+
+def test_training_leaves_the_callers_generators_alone(script):
+    def draws(between):
+        dqn_vec.seed_globals(5)
+        between()
+        return random.random(), np.random.rand(), torch.rand(1).item()
+
+    assert draws(lambda: script.train(small(script))) == draws(lambda: None)
+
+
+def test_a_name_that_the_hub_would_refuse_is_refused_before_the_run(script, capsys):
+    pytest.importorskip("huggingface_hub")
+    assert "--exp-name" in refusal(script.main, ["--upload-model", "--exp-name", "a--b"], capsys)
+    assert not list(Path().iterdir())

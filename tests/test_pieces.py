@@ -1,0 +1,65 @@
+"""The replay on disk: pieces that are written once, and shared between checkpoints."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, go_back, newest_checkpoint, same_weights, small, unpack
+
+
+def rows(piece):
+    return len(next(iter(piece["bulk"].values())))
+
+
+def test_each_transition_is_written_once_and_the_disk_holds_about_one_buffer(script, monkeypatch):
+    written, cut = Counter(), script.Pieces.cut
+    monkeypatch.setattr(script.Pieces, "cut", lambda self, a, b: written.update(range(a, b)) or cut(self, a, b))
+    script.train(small(script, run_dir="run", buffer_size=1600, total_timesteps=4000, end_e=1.0, learning_starts=3990,
+                       checkpoint_frequency=200, keep_checkpoints=3))  # fmt: skip
+    assert written.total() == 4000 + 20 * 4  # each checkpoint also holds the row at the ring's head
+    on_disk = sum(rows(script.read_tensors(path)) for path in Path().rglob("frames_*.pt"))
+    assert 1600 <= on_disk <= 1616 + 2 * 200 + 200  # one ring, what the older checkpoints add, and one piece
+
+
+@pytest.mark.parametrize("frequency", [4, 36, 230])
+def test_any_checkpoint_restores_the_ring(script, frequency):
+    script.train(small(script, run_dir="whole", checkpoint_frequency=frequency, keep_checkpoints=4))
+    shutil.copytree("whole", "run")
+    go_back("run", 1 if frequency == 230 else 3)
+    script.main(["--resume", "run"])
+    assert same_weights("run", "whole")
+
+
+def test_a_lost_piece_is_named_and_a_checkpoint_that_does_without_it_serves(script, capsys):
+    script.train(small(script, run_dir="whole", checkpoint_frequency=200))
+    shutil.copytree("whole", "run")
+    piece = max(Path("run").rglob("frames_*.pt"))
+    piece.unlink()
+    script.main(["--resume", "run"])
+    assert f"{piece} is missing" in capsys.readouterr().err and same_weights("run", "whole")
+
+
+def test_a_damaged_piece_that_all_checkpoints_share_costs_only_old_transitions(script, capsys, monkeypatch):
+    script.train(small(script, run_dir="run", checkpoint_frequency=40, keep_checkpoints=2, buffer_size=400))
+    piece = Path("run/checkpoints/frames_000000000120.pt")
+    piece.write_bytes(piece.read_bytes()[:100])
+    drawn, gather = [], script.ReplayBuffer.gather
+    monkeypatch.setattr(script.ReplayBuffer, "gather", lambda self, ids: drawn.extend(ids) or gather(self, ids))
+    script.main(["--resume", "run", "--total-timesteps", "300"])
+    errors = capsys.readouterr().err
+    assert f"{piece} is damaged" in errors and "carrying on with the weights" in errors
+    script.main(["--resume", "run", "--total-timesteps", "400"])
+    assert "warning" not in capsys.readouterr().err
+    assert 120 <= min(drawn) < 240 and newest_checkpoint("run")["agent"]["counts"][0] == 36
+
+
+def test_version_2_run_folders_open(script, capsys):
+    unpack(ROOT / f"tests/formats/v2/{script.__name__}.tar.xz")
+    shutil.copytree("run", "whole")
+    assert newest_checkpoint("run")["format_version"] == 2
+    go_back("run")
+    script.main(["--resume", "run"])
+    ours, stored = (newest_checkpoint(name)["agent"] for name in ("run", "whole"))
+    assert ours["counts"] == stored["counts"] and "warning" not in capsys.readouterr().err
+    assert all(ours["q_network"][name].allclose(value, atol=1e-5) for name, value in stored["q_network"].items())
