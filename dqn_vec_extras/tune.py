@@ -81,7 +81,9 @@ def tune(options: Options, flags: list[str]) -> Scores:
         chosen = shlex.join(flags_of(task.space, best.params)) or "the settings as you gave them"
         print(f"{search.describe()}\nbest: trial {best.number}, {chosen}", flush=True)
         set_aside_stale_runs(task, search, best)
-        contenders = {"tuned": best.params} | ({"untuned": {}} if options.compare and best.params else {})
+        contenders = {"tuned": best.params}
+        if options.compare and best.params:
+            contenders["untuned"] = {}
         scores = run_final(task, workers, contenders, options.final_seeds)
     print(f"\n{describe_scores(scores)}\ntrain with: {shlex.join(['--config', str(config)])}")
     return scores

@@ -36,8 +36,7 @@ def with_bounds(name: str, numbers: Sequence[float]) -> dict[str, float]:
 def over_seeds(name: str, values: Any) -> dict[str, Any]:
     """The mean and the IQM over the first axis. One seed gives no interval."""
     found: dict[str, Any] = {}
-    for kind, statistic in [("mean", np.mean), ("iqm", iqm)]:
-        numbers = interval(values, statistic)
+    for kind, numbers in [("mean", interval(values)), ("iqm", interval(values, iqm))]:
         found |= with_bounds(name + kind, numbers) if len(values) > 1 else {name + kind: numbers[0]}
     return found
 

@@ -136,7 +136,7 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
                 flags += ["--wrappers", *shipped["wrappers"]]
             module = SCRIPTS.get(job.script, Path(job.script).stem)
             if job.launcher:
-                module, *flags = *job.launcher, Path(job.script).name, *flags
+                module, flags = job.launcher[0], [*job.launcher[1:], Path(job.script).name, *flags]
             return task.remote(code, module, flags, pack(files_in(job.folder)), cpus, gpus)
 
         started, running = 0, dict[Any, "Job"]()

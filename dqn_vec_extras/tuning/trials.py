@@ -53,7 +53,7 @@ class Search:
         return f"{len(self.trials)} trials in {self.seconds / 60:.1f} minutes: {', '.join(counts)}"
 
     def save(self, path: Path) -> None:
-        head = {"format_version": SEARCH_VERSION} | asdict(self)
+        head: dict[str, Any] = {"format_version": SEARCH_VERSION} | asdict(self)
         trials = ",\n".join(map(json.dumps, head.pop("trials")))
         write_text(path, f'{json.dumps(head)[:-1]},\n"trials": [\n{trials}]}}\n')
 
