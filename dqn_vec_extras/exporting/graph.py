@@ -1,0 +1,99 @@
+"""A policy as one torch module, from the env's own observation to the env's own action."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from dqn_vec import UserError
+
+MASK = "action_mask"
+
+
+class Part(NamedTuple):
+    """One array of an observation, and one input of the file."""
+
+    keys: tuple[Any, ...]  # the way to it through the observation's Dicts and Tuples
+    space: Any
+
+    @property
+    def name(self) -> str:
+        return ".".join(["obs", *map(str, self.keys)])
+
+    @property
+    def is_one_hot(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    def pick(self, obs: Any) -> Any:
+        for key in self.keys:
+            obs = obs[key]
+        return obs
+
+
+def parts_of(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Part]:
+    """In the order in which Gymnasium flattens them."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from parts_of(inner, (*keys, key))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield Part(keys, space)
+    else:
+        raise UserError(f"cannot export a policy that observes {space}; wrap the env so that it gives arrays")
+
+
+def flatten(space: Any, values: Tensor) -> Tensor:
+    """`gymnasium.spaces.flatten` for a batch."""
+    values = values.reshape(-1, math.prod(space.shape))
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return values
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    starts = np.ravel(space.start).tolist()
+    ranges = [torch.arange(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    return torch.cat([(values[:, index, None] == options).float() for index, options in enumerate(ranges)], 1)
+
+
+class WholePolicy(nn.Module):
+    """Takes the observation's parts and then, for a masked policy, a mask of `mask_size` values."""
+
+    actions: Tensor
+    forbids: Tensor | None
+
+    def __init__(self, policy: Any, mask_size: int) -> None:
+        super().__init__()
+        reader, game = policy.reader, policy.reader.game
+        self.q_network, self.mask_size, self.is_stacked = policy.agent.q_network, mask_size, reader.is_stacked
+        self.axes = getattr(reader.env, "axes", ())  # of a grid, to put its channels first
+        self.parts = list(parts_of(reader.observation_space))
+        if game.observation_space is not game.env.observation_space:  # the mask is no input of the network
+            self.parts = [part for part in self.parts if part.keys[:1] != (MASK,)]
+        self.register_buffer("actions", torch.as_tensor(np.array(game.actions, np.int64)))
+        forbids = None
+        if mask_size not in (0, len(game.actions)):  # a mask for each part of the action: what each value rules out
+            forbids = torch.as_tensor(np.array([~game.read_mask(row) for row in ~np.eye(mask_size, dtype=bool)]))
+        self.register_buffer("forbids", None if forbids is None else forbids.float())
+
+    def feed(self, observations: list[Any], masks: list[Any]) -> dict[str, np.ndarray]:
+        """The file's inputs for a batch."""
+        inputs = {}
+        for part in self.parts:
+            kind = np.uint8 if self.is_stacked else np.int64 if part.is_one_hot else np.float32
+            inputs[part.name] = np.array([part.pick(obs) for obs in observations], kind).reshape(-1, *part.space.shape)
+        return inputs | ({MASK: np.array(masks, bool)} if self.mask_size else {})
+
+    def encode(self, inputs: list[Tensor]) -> Tensor:
+        if self.is_stacked:
+            return inputs[0]
+        if self.axes:
+            return inputs[0].permute(0, *(axis + 1 for axis in self.axes))
+        return torch.cat([flatten(part.space, values) for part, values in zip(self.parts, inputs, strict=False)], 1)
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        preferences = q_values = self.q_network(self.encode(inputs))
+        if self.mask_size:
+            legal = inputs[-1] if self.forbids is None else (~inputs[-1]).float() @ self.forbids == 0
+            preferences = q_values.where(legal, -math.inf)
+        return self.actions.index_select(0, preferences.argmax(1)), q_values

@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from helpers import ROOT, refusal, small
+
+import dqn_vec
+import dqn_vec_atari
+from dqn_vec_extras import export
+from dqn_vec_extras.exporting import graph
+
+ENVS = '''
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+class Mixed(gym.Env):
+    """Every kind of observation, far from unit scale, and an action in two parts with a mask for each."""
+
+    def __init__(self):
+        self.action_space = MultiDiscrete([2, 3], start=[5, -1])
+        self.observation_space = Dict(
+            place=Box(100, 900, (2, 2)), rest=Tuple([Discrete(3, start=-1), MultiDiscrete([2, 4]), MultiBinary(2)]),
+            action_mask=MultiBinary(5),
+        )
+
+    def look(self):
+        mask = np.ones(5, np.int8)
+        mask[[self.np_random.integers(2), self.np_random.integers(2, 5)]] = 0
+        return self.observation_space.sample() | {"action_mask": mask}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.look(), {}
+
+    def step(self, action):
+        return self.look(), float(action[1]), self.np_random.random() < 0.2, False, {}
+
+class Board(Mixed):
+    """A grid with its channels last, and a mask in the info."""
+
+    def __init__(self):
+        self.action_space, self.observation_space = Discrete(3, start=1), Box(0, 9, (5, 6, 2), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        return self.step(1)[::4]
+
+    def step(self, action):
+        obs = self.observation_space.sample()
+        return obs, 0.0, bool(obs[0, 0, 0] > 7), False, {"action_mask": np.arange(3) != obs[0, 0, 1] % 3}
+'''
+
+
+def train(env, *more):
+    Path("envs.py").write_text(ENVS)
+    dqn_vec.main(["--env-id", f"envs.py:{env}", "--action-masks", "--normalize-obs", "--layer-norm", "--run-dir", "run",
+                  "--total-timesteps", "200", "--learning-starts", "100", "--hidden-sizes", "8", *more])  # fmt: skip
+
+
+def assert_plays_like(policy, path, feed):
+    """On episodes that the export's own check did not see."""
+    session, env, played = onnxruntime.InferenceSession(path), policy.make_env(), set()
+    for seed in range(900, 920):
+        obs, info = env.reset(seed=seed)
+        [action], [q_values] = session.run(["action", "q_values"], feed(obs, info))
+        assert np.array_equal(action, policy(obs, info.get("action_mask")))
+        assert q_values == pytest.approx(policy.q_values(obs), abs=1e-4)
+        played.add(str(action))
+    return played
+
+
+def test_the_file_takes_the_envs_own_observations_and_mask_and_gives_its_own_actions(capsys):
+    def feed(obs, info):
+        first, second, third = obs["rest"]
+        return {"obs.place": obs["place"][None], "obs.rest.0": np.array([first]), "obs.rest.1": second[None],
+                "obs.rest.2": np.float32([third]), "action_mask": obs["action_mask"][None] == 1}  # fmt: skip
+
+    train("Mixed")
+    export.main(["run", "--check-steps", "20"])
+    assert "input action_mask: bool [batch, 5]\noutput action: int64 [batch, 2]" in capsys.readouterr().out
+    assert len(assert_plays_like(dqn_vec.load_policy("run"), "run/policy.onnx", feed)) > 2
+    assert str(ROOT).encode() not in Path("run/policy.onnx").read_bytes()
+
+
+def test_a_grid_keeps_its_layout_and_a_wrong_file_is_not_written(monkeypatch, capsys):
+    def feed(obs, info):
+        return {"obs": np.float32([obs]), "action_mask": info["action_mask"][None]}
+
+    train("Board", "--conv-channels", "4", "--save-best")
+    export.main(["run/best.cleanrl_model", "--check-steps", "20"])
+    policy = dqn_vec.load_policy("run/best.cleanrl_model")
+    assert_plays_like(policy, "run/best.onnx", feed)
+    encode = graph.WholePolicy.encode
+    monkeypatch.setattr(graph.WholePolicy, "encode", lambda self, inputs: encode(self, inputs) / 2)
+    assert "Q-values differ" in refusal(export.main, ["run", "--check-steps", "20"], capsys)
+    assert not Path("run/policy.onnx").exists()
+
+
+def test_the_atari_scripts_file_takes_stacks_of_bytes():
+    dqn_vec_atari.train(small(dqn_vec_atari, run_dir="run", total_timesteps=60))
+    export.main(["run", "--check-steps", "10", "--output", "frames.onnx"])
+    assert_plays_like(dqn_vec_atari.load_policy("run"), "frames.onnx", lambda obs, info: {"obs": obs[None]})
+
+
+def test_what_cannot_be_exported_is_refused(capsys):
+    assert "nowhere" in refusal(export.main, ["nowhere"], capsys)
+    assert "does not end in .onnx" in refusal(export.main, ["run", "--output", "run/config.json"], capsys)
+    Path("bad.cleanrl_model").write_text("not a model")
+    assert "damaged" in refusal(export.main, ["bad.cleanrl_model", "--script", "dqn_vec_atari"], capsys)
+
+
+def test_a_version_1_file_has_the_documented_names():
+    session = onnxruntime.InferenceSession(ROOT / "tests" / "formats" / "v2" / "policy.onnx")
+    about = session.get_modelmeta().custom_metadata_map
+    assert (about["format_version"], about["env_id"], json.loads(about["actions"])) == ("1", "CartPole-v1", [0, 1])
+    action, q_values = session.run(["action", "q_values"], {"obs": np.ones((3, 4), np.float32)})
+    assert action.tolist() == q_values.argmax(1).tolist()
