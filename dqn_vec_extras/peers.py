@@ -20,6 +20,8 @@ from torch.utils.tensorboard import SummaryWriter
 import dqn_vec
 from dqn_vec import UserError, boundaries, checked, parse_args
 
+LACKING = ("double_dqn", "layer_norm", "action_masks", "conv_channels", "init_from", "save_best", "log_info")
+
 
 @dataclass
 class Args(dqn_vec.Args):
@@ -123,7 +125,7 @@ def train(args: Args) -> dict[str, Any]:
     args = checked(args)
     if args.evaluate:
         raise UserError("--evaluate reads dqn-vec's models; peers save none")
-    if lacking := [dqn_vec.flag(name) for name in ("double_dqn", "layer_norm") if getattr(args, name)]:
+    if lacking := [dqn_vec.flag(name) for name in LACKING if getattr(args, name)]:
         dqn_vec.tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
     with dqn_vec.configured_torch(args), closing(make_envs(args, args.num_envs, evaluation=False)) as envs:
         model = make_model(args, VecNormalize(envs, norm_reward=False) if args.normalize_obs else envs)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 import tyro
 
-import dqn_vec
 import dqn_vec_atari
 from dqn_vec_atari import UserError
 from dqn_vec_extras import self_imitation
@@ -116,8 +115,8 @@ class Options:
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors(), dqn_vec_atari.plain_errors():
-        options = dqn_vec.parse_flags(Options, argv)
+    with dqn_vec_atari.plain_errors():
+        options = dqn_vec_atari.parse_flags(Options, argv)
         args = self_imitation.checked(self_imitation.parse_args(["--evaluate", options.run]))
         if options.steps < (least := 10 * args.num_envs):
             raise UserError(f"--steps {options.steps} is too few; use at least {least}")

@@ -116,6 +116,14 @@ def test_a_run_on_a_ray_worker_sees_only_the_gpus_that_it_reserved(gpus, seen, m
     assert status == 0 and Path("back/log.txt").read_text().strip() == seen
 
 
+def test_an_edited_wrapper_makes_another_run():
+    def folder(code):
+        Path("mine.py").write_text(code)
+        return sweep.plan(Options(seeds=(1,)), ["--wrappers", "TimeAwareObservation", "mine.py:Mine(k=1)"])[0].folder
+
+    assert folder("Mine = 1") == folder("Mine = 1") != folder("Mine = 2")
+
+
 def test_a_peer_in_a_sweep_stops_at_its_target():
     line = "--total-timesteps 2000 --eval-frequency 80 --eval-episodes 1 --stop-at -1".split()
     [(folder, failure)] = sweep.sweep(Options(script="peers", seeds=(1,)), line).items()

@@ -9,6 +9,7 @@ from typing import Any
 
 import psutil
 
+from dqn_vec import UserError
 from dqn_vec_extras.profiling.cells import Skipped
 from dqn_vec_extras.running.jobs import LIBRARIES, process_context
 
@@ -21,7 +22,7 @@ def answer(connection: Any, function: Callable, arguments: tuple, environment: d
     except Skipped as reason:
         connection.send({"skipped": str(reason)})
     except Exception as error:
-        cause = str(error) if type(error).__name__ == "UserError" else f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         connection.send({"failed": " ".join(cause.split())})
 
 

@@ -84,10 +84,7 @@ def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
 def plan_job(script: str, flags: list[str], output: Path) -> Job:
     """The folder's name follows from the settings and the user's code, so changing either makes it another run."""
     module = load_script(script)
-    try:
-        args = module.checked(module.parse_args(flags, module.Args))
-    except getattr(module, "UserError", UserError) as error:  # each script has its own
-        raise UserError(str(error)) from None
+    args = module.checked(module.parse_args(flags, module.Args))
     if args.run_dir or args.resume or args.evaluate:
         raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
     settings, defaults = settings_of(args), settings_of(module.Args())
