@@ -52,8 +52,8 @@ invariance() {
 }
 
 tuning() {
-  extra tune --output "$RUNS/tuning" --minutes 15 --workers 2 -- --env-id FrozenLake8x8-v1 --total-timesteps 3e4 \
-    --eval-episodes 100
+  extra tune --output "$RUNS/tuning" --minutes 15 --workers 2 -- --env-id FrozenLake-v1 --total-timesteps 15000 \
+    --eval-episodes 50
   keep tuning "$RUNS/tuning/final"
   measure tuning "$RUNS/tuning"
 }

@@ -12,7 +12,7 @@ from dqn_vec_extras.reporting.intervals import describe, describe_difference
 from dqn_vec_extras.reporting.tables import list_values, span
 from dqn_vec_extras.tuning.trials import read_search
 
-ENV = "FrozenLake8x8-v1"
+ENV = "FrozenLake-v1"
 
 
 def record_search(folder: Path) -> None:
