@@ -107,11 +107,28 @@ sparse() {
   keep sparse "$RUNS/sparse"
 }
 
-speed() { for part in ${@:-cartpole pong flat}; do measure speed "$part"; done; }
+speed() {
+  for part in ${@:-cartpole preset num_envs pong long_runs}; do
+    if [ "$part" = long_runs ]; then measure long_runs; else measure speed "$part"; fi
+  done
+}
+
+gpu() {
+  python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' || { echo "torch finds no CUDA GPU here"; exit 0; }
+  python -m pytest -q -m gpu -n 4
+  sweep gpu --seeds 1 2 3 -- --config cartpole --compile --device cuda
+  keep gpu "$RUNS/gpu"
+  python - <<'CHECK'
+from benchmarks.results import runs_of
+runs = [run.summary for run in runs_of("gpu", "CartPole-v1")]
+assert all(run["compiled"] and run["eval_return"] > 300 for run in runs), f"CartPole was not learned, compiled: {runs}"
+CHECK
+  for part in cartpole pong; do measure speed "$part" --rounds 3; done
+}
 
 case ${1:-} in
   smoke) smoke ;;
-  classic | invariance | tuning | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
+  classic | invariance | tuning | speed | gpu | atari | scenarios | driving | imitation | sequences | prediction | sparse)
     "$@"; measure publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
@@ -119,7 +136,8 @@ usage: bash benchmark.sh SUITE                                                  
   classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   tuning       a search on an env with no preset, beside the defaults            20 minutes
-  speed        against SB3 and SBX; run nothing else meanwhile                   15 minutes
+  speed        against SB3 and SBX; run nothing else meanwhile                   20 minutes
+  gpu          the GPU tests, a learning check and the races; needs .[dev]       not yet timed
   atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
   driving      the driving agent, beside constant actions                        5 minutes

@@ -738,7 +738,7 @@ CPU = torch.device("cpu")
 optim = importlib.import_module("torch.optim.optimizer")  # the package hides this name
 
 FORMAT_VERSION, CHECKPOINT_VERSION = 1, 2  # the first is of config.json and summary.json
-NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate", "origin")
+NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate", "origin", "files_read")
 RANGES: dict[str, tuple[float, float]] = {  # any other number is at least 0, unless its default is negative
     **dict.fromkeys(("gamma", "tau", "start_e", "end_e", "eval_epsilon"), (0, 1)),
     **dict.fromkeys(("total_timesteps", "buffer_size", "batch_size", "eval_max_steps"), (1, math.inf)),

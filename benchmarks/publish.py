@@ -13,7 +13,7 @@ import numpy as np
 
 import dqn_vec
 import dqn_vec_atari
-from benchmarks import invariance, recipe_tables
+from benchmarks import invariance, recipe_tables, speed_tables
 from benchmarks.results import ROOT, each_seed, figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.reporting.figures import plot
@@ -57,33 +57,6 @@ def time_to_target() -> str:
     return markdown_table(["Env", "Return", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
 
 
-def speed_table(part: str) -> str:
-    rows = []
-    for path in sorted(ROOT.glob("results/speed-*.json")):
-        results = figures(path.stem).get(part, {})
-        medians = {name: statistics.median(result["steps_per_second"]) for name, result in results.items()}
-        for name, result in results.items():
-            rates, warm_ups = result["steps_per_second"], (result.get("first_warm_up"), result.get("later_warm_up"))
-            rows.append([
-                path.stem[6:], name, f"{medians[name]:,.0f} ({min(rates):,.0f} to {max(rates):,.0f})",
-                *(f"{medians[name] / medians[peer]:.2f}" for peer in ("SB3", "SBX") if peer in medians),
-                "{:.0f} s, then {:.0f} s".format(*warm_ups) if all(warm_ups) else "-",
-            ])  # fmt: skip
-    ratios = ["Times SB3", "Times SBX"] if part == "cartpole" else ["Times SB3"]
-    return markdown_table(["Device", "DQN", "Steps/s, median (range)", *ratios, "Warm-up"], rows)
-
-
-def time_split() -> str:
-    shares = figures("speed-cpu")["pong_time_split"]
-    return markdown_table([name.capitalize() for name in shares], [[f"{share:.0%}" for share in shares.values()]])
-
-
-def flat() -> str:
-    marks = figures("speed-cpu")["flat"]
-    rows = [[f"{mark['step']:,}", mark["microseconds_per_step"], f"{mark['bytes'] / 1e6:.0f}"] for mark in marks]
-    return markdown_table(["At step", "µs a step", "Memory, MB"], rows)
-
-
 def pong() -> str:
     rows = [[run.seed, f"{run.summary['global_step']:,}", f"{run.summary['eval_return']:.1f}",
              f"{run.summary['train_return']:.1f}", f"{run.summary['train_seconds'] / 60:.0f}"]
@@ -125,19 +98,18 @@ def flags() -> str:
         if isinstance(value, bool):
             return "on" if value else "off"
         if isinstance(value, tuple):
-            return " ".join(map(str, value))
+            return " ".join(map(str, value)) or "unset"
         return "unset" if value in (None, "") else json.dumps(value).strip('"')
 
-    helps = flag_help(dqn_vec_atari)
+    helps = flag_help(dqn_vec) | flag_help(dqn_vec_atari)
     rows = [[dqn_vec.flag(name), default(dqn_vec, name), default(dqn_vec_atari, name), helps[name]] for name in helps]
     return markdown_table(["Flag", "dqn_vec.py", "dqn_vec_atari.py", "Meaning"], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    table.__name__: table
-    for table in (defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
-} | {"cartpole_speed": lambda: speed_table("cartpole"), "pong_speed": lambda: speed_table("pong")}
-TABLES |= invariance.TABLES | recipe_tables.TABLES
+    table.__name__: table for table in (defaults, presets, time_to_target, pong, atari_checks, hardware, flags)
+}
+TABLES |= invariance.TABLES | recipe_tables.TABLES | speed_tables.TABLES
 
 
 def with_fresh_tables(text: str) -> str:

@@ -1,10 +1,10 @@
-"""The speed figures: ratios to the peers in alternating runs, where the time goes, and whether it stays flat."""
+"""The speed figures: ratios to the peers in alternating runs, and where the time goes."""
 
 import json
 import os
-import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections import Counter
@@ -15,11 +15,9 @@ from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
 
-import psutil
 import torch
 import tyro
 
-import dqn_vec
 from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import describe_hardware, usable_cpus
 from dqn_vec_extras.common.options import at_least
@@ -27,6 +25,7 @@ from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.reporting.records import read_events
 from dqn_vec_extras.running.jobs import plan_job, run_locally
 
+GPU = torch.cuda.is_available()
 CARTPOLE = "--total-timesteps 20000 --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
 # The frame limit shortens the final evaluation. No game in the timed part gets that far.
 PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train-frequency 4 --learning-rate 1e-4 "
@@ -38,10 +37,10 @@ PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train
 class Options:
     """Measure one part of the speed figures. Run nothing else meanwhile."""
 
-    part: tyro.conf.Positional[Literal["cartpole", "pong", "flat"]]
+    part: tyro.conf.Positional[Literal["cartpole", "preset", "num_envs", "pong"]]
     """what to measure"""
-    rounds: int = 0
-    """runs of each contender, taken in turn; 0 is 5 on CartPole and 3 on Pong"""
+    rounds: int = 5
+    """runs of each contender, taken in turn"""
     results: Path = Path("results")
     """folder of speed-DEVICE.json"""
 
@@ -64,8 +63,9 @@ def warm_up(script: str, flags: list[str]) -> float:
 def race(contenders: dict[str, tuple[str, list[str]]], rounds: int, warm_at: int) -> dict[str, Any]:
     results: dict[str, Any] = {name: {"steps_per_second": []} for name in contenders}
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=f"{folder}/cache"):
-        compiled = results["dqn-vec --compile"]
-        compiled["first_warm_up"], compiled["later_warm_up"] = (warm_up(*contenders["dqn-vec --compile"]) for _ in "12")
+        if compiled := results.get("dqn-vec --compile"):
+            for name in ("first_warm_up", "later_warm_up"):
+                compiled[name] = warm_up(*contenders["dqn-vec --compile"])
         names = [name for _ in range(rounds) for name in contenders]
         jobs = [plan_job(contenders[name][0], [*contenders[name][1], "--seed", str(1 + index // len(contenders))],
                          Path(folder)) for index, name in enumerate(names)]  # fmt: skip
@@ -83,16 +83,39 @@ def race(contenders: dict[str, tuple[str, list[str]]], rounds: int, warm_at: int
     return results
 
 
-def cartpole(rounds: int) -> dict[str, Any]:
-    if hasattr(os, "sched_setaffinity"):  # JAX has no other dependable way to keep to one thread
+def keep_to_one_core() -> None:
+    if hasattr(os, "sched_setaffinity") and not GPU:  # JAX has no other dependable way to keep to one thread
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+
+
+def cartpole(rounds: int) -> dict[str, Any]:
+    keep_to_one_core()
     contenders = {
         "SB3": ("peers", CARTPOLE),
         "dqn-vec": ("dqn_vec", CARTPOLE),
-        "SBX": ("peers", [*CARTPOLE, "--peer", "sbx"]),
+        **({} if GPU else {"SBX": ("peers", [*CARTPOLE, "--peer", "sbx"])}),
         "dqn-vec --compile": ("dqn_vec", [*CARTPOLE, "--compile"]),
     }
-    return {"cartpole": race(contenders, rounds or 5, warm_at=3000)}
+    return {"cartpole": race(contenders, rounds, warm_at=3000)}
+
+
+def preset(rounds: int) -> dict[str, Any]:
+    """The CartPole preset with --compile, beside the release that the tests keep."""
+    flags = ["--config", "presets/cartpole.json", "--total-timesteps", "12000", "--eval-episodes", "1", "--compile"]
+    with tempfile.TemporaryDirectory() as folder, tarfile.open("tests/released/cc56232.tar.xz") as release:
+        release.extract("dqn_vec.py", folder, filter="data")
+        released = Path(folder, "dqn_vec.py").rename(Path(folder, "released_dqn_vec.py"))
+        return {"preset": race({"cc56232": (str(released), flags), "dqn-vec": ("dqn_vec", flags)}, rounds, 3000)}
+
+
+def num_envs(rounds: int) -> dict[str, Any]:
+    flags = [*CARTPOLE, "--total-timesteps", "10240", "--log-frequency", "1024"]
+    contenders = {
+        " ".join([str(count), *option]): ("dqn_vec", [*flags, "--num-envs", str(count), *option])
+        for count in (1, 8, 64, 512)
+        for option in ([], ["--compile"])
+    }
+    return {"num_envs": race(contenders, rounds, warm_at=2048)}
 
 
 def time_split(flags: list[str]) -> dict[str, float]:
@@ -102,8 +125,8 @@ def time_split(flags: list[str]) -> dict[str, float]:
     seconds: Counter[str] = Counter()
 
     def timed(name: str, method: Callable) -> Callable:
-        def wrapper(*arguments: Any) -> Any:
-            began, result = time.perf_counter(), method(*arguments)
+        def wrapper(*arguments: Any, **options: Any) -> Any:
+            began, result = time.perf_counter(), method(*arguments, **options)
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
             seconds[name] += time.perf_counter() - began  # type: ignore[assignment]
@@ -111,20 +134,25 @@ def time_split(flags: list[str]) -> dict[str, float]:
 
         return wrapper
 
+    def untimed_evaluation(*_: Any) -> dict[str, Any]:
+        """Its envs and acting would count in the parts and not in the whole."""
+        return {"eval_return": 0.0, "eval_returns": [0.0]}
+
     parts = {"envs": (atari.Envs, "step"), "acting": (atari.Agent, "act"), "sampling": (atari.ReplayBuffer, "gather"),
              "updating": (atari.Agent, "update")}  # fmt: skip
     with ExitStack() as stack:
         for name, (owner, method) in parts.items():
             stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        flags = [*flags, "--learning-starts", "0", "--eval-max-steps", "1", "--run-dir", folder]
-        total = atari.train(atari.parse_args(flags))["train_seconds"]
-    return {name: round(seconds[name] / total, 3) for name in parts}
+        stack.enter_context(patch.object(atari, "learn", timed("whole", atari.learn)))
+        stack.enter_context(patch.object(atari, "evaluate", untimed_evaluation))
+        atari.train(atari.parse_args([*flags, "--learning-starts", "0", "--run-dir", folder]))
+    shares = {name: round(seconds[name] / seconds["whole"], 3) for name in parts}
+    return shares | {"the rest": round(1 - sum(shares.values()), 3)}
 
 
 def pong(rounds: int) -> dict[str, Any]:
-    gpu = torch.cuda.is_available()
-    steps = 8000 if gpu else 480
+    steps = 8000 if GPU else 480
     flags = [*PONG, "--total-timesteps", str(steps), "--learning-starts", "80",
              "--env-kwargs", json.dumps({"max_num_frames_per_episode": steps // 2 + 200})]  # fmt: skip
     contenders = {
@@ -132,36 +160,17 @@ def pong(rounds: int) -> dict[str, Any]:
         "dqn-vec": ("dqn_vec_atari", flags),
         "dqn-vec --compile": ("dqn_vec_atari", [*flags, "--compile"]),
     }
-    if gpu or torch.backends.cpu.get_cpu_capability() == "AVX512":
+    if GPU or torch.backends.cpu.get_cpu_capability() == "AVX512":
         contenders["dqn-vec --precision bf16"] = ("dqn_vec_atari", [*flags, "--precision", "bf16"])
-    return {"pong": race(contenders, rounds or 3, warm_at=steps // 4), "pong_time_split": time_split(flags)}
-
-
-def flat(_rounds: int) -> dict[str, Any]:
-    """One CartPole run, looked at after a tenth of it and at its end. Epsilon is constant and the buffer soon full."""
-    marks, report = [], dqn_vec.Run.report
-
-    def report_and_mark(run: dqn_vec.Run) -> None:
-        report(run)
-        if run.global_step % 1000 == 0:
-            marks.append((run.seconds, psutil.Process().memory_info().rss))
-
-    with patch.object(dqn_vec.Run, "report", report_and_mark), tempfile.TemporaryDirectory() as folder:
-        dqn_vec.train(dqn_vec.Args(total_timesteps=150_000, learning_starts=0, end_e=0.5, start_e=0.5, run_dir=folder))
-
-    def around(thousands: int) -> dict[str, float]:
-        pace = statistics.median(marks[index][0] - marks[index - 1][0] for index in range(thousands - 10, thousands))
-        return {"step": 1000 * thousands, "microseconds_per_step": round(1000 * pace), "bytes": marks[thousands - 1][1]}
-
-    return {"flat": [around(15), around(150)]}
+    return {"pong": race(contenders, rounds, warm_at=steps // 4), "pong_time_split": time_split(flags)}
 
 
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
         options = parse_flags(Options, argv)
-        at_least(0, options, "rounds")
-        figures = {"cartpole": cartpole, "pong": pong, "flat": flat}[options.part](options.rounds)
-        path = options.results / f"speed-{'cuda' if torch.cuda.is_available() else 'cpu'}.json"
+        at_least(1, options, "rounds")
+        figures = {part.__name__: part for part in (cartpole, preset, num_envs, pong)}[options.part](options.rounds)
+        path = options.results / f"speed-{'cuda' if GPU else 'cpu'}.json"
         update_results(path, figures | {"hardware": describe_hardware()})
 
 

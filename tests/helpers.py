@@ -99,7 +99,7 @@ class Program:
     """A script's `main` in a process group of its own. It forks from a server that has torch imported already."""
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
-        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest", "torch._dynamo"])
+        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
         name = script if isinstance(script, str) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)

@@ -16,7 +16,7 @@ from helpers import ALL_OPTIONS, ROOT, newest_checkpoint, same_weights, scalars,
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import demos
+from dqn_vec_extras import demos, sweep
 
 # What the release's docs name.
 DOCUMENTED = "Args Agent.loss QNetwork.forward Run.start UserError train main"
@@ -161,6 +161,12 @@ def test_a_released_recipe_runs_unchanged(release, recipe, helpers):
     importlib.import_module(f"dqn_vec_extras.{recipe}").train(as_released(on_today, args, run_dir="today", **own))
     assert same_weights("old", "new") and same_weights("old", "today")
     assert json.loads(Path("new/summary.json").read_text())["eval_returns"] == released["eval_returns"]
+
+
+def test_a_users_copy_of_the_released_script_can_be_swept(release):
+    shutil.copy(release / "dqn_vec.py", "my_old_copy.py")
+    argv = "--total-timesteps 80 --learning-starts 0 --eval-episodes 1".split()
+    assert list(sweep.sweep(sweep.Options(script="my_old_copy.py", seeds=(1,)), argv).values()) == [None]
 
 
 def test_the_released_gail_still_compiles(release, traced_only):

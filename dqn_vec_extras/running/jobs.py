@@ -23,7 +23,7 @@ from dqn_vec import UserError, file_name, settings_of, write_json
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.running.user_code import user_files
 
-LIBRARIES = ("gymnasium", "torch.utils.tensorboard", "tyro")  # imported once, and not by every run
+LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
 SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("gail", "self_imitation", "peers")}
 
