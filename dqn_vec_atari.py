@@ -1369,8 +1369,8 @@ class CheckedEnv(gym.Wrapper):
         try:
             obs = conform(space, obs)
         except (ValueError, TypeError, LookupError):
-            came = f"of shape {obs.shape} and type {obs.dtype}, " if isinstance(obs, np.ndarray) else ""
-            raise UserError(f"{self.name} gave an observation {came}{textwrap.shorten(repr(obs), 120)}, which does "
+            shape = f" of shape {obs.shape}" if isinstance(obs, np.ndarray) else ""
+            raise UserError(f"{self.name} gave an observation {textwrap.shorten(repr(obs), 60)}{shape}, which does "
                             f"not fit its space {space}") from None  # fmt: skip
         if self.observation_space is not space and len(space) == 2:
             return next(part for key, part in obs.items() if key != "action_mask")
