@@ -164,13 +164,7 @@ class Args:
     evaluate: str | None = None
     """score a run folder, a checkpoint or a .cleanrl_model, without training"""
 
-    origin: tyro.conf.Suppress[Any] = None  # no flag: part 2 notes here which settings were typed, and so beat a file
-
-    def __new__(cls, *_: Any, **typed: Any) -> Any:
-        return remember_typed(super().__new__(cls), typed)
-
-    def __post_init__(self) -> None:
-        self.origin = vars(self).pop("typed")
+    origin: tyro.conf.Suppress[Any] = field(default=None, compare=False)  # no flag: which settings beat a file
 
 
 # These shape what a checkpoint holds, so --resume refuses to change them. Add any flag of yours that does.
@@ -198,7 +192,7 @@ def learn(args: Args, run: "Run", envs: "Envs", agent: "Agent", replay: "ReplayB
         # Act and step.
         actions = agent.act(envs.obs, epsilon_at(args, run.global_step), mask=envs.mask)
         step = envs.step(actions)
-        previous = run.advance(step)  # adds num_envs to run.global_step
+        previous = run.advance(step)  # adds num_envs to run.global_step, and returns how far learning has got
 
         # Store.
         replay.add(step)
@@ -280,6 +274,7 @@ class Agent:
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
         self.params = list(self.q_network.parameters())
         self.lr = torch.tensor(args.learning_rate, device=device)  # a tensor, so that a compiled update follows it
+        # Any optimizer will do. For this one, `skip_bookkeeping` in part 2 takes a shorter way to the same step.
         self.optimizer = torch.optim.Adam(self.params, lr=self.lr, fused=True)
         self.rng = np.random.default_rng(derive_seed(args.seed, EXPLORATION))
         self.updates = self.target_syncs = 0
@@ -319,7 +314,7 @@ class Agent:
     def sync_target(self) -> None:
         online = self.q_network.state_dict()
         for name, target in self.target_network.state_dict().items():
-            if target.is_floating_point():  # batch norm, for one, also keeps a count
+            if target.is_floating_point():  # a layer may also keep a count
                 target.lerp_(online[name], self.args.tau)
         self.target_syncs += 1
 
@@ -334,7 +329,7 @@ class Agent:
         coins, picks = (rng or self.rng).random((2, len(obs)))
         if mask is None:
             random_actions = (picks * self.q_network.num_actions).astype(np.int64)
-        else:
+        else:  # the k-th legal action, for a random k
             random_actions = (mask.cumsum(1) > (picks * mask.sum(1))[:, None]).argmax(1)
         explores = coins < epsilon
         if np.count_nonzero(explores) == len(obs):
@@ -406,7 +401,7 @@ class ReplayBuffer:
         self.capacity = args.buffer_size // args.num_envs * args.num_envs
         # Extra rows hold the frames before the oldest transition, and the one after the newest.
         self.slots = self.capacity + self.stack * args.num_envs
-        self.nbytes = self.slots * (math.prod(frame_shape) + mask_size + 15)
+        self.nbytes = self.slots * (math.prod(frame_shape) + mask_size + 15)  # 15 on the host
         layout = [(frame_shape, np.uint8), ((mask_size,), np.bool_)]
         self.storage, (self.frames, self.next_masks) = allocate_replay(self, layout)
         # What is too large to repeat in each checkpoint. Part 2 writes each slot of these once.
@@ -456,7 +451,7 @@ class ReplayBuffer:
     def draw(self, count: int) -> np.ndarray:
         return self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
 
-    def look_ahead(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def look_ahead(self, ids: np.ndarray) -> tuple[Any, Any, Any]:
         """For each transition: its n-step return, the discount after it, and the slot of its last step."""
         gamma, n, slots = np.float32(self.args.gamma), self.args.n_step, ids % self.slots
         returns, discounts = self.rewards[slots], gamma
@@ -478,15 +473,15 @@ class ReplayBuffer:
 
     def gather(self, ids: np.ndarray) -> Batch:
         first, (returns, discounts, last) = ids % self.slots, self.look_ahead(ids)
-        last_ids = ids + (last - first) % self.slots
+        last_ids = ids + (last - first) % self.slots  # of each return's last step
         next_stacks = np.column_stack([self.history(last_ids)[:, 1:], last_ids + self.num_envs])
         arrays = np.stack([self.history(ids), next_stacks]) % self.slots, last, self.actions[first], returns, discounts
-        wanted, ends, actions, sums, weights = send_together(arrays, self.storage)
+        wanted, ends, actions, returns, discounts = send_together(arrays, self.storage)
         obs, next_obs = self.frames.index_select(0, wanted.flatten()).unflatten(0, wanted.shape)
         for index in np.flatnonzero(self.done[last] & ~self.terminated[last]).tolist():
             next_obs[index, -1] = self.final_frames[last_ids[index]]
         next_mask = self.next_masks.index_select(0, ends) if self.args.action_masks else None
-        batch = Batch(obs, actions, sums, next_obs, weights, next_mask)
+        batch = Batch(obs, actions, returns, next_obs, discounts, next_mask)
         return batch if self.storage == self.device else move_batch(batch, self.device)
 
     def truncate(self, envs: np.ndarray) -> None:
@@ -536,7 +531,10 @@ def add_atari_wrappers(env: gym.Env) -> gym.Env:
 
 class Preprocess(gym.Wrapper):
     """What the agent sees of an env: small grey frames and clipped rewards. A lost life terminates, but the `game`
-    below goes on. Pixel envs other than Atari's get no no-ops, frame skip or lives."""
+    below goes on. Pixel envs other than Atari's get no no-ops, frame skip or lives.
+
+    Part 2's `SeededEnv` extends this class, and calls `encode`.
+    """
 
     def __init__(self, game: "CheckedEnv", args: Args) -> None:
         check_screen(game)
@@ -617,7 +615,7 @@ def make_env(args: Args, index: int, num_envs: int, evaluation: bool, video_dir:
 
 
 class NativeEnvs:
-    """ALE's threaded vector env, made to answer as a SyncVectorEnv of SeededEnvs does."""
+    """ALE's threaded vector env, made to answer as a SyncVectorEnv of part 2's SeededEnvs does; see `REPORT`."""
 
     OPTIONS = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode")
 
@@ -777,11 +775,21 @@ def tell(message: str) -> None:
     say(message, sys.stderr)
 
 
-def remember_typed(args: T, typed: dict[str, Any]) -> T:
+def new_args(cls: type, *_: Any, **typed: Any) -> Any:
     """`Args.origin` lists the settings that its constructor was given, and is "files" or "flags" once the files are
-    merged in. `dataclasses.replace` gives every setting, so there the origin of the original stands."""
-    vars(args)["typed"] = typed["origin"] if typed.get("origin") is not None else tuple(typed)
+    merged in. `dataclasses.replace` gives every setting, so it passes on the origin of the original."""
+    args: Any = object.__new__(cls)
+    args.origin = tuple(typed)
     return args
+
+
+def set_origin(args: Args, origin: Any) -> None:
+    if origin is not None:  # the field's default, which `__init__` sets after `new_args`
+        vars(args)["origin"] = origin
+
+
+Args.__new__ = new_args  # type: ignore
+Args.origin = property(lambda args: vars(args)["origin"], set_origin)
 
 
 class NamedFactory(str):
@@ -791,8 +799,8 @@ class NamedFactory(str):
 
 
 def named(factory: Callable[..., gym.Env]) -> NamedFactory:
-    source = factory.func if isinstance(factory, partial) else factory
-    name = NamedFactory(f"{source.__module__}:{getattr(source, '__name__', type(source).__name__)}")
+    # A partial gets a name that nothing has, or its function would later be found and made without its arguments.
+    name = NamedFactory(f"{factory.__module__}:{getattr(factory, '__name__', 'your_factory')}")
     name.factory = factory
     return name
 
@@ -1287,6 +1295,8 @@ def grid_layout(game: "CheckedEnv", args: Args) -> tuple[tuple[int, ...], tuple[
     # The channels are the axis beside two equal sides, or else the shorter end.
     axes = (0, 1, 2) if first != middle and (middle == last or first < last) else (2, 0, 1)
     shape = tuple(space.shape[axis] for axis in axes)
+    if middle not in (first, last):
+        game.notes.append(f"note: --conv-channels reads {space.shape} as {shape[0]} channels of {shape[1]}x{shape[2]}")
     if min(shape[1:]) < least:
         raise UserError(f"--conv-channels needs sides of at least {least} for that many layers, and {game.env_id} has "
                         f"{shape[1]}x{shape[2]}; use fewer")  # fmt: skip
@@ -2106,9 +2116,16 @@ class Compiled:
         self.inputs = [tensor.clone() for tensor in tensors_in(example)]
         self.shapes, self.trainable = list(map(SHAPE, self.inputs)), list(map(TRAINABLE, held))
         self.is_cuda = held[0].is_cuda
+        if len({tensor.device for tensor in held}) > 1:  # a CUDA graph would leave out the CPU's share
+            raise RuntimeError("some state is on the CPU; give the optimizer fused=True or capturable=True")
         with torch.no_grad():
             self.kernel = build_kernel(self.graph, [*self.inputs, *(tensor.detach() for tensor in held)])
             self.kernel(self.inputs + held)  # a GPU tunes its kernels in the first call, which cannot be recorded
+            if self.is_cuda:
+                self.replay(tensors_in(example), held)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self.method, memo)  # the graph is tied to the original's tensors
 
     def watch(self, owner: Any, modules: list[nn.Module]) -> None:
         homes = [vars(part) for part in [owner, getattr(owner, "args", owner), *modules]]
@@ -2584,25 +2601,27 @@ class Pieces:
                 path.unlink()
 
 
-def check_resumable(args: Args, checkpoint: dict[str, Any], envs: Envs, fixed: tuple[str, ...]) -> None:
-    saved, wanted = settings_of(Args()) | checkpoint["settings"], settings_of(args)
+def check_unchanged(args: Args, saved: dict[str, Any], fixed: tuple[str, ...]) -> None:
+    def without_folders(sources: Any) -> list[str]:
+        return [re.sub(r"^[^(]*[/\\]", "", source) for source in np.ravel(sources)]
+
+    saved, wanted = settings_of(Args()) | saved, settings_of(args)  # an older run lacks the newer flags
     for name in fixed:
         if name not in saved:
             raise UserError(f"--resume {args.resume} has no {flag(name)}; resume it with the program that started it")
-        moved = name in ("env_id", "wrappers") and file_names(saved[name]) == file_names(wanted[name])
+        moved = name in ("env_id", "wrappers") and without_folders(saved[name]) == without_folders(wanted[name])
         if saved[name] != wanted[name] and not moved:
             raise UserError(f"{flag(name)} cannot change from {saved[name]} to {wanted[name]} on --resume; "
                             "drop it, or start a new run")  # fmt: skip
+
+
+def check_resumable(args: Args, checkpoint: dict[str, Any], envs: Envs, fixed: tuple[str, ...]) -> None:
+    check_unchanged(args, saved := checkpoint["settings"], fixed)
     if checkpoint["spaces"] != [*envs.obs_shape, envs.num_actions]:
         raise UserError(f"--env-id {args.env_id} no longer has the observations and actions of the saved run")
     step = checkpoint["counters"]["global_step"]
     if args.total_timesteps != saved["total_timesteps"] and args.total_timesteps <= step:
         raise UserError(f"--total-timesteps {args.total_timesteps} is not past the {step} steps already made")
-
-
-def file_names(sources: str | list[str]) -> list[str]:
-    """Without their folders, since a user's files may move."""
-    return [re.sub(r"^[^(]*[/\\]", "", source) for source in ([sources] if isinstance(sources, str) else sources)]
 
 
 # ---- The run: its folder, logs and signals -----------------------------------------------------------------------
@@ -2699,6 +2718,7 @@ def without_training(args: Args, make: Callable = make_env) -> dict[str, Any] | 
         return evaluate_saved(args, make)
     if args.auto_resume and args.resume and (path := Path(args.resume, "summary.json")).exists():
         summary = read_settings(path)
+        check_unchanged(args, read_settings(path.with_name("config.json")), FIXED_ON_RESUME)
         if summary["global_step"] >= args.total_timesteps or reached(args, summary.get("stopped_return")):
             say(f"the run in {args.resume} is finished: {describe_evaluation(summary)}")
             return summary
@@ -2747,8 +2767,10 @@ class Run:
         self.cleanup = ExitStack()
         self.cleanup.enter_context(locked(self.dir))
         self.cleanup.enter_context(configured_torch(self.args))
+        self.noise = torch.default_generator  # what a network on this device draws from
         if self.device.type == "cuda":  # CUDA graphs are recorded on the current device
             self.cleanup.enter_context(torch.cuda.device(self.device))
+            self.noise = torch.cuda.default_generators[torch.cuda.current_device()]
         for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []:
             if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
                 self.cleanup.callback(signal.signal, number, signal.signal(number, self.on_signal))
@@ -2787,7 +2809,7 @@ class Run:
             if not self.is_over:
                 summary.unlink()
         self.open_logs()
-        self.exploration_state, self.phase = agent.rng.bit_generator.state, Phase.WHOLE
+        self.mark_whole()
         self.origin = time.perf_counter() - self.seconds
         due = boundaries(max(0, self.global_step - envs.num_envs), self.global_step, self.eval_frequency)
         if due and self.evaluated_at < self.global_step and not self.is_over:
@@ -2908,6 +2930,10 @@ class Run:
         self.global_step += self.args.num_envs
         return self.learned_until
 
+    def mark_whole(self) -> None:
+        """The next `act` tosses coins and may draw noise. A stop before its step is made must take both back."""
+        self.phase, self.before_acting = Phase.WHOLE, (self.agent.rng.bit_generator.state, self.noise.get_state())
+
     def commit(self) -> None:
         """End a vector step. A recipe that has more to log extends `report`."""
         self.report()
@@ -2917,7 +2943,7 @@ class Run:
         args, now = self.args, time.perf_counter()
         previous, step = self.global_step - args.num_envs, self.global_step
         self.learned_until, self.seconds = min(step, args.total_timesteps), now - self.origin
-        self.exploration_state, self.phase = self.agent.rng.bit_generator.state, Phase.WHOLE
+        self.mark_whole()
         if boundaries(previous, step, args.log_frequency):
             values = {tag: value.mean().item() for tag, value in self.agent.metrics.items()}
             self.log(step, values | {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(args, step)})
@@ -3055,7 +3081,8 @@ class Run:
             if error and self.phase is not Phase.STARTING:
                 if self.phase is not Phase.LEARNING:
                     self.phase, self.envs.waiting = Phase.WHOLE, False
-                    self.agent.rng.bit_generator.state = self.exploration_state  # take back the unplayed coins
+                    self.agent.rng.bit_generator.state = self.before_acting[0]
+                    self.noise.set_state(self.before_acting[1])
                     try:
                         self.save_if_new()
                     except (UserError, OSError) as failure:

@@ -74,6 +74,10 @@ def test_a_cuda_graph_is_recorded_once_and_gets_each_new_batch(traced_only, monk
     assert len(recordings) == 1
 
 
+def test_a_compiled_network_can_be_copied(traced_only):
+    assert dqn_vec.train(small(dqn_vec, compile=True, normalize_obs=True, save_best=True))["best_step"]
+
+
 def test_a_changed_shape_or_value_is_named_and_the_result_is_still_right(script, traced_only, capsys):
     for change, words in [("shape", "shapes changed from"), ("huber", "'huber' changed"), ("frozen", "frozen")]:
         (plain, batch), (agent, _) = agent_and_batch(script), agent_and_batch(script)

@@ -231,6 +231,7 @@ def test_a_requeued_job_repeats_its_command_line(script, capsys):
     script.main(argv)
     assert same_weights("run", "whole") and "is finished" in capsys.readouterr().out
     assert files == {path: path.stat().st_mtime_ns for path in Path("run").rglob("*")}
+    assert "--seed cannot change" in refusal(script.main, [*argv, "--seed", "9"], capsys)
     assert "--run-dir" in refusal(script.main, ["--auto-resume"], capsys)
 
 
@@ -267,3 +268,11 @@ def test_the_advice_on_resuming_suits_how_the_run_was_started(script, monkeypatc
     monkeypatch.setattr("sys.orig_argv", ["python", "dqn.py", "--huber"])
     monkeypatch.setattr("sys.platform", "win32")
     assert script.how_to_resume(typed, folder) == 'python dqn.py --resume "my run"'
+
+
+def test_noise_that_was_drawn_for_an_unfinished_step_is_taken_back(script, monkeypatch):
+    forward = script.QNetwork.forward
+    monkeypatch.setattr(script.QNetwork, "forward", lambda *both: forward(*both) + torch.randn(2))
+    with pytest.raises(ZeroDivisionError):
+        script.train(faulty(script, "raise"))
+    assert_resumes_to_the_unbroken_run(script)

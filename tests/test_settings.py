@@ -1,14 +1,17 @@
 import codecs
+import copy
 import json
 import random
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from helpers import ROOT, flags, refusal, same_weights, small
+from probe_envs import Counter
 
 import dqn_vec
 import dqn_vec_atari
@@ -169,3 +172,19 @@ def test_a_name_that_the_hub_would_refuse_is_refused_before_the_run(script, caps
     pytest.importorskip("huggingface_hub")
     assert "--exp-name" in refusal(script.main, ["--upload-model", "--exp-name", "a--b"], capsys)
     assert not list(Path().iterdir())
+
+
+def test_args_is_still_an_ordinary_dataclass(script):
+    @dataclass
+    class Mine(script.Args):
+        def __post_init__(self):
+            self.exp_name = "mine"
+
+    assert script.checked(Mine(seed=3)).exp_name == "mine"
+    assert script.Args(**vars(copy.copy(script.Args(seed=3)))) == script.Args(seed=3) == script.Args(gamma=0.99, seed=3)
+
+
+def test_a_partial_is_never_taken_for_its_function():
+    dqn_vec.train(dqn_vec.Args(env_id=partial(Counter, length=5), total_timesteps=8, run_dir="run"))
+    with pytest.raises(dqn_vec.UserError, match="your_factory"):
+        dqn_vec.load_policy("run")
