@@ -50,8 +50,9 @@ def script_of(run: Path) -> ModuleType:
     return load_script("dqn_vec")
 
 
-def load(script: ModuleType, options: Options) -> Any:
+def load(options: Options) -> Any:
     """On the CPU and in float32, as the file will be."""
+    script = load_script(options.script) if options.script else script_of(options.run)
     if not hasattr(script, "load_policy"):
         raise UserError(f"--script {options.script} has no load_policy; use one of the two scripts, or a copy of one")
     settings = {"device": "cpu"} | ({"precision": "fp32"} if hasattr(script.Args, "precision") else {})
@@ -77,14 +78,14 @@ def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str,
     return model
 
 
-def export(options: Options, script: ModuleType) -> Path:
+def export(options: Options) -> Path:
     at_least(2, options, "check_steps")
     for package in ("onnx", "onnxruntime", "onnxscript"):
         require(package, "export")
     usual = options.run / "policy.onnx" if options.run.is_dir() else options.run.parent / f"{options.run.stem}.onnx"
     if (output := options.output or usual).suffix != ".onnx":
         raise UserError(f"--output {output} does not end in .onnx")
-    policy = load(script, options)
+    policy = load(options)
     states, game = play(policy, options.check_steps), policy.reader.game
     module = WholePolicy(policy, len(states.masks[0]) if states.masks else 0).eval()
     inputs = module.feed(states.observations, states.masks)
@@ -106,10 +107,7 @@ def export(options: Options, script: ModuleType) -> Path:
 
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
-        options = parse_flags(Options, argv)
-        script = load_script(options.script) if options.script else script_of(options.run)
-        with getattr(script, "plain_errors", plain_errors)():  # each script has its own
-            export(options, script)
+        export(parse_flags(Options, argv))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,10 +11,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dqn_vec import UserError, flag, parse_flags, plain_errors
+from dqn_vec import UserError, flag
 from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.running.cluster import run_on_ray
+from dqn_vec_extras.running.command_line import run_tool
 from dqn_vec_extras.running.jobs import Job, load_script, plan_job, run_locally
 from dqn_vec_extras.running.memory import runs_that_fit
 
@@ -113,14 +113,7 @@ def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
 
 
 def main(argv: list[str] | None = None) -> None:
-    words = sys.argv[1:] if argv is None else argv
-    split = words.index("--") if "--" in words else len(words)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # wait for the runs to save, as on Ctrl-C
-    try:
-        with plain_errors():
-            outcomes = sweep(parse_flags(Options, words[:split]), words[split + 1 :])
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    outcomes = run_tool(sweep, Options, argv)
     if failed := sum(map(bool, outcomes.values())):
         sys.exit(f"{failed} of {len(outcomes)} runs failed; see log.txt in their folders, and repeat the command")
 

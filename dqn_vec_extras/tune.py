@@ -2,13 +2,13 @@
 
 import math
 import shlex
-import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from dqn_vec import UserError, parse_flags, plain_errors, tell, write_json
+from dqn_vec import UserError, write_json
 from dqn_vec_extras.common.options import at_least, require
+from dqn_vec_extras.running.command_line import run_tool
 from dqn_vec_extras.tuning.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
 from dqn_vec_extras.tuning.searching import Searcher
 from dqn_vec_extras.tuning.space import flags_of
@@ -90,18 +90,7 @@ def tune(options: Options, flags: list[str]) -> Scores:
 
 
 def main(argv: list[str] | None = None) -> None:
-    words = sys.argv[1:] if argv is None else argv
-    split = words.index("--") if "--" in words else len(words)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # wait for the runs to save, as on Ctrl-C
-    try:
-        with plain_errors():
-            try:
-                scores = tune(parse_flags(Options, words[:split]), words[split + 1 :])
-            except KeyboardInterrupt:
-                tell("stopped; repeat the command to carry on")
-                raise
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    scores = run_tool(tune, Options, argv)
     if failed := sum(values.count(None) for values in scores.values()):
         sys.exit(f"{failed} of the final runs failed; see log.txt in their folders, and repeat the command")
 

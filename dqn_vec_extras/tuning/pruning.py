@@ -49,7 +49,7 @@ def main(argv: list[str]) -> None:
         return best < next((bar for due, bar in reversed(limits) if due <= step), -math.inf)
 
     if hasattr(script, "train") and "on_evaluation" in inspect.signature(script.train).parameters:
-        with getattr(script, "plain_errors", plain_errors)():  # a copy of a script has its own
+        with plain_errors():
             script.train(script.parse_args(flags, script.Args), on_evaluation=falls_short)
     else:
         script.main(flags)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dqn_vec import UserError, flag, locked
+from dqn_vec import UserError, flag, locked, tell
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.reporting.records import read_object
 from dqn_vec_extras.tuning.space import Params
@@ -60,7 +60,7 @@ class Search:
 
 @contextmanager
 def sole_user(folder: Path) -> Iterator[None]:
-    """Keep a second search out of the folder."""
+    """Keep a second search out of the folder, and say how to carry on if this one is stopped."""
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -71,7 +71,11 @@ def sole_user(folder: Path) -> Iterator[None]:
             raise UserError(f"cannot use {folder} as --output: {error}") from None
         except UserError:
             raise UserError(f"another search is still running in --output {folder}") from None
-        yield
+        try:
+            yield
+        except KeyboardInterrupt:
+            tell("stopped; repeat the command to carry on")
+            raise
 
 
 def read_search(path: Path) -> Search:
