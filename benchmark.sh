@@ -107,11 +107,33 @@ sparse() {
   keep sparse "$RUNS/sparse"
 }
 
+other_env() { sweep envs --seeds $2 -- --exp-name "$1" "${@:3}"; }
+envs() {
+  local short="--learning-rate 1e-3 --learning-starts 1000 --n-step 3 --total-timesteps 3e4 --eval-episodes 30"
+  local slow="--learning-rate 1e-3 --learning-starts 200 --target-network-frequency 100 --total-timesteps 1500"
+  local grey='{"config": {"observation": {"type": "GrayscaleObservation", "observation_shape": [64, 32],
+    "stack_size": 4, "weights": [0.3, 0.59, 0.11]}}}'
+  other_env taxi "$TEN" --config presets/taxi.json --eval-episodes 200
+  other_env taxi-unmasked "$TEN" --config presets/taxi.json --eval-episodes 200 --no-action-masks
+  other_env doorkey "1 2 3" --config presets/minigrid-doorkey.json --eval-episodes 50
+  other_env tic-tac-toe "1 2 3" --config presets/tic-tac-toe.json --eval-episodes 1000
+  other_env pendulum 1 $short --env-id Pendulum-v1 --wrappers 'DiscretizeAction(bins=5)' --normalize-obs
+  other_env minatar 1 $short --env-id minatar.gym:BaseEnv --env-kwargs '{"game": "breakout"}' --conv-channels 16
+  other_env atari-ram 1 $short --env-id ALE/Breakout-v5 --env-kwargs '{"obs_type": "ram"}' --normalize-obs \
+    --eval-max-steps 1000
+  other_env highway 1 $slow --env-id highway_env:highway-fast-v0
+  # With SDL's dummy driver, highway-env draws nothing.
+  SDL_VIDEODRIVER=offscreen other_env highway-grey 1 $slow --env-id highway_env:highway-fast-v0 \
+    --env-kwargs "$grey" --conv-channels 8
+  keep envs "$RUNS/envs"
+  SDL_VIDEODRIVER=offscreen measure env_baselines "$RUNS"/envs/*
+}
+
 speed() { for part in ${@:-cartpole pong flat}; do measure speed "$part"; done; }
 
 case ${1:-} in
   smoke) smoke ;;
-  classic | invariance | tuning | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse)
+  classic | invariance | tuning | speed | atari | scenarios | driving | imitation | sequences | prediction | sparse | envs)
     "$@"; measure publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
@@ -127,7 +149,8 @@ usage: bash benchmark.sh SUITE                                                  
   sequences    the sequence replay's memory and speed; needs 5 GB, alone         2 minutes
   prediction   what the driving env's next labels will be                        10 minutes
   sparse       self-imitation and prediction on a sparse reward                  30 minutes
-The suites need: pip install ".[bench,sbx,driving,tune]". All but smoke rewrite results/ and the docs' tables.
+  envs         other people's envs; pip install minigrid minatar highway-env     20 minutes
+The suites need: pip install ".[bench,sbx,driving,games,tune]". All but smoke rewrite results/ and the docs' tables.
 TEXT
      [ -z "${1:-}" ] ;;
 esac

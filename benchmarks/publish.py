@@ -13,7 +13,7 @@ import numpy as np
 
 import dqn_vec
 import dqn_vec_atari
-from benchmarks import invariance, recipe_tables
+from benchmarks import env_tables, invariance, recipe_tables
 from benchmarks.results import ROOT, each_seed, figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.reporting.figures import plot
@@ -137,7 +137,7 @@ TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table
     for table in (defaults, presets, time_to_target, time_split, flat, pong, atari_checks, hardware, flags)
 } | {"cartpole_speed": lambda: speed_table("cartpole"), "pong_speed": lambda: speed_table("pong")}
-TABLES |= invariance.TABLES | recipe_tables.TABLES
+TABLES |= env_tables.TABLES | invariance.TABLES | recipe_tables.TABLES
 
 
 def with_fresh_tables(text: str) -> str:
