@@ -27,6 +27,12 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="Ray's clusters need Linux"),
 ]
 
+SPY = """import os
+def spy(env, word):
+    print(f"{word}: {os.environ['CUDA_VISIBLE_DEVICES']!r}")
+    return env
+"""
+
 
 def kill_family(process):
     with suppress(psutil.NoSuchProcess):
@@ -89,7 +95,9 @@ def test_the_guard_notices_a_request():
 
 
 def test_a_local_cluster_stays_on_loopback_with_no_dashboard_and_asks_nothing():
-    args = small(dqn_vec)
+    Path("mine").mkdir()  # the run also shows that a wrapper's file travels, and that a worker hides its GPUs
+    Path("mine/spy.py").write_text(SPY)
+    args = small(dqn_vec, wrappers=("mine/spy.py:spy(word='GPUs')",))
     command = [sys.executable, "-m", "dqn_vec_extras.sweep", "--ray-address", "local", "--output", "out"]
     programs, addresses = set(), set()
 
@@ -102,7 +110,7 @@ def test_a_local_cluster_stays_on_loopback_with_no_dashboard_and_asks_nothing():
         return driver.poll() is not None
 
     with guarded() as (environment, was_asked), tempfile.TemporaryDirectory(prefix="ray") as folder:
-        environment |= {"PYTHONPATH": str(ROOT), "RAY_TMPDIR": folder}
+        environment |= {"PYTHONPATH": str(ROOT), "RAY_TMPDIR": folder, "CUDA_VISIBLE_DEVICES": "0"}
         driver = subprocess.Popen([*command, "--seeds", "1", "--", *flags(args)], env=environment)
         try:
             wait_until(has_ended, every=0.3)
@@ -111,6 +119,9 @@ def test_a_local_cluster_stays_on_loopback_with_no_dashboard_and_asks_nothing():
         assert driver.returncode == 0 and not was_asked()
     assert {"raylet", "gcs_server"} <= programs and "dashboard.py" not in programs
     assert addresses and all(ipaddress.ip_address(address).is_loopback for address in addresses), addresses
+    [run] = Path("out").iterdir()
+    assert "GPUs: ''" in (run / "log.txt").read_text()
+    assert json.loads((run / "config.json").read_text())["wrappers"] == list(args.wrappers)
 
 
 def test_an_address_with_no_cluster_is_refused(cluster, capsys):
