@@ -742,6 +742,8 @@ def trained_with(weights: str | Path, defaults: Args) -> dict[str, Any]:
     saved, known = read_settings(path), settings_of(defaults)
     if ("frame_size" in saved) != ("frame_size" in known):
         raise UserError(f"{weights} was trained by dqn_vec{'_atari' * ('frame_size' in saved)}.py; use that script")
+    if unknown := [flag(name) for name in saved if name not in known]:
+        tell(f"note: {path} is another program's; ignoring its {textwrap.shorten(' '.join(unknown), 60)}")
     return typed_settings({name: saved[name] for name in saved if name in known}, defaults, f"{path}: ")
 
 
@@ -2651,7 +2653,7 @@ class Run:
                 checkpoint = read_tensors(path)
                 check_resumable(self.args, checkpoint, self.envs, self.fixed_on_resume)
                 self.load(checkpoint)
-                if "frames" in checkpoint:  # version 1 of dqn_vec.py has its observations in the checkpoint
+                if checkpoint.get("frames"):  # version 1 of dqn_vec.py has its observations in the checkpoint
                     self.pieces.load(checkpoint["frames"], salvage)
                 break
             except DamagedFile as error:
@@ -2693,7 +2695,7 @@ class Run:
             "recent_returns": list(self.recent_returns),
             "random": global_random_state(),
             "envs": self.envs.state_dict(),
-            "frames": self.pieces.save(),
+            "frames": hasattr(self.replay, "lost_until") and self.pieces.save(),  # a replay of one's own saves itself
         } | {name: part.state_dict() for name, part in self.parts.items()}
         write_atomically(self.pieces.folder / f"step_{self.global_step:012d}.pt", partial(torch.save, checkpoint))
         for old in [*list_checkpoints(self.dir)[: -self.args.keep_checkpoints], *self.pieces.folder.glob("*.tmp")]:

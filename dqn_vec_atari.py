@@ -537,7 +537,7 @@ class Preprocess(gym.Wrapper):
     """
 
     def __init__(self, game: "CheckedEnv", args: Args) -> None:
-        check_screen(game)
+        check_screen(game, args)
         self.game, self.screens, self.is_atari = game, Screens(game), hasattr(game.unwrapped, "ale")
         super().__init__(add_atari_wrappers(self.screens) if self.is_atari else self.screens)
         self.size, self.clip_rewards = (args.frame_size, args.frame_size), args.clip_rewards
@@ -577,9 +577,11 @@ class Preprocess(gym.Wrapper):
         self.np_random.bit_generator.state = state[1]
 
 
-def check_screen(game: "CheckedEnv") -> None:
+def check_screen(game: "CheckedEnv", args: Args) -> None:
     space, shape = game.observation_space, game.observation_space.shape or ()
-    instead = f"python dqn_vec.py --env-id {shlex.quote(game.env_id)}" + " --conv-channels 16" * (len(shape) == 3)
+    flags = ["--env-id", args.env_id, *["--env-kwargs", json.dumps(args.env_kwargs)] * bool(args.env_kwargs)]
+    flags += ["--wrappers", *args.wrappers] * bool(args.wrappers) + ["--conv-channels", "16"] * (len(shape) == 3)
+    instead = f"python dqn_vec.py {shlex.join(flags)}"
     if space.dtype != np.uint8 or not (len(shape) == 2 or (len(shape) == 3 and {shape[0], shape[2]} & {1, 3})):
         raise UserError(f"--env-id {game.env_id} has observations {space}; this script needs one grey or RGB uint8 "
                         f"image a step, so use {instead}")  # fmt: skip
@@ -921,6 +923,8 @@ def trained_with(weights: str | Path, defaults: Args) -> dict[str, Any]:
     saved, known = read_settings(path), settings_of(defaults)
     if ("frame_size" in saved) != ("frame_size" in known):
         raise UserError(f"{weights} was trained by dqn_vec{'_atari' * ('frame_size' in saved)}.py; use that script")
+    if unknown := [flag(name) for name in saved if name not in known]:
+        tell(f"note: {path} is another program's; ignoring its {textwrap.shorten(' '.join(unknown), 60)}")
     return typed_settings({name: saved[name] for name in saved if name in known}, defaults, f"{path}: ")
 
 
@@ -2830,7 +2834,7 @@ class Run:
                 checkpoint = read_tensors(path)
                 check_resumable(self.args, checkpoint, self.envs, self.fixed_on_resume)
                 self.load(checkpoint)
-                if "frames" in checkpoint:  # version 1 of dqn_vec.py has its observations in the checkpoint
+                if checkpoint.get("frames"):  # version 1 of dqn_vec.py has its observations in the checkpoint
                     self.pieces.load(checkpoint["frames"], salvage)
                 break
             except DamagedFile as error:
@@ -2872,7 +2876,7 @@ class Run:
             "recent_returns": list(self.recent_returns),
             "random": global_random_state(),
             "envs": self.envs.state_dict(),
-            "frames": self.pieces.save(),
+            "frames": hasattr(self.replay, "lost_until") and self.pieces.save(),  # a replay of one's own saves itself
         } | {name: part.state_dict() for name, part in self.parts.items()}
         write_atomically(self.pieces.folder / f"step_{self.global_step:012d}.pt", partial(torch.save, checkpoint))
         for old in [*list_checkpoints(self.dir)[: -self.args.keep_checkpoints], *self.pieces.folder.glob("*.tmp")]:

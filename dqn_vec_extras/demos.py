@@ -68,10 +68,9 @@ def main(argv: list[str] | None = None) -> None:
         if any(episode_path(options.output, options.seed, number).exists() for number in range(options.episodes)):
             raise UserError(f"--output {options.output} already has episodes of --seed {options.seed}; use another")
         flags = ["--evaluate", options.run, *(["--env-id", options.env_id] if options.env_id else [])]
-        args = replace(dqn_vec.checked(dqn_vec.parse_args(flags, Args)), seed=options.seed)
-        settings = dqn_vec.trained_with(options.run, gail.Args())
-        if (codes := settings.get("codes", 1)) > 1:
-            raise UserError(f"{options.run} was trained with --codes {codes}, and such runs cannot be recorded")
+        args = replace(gail.checked(gail.parse_args(flags)), seed=options.seed)  # its settings include the script's
+        if args.codes > 1:
+            raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
         with dqn_vec.configured_torch(args):
             agent = dqn_vec.load_agent(args)
 

@@ -86,7 +86,7 @@ def checked(args: Args) -> Args:
         raise UserError(f"--critic-sizes {' '.join(map(str, args.critic_sizes))} has an empty layer; use at least 1")
     if args.code not in (None, *range(args.codes)):
         raise UserError(f"--code {args.code} is not one of --codes {args.codes}, which count from 0")
-    if args.conv_channels:
+    if args.conv_channels and not args.evaluate:
         raise UserError("--conv-channels: GAIL's critic takes flat observations only; drop it")
     if args.gamma == 1:
         raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")

@@ -14,7 +14,6 @@ import psutil
 
 from dqn_vec import settings_of
 from dqn_vec_extras.profiling.cells import Cell, Skipped
-from dqn_vec_extras.profiling.isolation import in_own_process  # noqa: F401 (for benchmarks.atari_memory)
 from dqn_vec_extras.running import cluster
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import code_files, shipped_settings
