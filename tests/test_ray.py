@@ -19,7 +19,9 @@ import pytest
 from helpers import ROOT, flags, probe, refusal, same_weights, small, wait_until
 
 import dqn_vec
-from dqn_vec_extras import profile_env, sweep
+from dqn_vec_extras import profile_env, sweep, tune
+from dqn_vec_extras.tuning.task import Task
+from dqn_vec_extras.tuning.trials import Search, Trial, read_search
 
 pytestmark = [
     pytest.mark.xdist_group("ray"),
@@ -139,6 +141,15 @@ def test_the_profiler_divides_envs_among_ray_workers(cluster):
                                                     ray_address=cluster[0], ray_workers=(2,)))  # fmt: skip
     assert len(row.get("steps_per_second", ())) == 3, row
     assert "2 x 2" in Path("profile/profile.md").read_text()
+
+
+def test_a_search_prunes_in_mid_run_on_ray(cluster):
+    words, space, state = flags(small(dqn_vec)), ("gamma=0.5",), Path("out/search.json")
+    unbeatable = [Trial(number, {}, "complete", [[1e6] * 5]) for number in range(2)]
+    Search(Task("dqn_vec", words, space, 1, Path("out")).identity(), unbeatable).save(state)
+    options = tune.Options(Path("out"), trials=3, space=space, seeds_per_trial=1, final_seeds=1, ray_address=cluster[0])
+    assert None not in tune.tune(options, words)["tuned"]
+    assert read_search(state).trials[2].cut_short
 
 
 def test_a_sweep_survives_the_loss_of_a_node(cluster):
