@@ -13,7 +13,7 @@ import numpy as np
 
 import dqn_vec
 import dqn_vec_atari
-from benchmarks import env_tables, invariance, recipe_tables, speed_tables
+from benchmarks import env_tables, invariance, recipe_tables, speed_tables, tuning
 from benchmarks.results import ROOT, each_seed, figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.reporting.figures import plot
@@ -109,7 +109,7 @@ def flags() -> str:
 TABLES: dict[str, Callable[[], str]] = {
     table.__name__: table for table in (defaults, presets, time_to_target, pong, atari_checks, hardware, flags)
 }
-TABLES |= env_tables.TABLES | invariance.TABLES | recipe_tables.TABLES | speed_tables.TABLES
+TABLES |= env_tables.TABLES | invariance.TABLES | recipe_tables.TABLES | speed_tables.TABLES | tuning.TABLES
 
 
 def with_fresh_tables(text: str) -> str:
