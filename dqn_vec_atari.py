@@ -480,7 +480,7 @@ class ReplayBuffer:
         obs, next_obs = self.frames.index_select(0, wanted.flatten()).unflatten(0, wanted.shape)
         for index in np.flatnonzero(self.done[last] & ~self.terminated[last]).tolist():
             next_obs[index, -1] = self.final_frames[last_ids[index]]
-        next_mask = self.next_masks.index_select(0, ends) if self.args.action_masks else None
+        next_mask = take(self.next_masks, ends) if self.args.action_masks else None
         batch = Batch(obs, actions, returns, next_obs, discounts, next_mask)
         return batch if self.storage == self.device else move_batch(batch, self.device)
 
@@ -1191,6 +1191,8 @@ def construct_env(args: Args, kwargs: dict[str, Any]) -> gym.Env:
             culprit = "--capture-video" if "render_mode" in str(error) else "--env-kwargs"
             raise UserError(f"{culprit} does not fit {args.env_id}: {error}") from None
         spec.kwargs, kwargs = own, {"max_episode_steps": kwargs.get("max_episode_steps")}  # `own` may have an `id`
+    spec = gym.registry.get(spec, spec) if isinstance(spec, str) else spec
+    spec = spec if isinstance(spec, str) else replace(spec, order_enforce=False)  # envs are always reset first here
     try:
         return gym.make(spec, disable_env_checker=True, **kwargs)
     except UserError as error:
@@ -1433,8 +1435,9 @@ class CheckedEnv(gym.Wrapper):
             raise UserError(f"{self.name} needs Gymnasium's {SIGNATURES[method]}; got: {error}") from None
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = self.actions[action] if type(self.actions) is range else self.own_action(action)
         try:
-            given, reward, terminated, truncated, info = self.env.step(self.own_action(action))
+            given, reward, terminated, truncated, info = self.env.step(action)
         except (TypeError, ValueError) as error:
             self.blame_signature("step", error)
             raise
@@ -1874,7 +1877,7 @@ def allocate_replay(replay: ReplayBuffer, layout: Sequence[tuple[Any, Any]]) -> 
 
 def send_together(arrays: Sequence[np.ndarray], device: torch.device) -> list[Tensor]:
     """One upload for all the arrays. It is from pinned memory, so the host does not wait for the GPU."""
-    tensors = [torch.from_numpy(array) for array in arrays]
+    tensors = list(map(torch.from_numpy, arrays))
     if device == CPU:
         return tensors
     sizes, pinned = [array.nbytes + -array.nbytes % 16 for array in arrays], device.type != "mps"
@@ -1916,8 +1919,10 @@ def put(array: Tensor, slots: slice, values: np.ndarray) -> None:
         array[slots] = send(values, array.device)
 
 
-def take(array: Tensor, slots: np.ndarray) -> Tensor:
-    return torch.from_numpy(array.numpy().take(slots, 0)) if array.is_cpu else array[send(slots, array.device)]
+def take(array: Tensor, slots: np.ndarray | Tensor) -> Tensor:
+    if array.is_cpu:
+        return torch.from_numpy(array.numpy().take(slots.numpy() if isinstance(slots, Tensor) else slots, 0))
+    return array[slots if isinstance(slots, Tensor) else send(slots, array.device)]
 
 
 def move_batch(batch: Batch, device: torch.device) -> Batch:
@@ -2001,13 +2006,14 @@ def skip_bookkeeping(optimizer: Any) -> None:
         if is_unusual or any(hooks) or not (states and all(states)):
             return torch.optim.Adam.step(self, closure)
         counts, averages, squares = ([state[key] for state in states] for key in ("step", "exp_avg", "exp_avg_sq"))
-        torch._foreach_add_(counts, 1)
+        torch._foreach_add_(counts, [one] * len(counts))
         torch._fused_adam_(
             params, [param.grad for param in params], averages, squares, [], counts, lr=group["lr"], eps=group["eps"],
             beta1=group["betas"][0], beta2=group["betas"][1], weight_decay=0, amsgrad=False, maximize=group["maximize"],
         )  # fmt: skip
 
     if type(optimizer) is torch.optim.Adam and "step" not in vars(optimizer):  # a scheduler puts its own there
+        one = torch.ones((), device=optimizer.param_groups[0]["params"][0].device)
         hooks = [optim._global_optimizer_pre_hooks, optimizer._optimizer_step_pre_hooks,
                  optim._global_optimizer_post_hooks, optimizer._optimizer_step_post_hooks]  # fmt: skip
         vars(optimizer).update(step=types.MethodType(step, optimizer), zero_grad=types.MethodType(zero_grad, optimizer))
@@ -2043,6 +2049,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
     are the example's tensors and then those that it holds, which are returned too, with the keys of its result."""
     from unittest.mock import patch
 
+    from torch._inductor.inductor_prims import force_stride_order
     from torch.fx.experimental.proxy_tensor import make_fx
 
     result: Any = None
@@ -2066,6 +2073,10 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
             with graph.inserting_before(body):
                 held[tensor] = graph.placeholder(f"held_{len(held)}")
         node.replace_all_uses_with(held[tensor])
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.pow.Scalar):
+        with graph.inserting_after(node):  # or Adam's beta ** step would be worked out again for every weight
+            stored = graph.call_function(force_stride_order, (node, node.meta["val"].stride()))
+        node.replace_all_uses_with(stored, partial(operator.is_not, stored))
     for node in reversed(graph.nodes):
         node.meta.clear()
         if node.op == "get_attr" or "profiler" in str(node.target):
