@@ -2787,7 +2787,8 @@ class Run:
             self.cleanup.enter_context(torch.cuda.device(self.device))
             self.noise = torch.cuda.default_generators[torch.cuda.current_device()]
         for number in STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []:
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):  # as under nohup
+            is_ignored = signal.getsignal(number) == signal.SIG_IGN  # as SIGHUP is under nohup
+            if number in (signal.SIGINT, signal.SIGTERM) or not is_ignored:
                 self.cleanup.callback(signal.signal, number, signal.signal(number, self.on_signal))
         return self
 

@@ -199,7 +199,7 @@ def test_images_in_the_wrong_script_get_the_command_that_works(capsys):
         image(5, 5, 2, script=dqn_vec, conv_channels=(2, 2, 2))
     image(4, 40, 30, script=dqn_vec, conv_channels=(2,))
     image(5, 5, script=dqn_vec, conv_channels=(2,), wrappers=("ReshapeObservation((1, 5, 5))",))
-    assert "--conv-channels" not in capsys.readouterr().err
+    assert capsys.readouterr().err == "note: --conv-channels reads (4, 40, 30) as 4 channels of 40x30\n"
     for shape, script in [((7, 7, 3), dqn_vec_atari), ((4, 40, 30), dqn_vec)]:
         image(*shape, script=script)
         assert capsys.readouterr().err.count("--conv-channels") == 1

@@ -1,5 +1,6 @@
 """--compile. Most tests stop short of Inductor, and run the traced graph as it is."""
 
+import importlib
 import shutil
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -7,13 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_OPTIONS, Program, flags, go_back, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, go_back, newest_checkpoint, same_weights, small
 from test_learning import agent_and_batch
 
 import dqn_vec
 
 
-@pytest.mark.xdist_group("inductor")
 def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, capsys):
     options = ALL_OPTIONS if script is dqn_vec else {}
     script.train(small(script, run_dir="plain", total_timesteps=120, **options))
@@ -30,11 +30,11 @@ def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, 
     torch.testing.assert_close(ours["q_network"], plain["q_network"], atol=1e-4, rtol=1e-3)
 
 
-def test_without_a_compiler_it_says_so_and_trains():
+def test_without_a_compiler_it_says_so_and_trains(capsys):
     dqn_vec.train(small(dqn_vec, run_dir="plain"))
-    argv = flags(small(dqn_vec, run_dir="run", compile=True))
-    status, output = Program(dqn_vec, argv, environment={"CXX": "no-such-compiler"}).wait()
-    assert status == 0 and "C++ compiler" in output and same_weights("plain", "run")
+    with importlib.import_module("torch._inductor.config").patch({"cpp.cxx": ("no-such-compiler",)}):
+        assert not dqn_vec.train(small(dqn_vec, run_dir="run", compile=True))["compiled"]
+    assert "C++ compiler" in capsys.readouterr().err and same_weights("plain", "run")
 
 
 def test_all_tensor_work_is_graphs_that_change_only_tensors_which_stay_in_place(script, traced_only, monkeypatch):

@@ -4,6 +4,7 @@ import importlib
 import re
 import shutil
 import sys
+from collections import OrderedDict
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,26 +24,6 @@ class Noisy(nn.Linear):
         return super().forward(x) + self.sigma * self.noise
 
 
-def freeze(network):
-    network.network[0].requires_grad_(False)
-
-
-def add_an_unused_head(network):
-    network.unused = nn.Linear(3, 3)
-
-
-def swap_a_layer(network):
-    network.network[-1] = nn.Sequential(nn.Softplus(), nn.Linear(16, 2))
-
-
-def add_noise(network):
-    network.network[-1] = Noisy(16, 2)
-
-
-def rename_the_layers(network):
-    network.network = nn.Sequential(nn.Identity(), network.network)
-
-
 def train_resume_and_evaluate(script, args, capsys):
     """Returns the weights after the first two steps, before any update, and at the end."""
     summary = script.train(script.Args(**asdict(args) | {"checkpoint_frequency": 8, "keep_checkpoints": 99}))
@@ -57,14 +38,20 @@ def train_resume_and_evaluate(script, args, capsys):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("edit", [freeze, add_an_unused_head, swap_a_layer, add_noise, rename_the_layers])
-def test_a_changed_network(script, edit, compiled, traced_only, monkeypatch, capsys):
+def test_frozen_unused_swapped_noisy_and_renamed_layers(script, compiled, traced_only, monkeypatch, capsys):
+    def edited(network, *shape):
+        build(network, *shape)
+        network.network[0].requires_grad_(False)
+        network.unused = nn.Linear(3, 3)
+        network.network[-1] = Noisy(16, 2)
+        network.network = nn.Sequential(OrderedDict(renamed=network.network))
+
     build = script.QNetwork.__init__
-    monkeypatch.setattr(script.QNetwork, "__init__", lambda network, *shape: build(network, *shape) or edit(network))
+    monkeypatch.setattr(script.QNetwork, "__init__", edited)
     args = small(script, compile=compiled, total_timesteps=80, max_grad_norm=1.0, run_dir="run")
     first, last = train_resume_and_evaluate(script, args, capsys)
     still = {name.rpartition(".")[0] for name in first if torch.equal(first[name], last[name])}
-    assert still == {freeze: {"network.0"}, add_an_unused_head: {"unused"}}.get(edit, set())
+    assert still == {"network.renamed.0", "unused"}
 
 
 @pytest.mark.parametrize("compiled", [False, True])
