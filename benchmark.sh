@@ -131,7 +131,11 @@ envs() {
 
 speed() {
   for part in ${@:-cartpole preset num_envs pong long_runs}; do
-    if [ "$part" = long_runs ]; then measure long_runs; else measure speed "$part"; fi
+    case $part in
+      cartpole) measure speed cartpole --rounds 11 ;;
+      long_runs) measure long_runs ;;
+      *) measure speed "$part" ;;
+    esac
   done
 }
 

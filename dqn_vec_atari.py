@@ -2766,6 +2766,7 @@ class Run:
         self.seconds = self.compile_seconds = 0.0  # `seconds` is training alone, without compiling and evaluating
         self.evaluated_at, self.wandb_id = -1, os.urandom(4).hex()
         self.recent_returns: deque[float] = deque(maxlen=100)
+        self.unwritten: deque[tuple[Summary, int, float]] = deque()
         self.chooses = bool(args.save_best or args.stop_return is not None or on_evaluation)
         self.eval_frequency = args.eval_frequency or self.chooses * max(1, args.total_timesteps // 20)
         self.best: dict[str, Any] = {}  # with --save-best: the step, the return and the weights
@@ -2879,7 +2880,7 @@ class Run:
         if not all(param.isfinite().all() for param in self.agent.q_network.parameters()):
             raise UserError(f"the weights are NaN or infinite at step {self.global_step}; try a lower --learning-rate, "
                             "--huber or smaller rewards")  # fmt: skip
-        self.writer.flush()  # a resumed run does not log these steps again
+        self.write_logs()  # a resumed run does not log these steps again
         checkpoint = {
             "format_version": CHECKPOINT_VERSION,
             "settings": settings_of(self.args),
@@ -2919,6 +2920,7 @@ class Run:
         # purge_step hides what a killed run logged after its last checkpoint.
         self.writer = SummaryWriter(self.dir, purge_step=self.global_step and self.global_step + 1, max_queue=1000)
         self.cleanup.callback(self.writer.close)
+        self.cleanup.callback(self.write_logs)
         if self.global_step == 0:
             settings = json.dumps(settings_of(self.args), indent=2)
             self.writer.add_text("hyperparameters", textwrap.indent(settings, "    "), 0)  # a code block stays text
@@ -2930,7 +2932,13 @@ class Run:
     def log(self, step: int, values: dict[str, float]) -> None:
         """Like `add_scalar` for each value, in one event: an event costs as much as a step of eight envs."""
         summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
-        self.writer.file_writer.add_summary(summary, step)  # type: ignore[attr-defined]
+        self.unwritten.append((summary, step, time.time()))
+
+    def write_logs(self) -> None:
+        """In bursts, since each time that the writer's thread wakes, it competes with training for the interpreter."""
+        while self.unwritten:
+            self.writer.file_writer.add_summary(*self.unwritten.popleft())  # type: ignore[attr-defined]
+        self.writer.flush()
 
     def advance(self, step: Step) -> int:
         """Count a vector step. Returns the step up to which updates and syncs have been made."""
@@ -2965,6 +2973,8 @@ class Run:
             self.log(step, values | {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(args, step)})
             if not math.isfinite(sum(values.values())):
                 self.checkpoint()  # refuses, with the reason, if the weights are lost
+        if self.unwritten and time.time() > self.unwritten[0][2] + 1:
+            self.write_logs()
         if now > self.drawn_at + 0.2 if self.bar else boundaries(previous * 10, step * 10, args.total_timesteps):
             self.show_progress()
         if step < args.total_timesteps:  # `finish` does both at the end
@@ -3003,6 +3013,7 @@ class Run:
         self.evaluated_at = self.global_step
         more = {f"eval/{key}": result[f"eval_{key}"] for key in self.args.log_info if result[f"eval_{key}"] is not None}
         self.log(self.global_step, {"eval/episodic_return": result["eval_return"]} | more)
+        self.write_logs()
         began = time.perf_counter()
         stop = self.on_evaluation and self.on_evaluation(self.global_step, result)
         self.origin += time.perf_counter() - began
@@ -3071,7 +3082,7 @@ class Run:
             "run_dir": str(self.dir),
             **provenance(),
         }
-        self.writer.flush()
+        self.write_logs()
         write_json(self.dir / "summary.json", summary)
         self.describe(summary)
         if args.upload_model:
