@@ -1098,7 +1098,7 @@ def flat_size(game: "CheckedEnv") -> int:
             gym.spaces.flatdim(part)
         except (ValueError, NotImplementedError):
             unfit.append(path)
-        if part.dtype == np.uint8 and len(part.shape or ()) > 1 and math.prod(part.shape) > 4000:
+        if len(part.shape or ()) >= (2 if part.dtype == np.uint8 else 3) and math.prod(part.shape) > 4000:
             game.notes.append(f"note: images of shape {part.shape} are flattened for dense layers; for convolutions, "
                               "use --conv-channels 16 or dqn_vec_atari.py")  # fmt: skip
     if unfit:
