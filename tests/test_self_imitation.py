@@ -48,31 +48,21 @@ def test_counts_logs_and_exact_resume(num_envs, vector_env, capsys):
 
 @pytest.mark.parametrize("action", [0, 1])
 def test_imitation_alone_copies_the_best_episodes(action):
-    """No reward ever comes, so only the longest episodes show which action is the safe one."""
-    train(
-        settings(
-            "Ledge",
-            {"safe": action},
-            labels="",
-            prediction_weight=0,
-            imitation_weight=1.0,
-            end_e=1.0,
-            elite_by="length",
-            elite_bar=3,
-            learning_starts=200,
-            train_frequency=4,
-            learning_rate=1e-3,
-            total_timesteps=300,
-            buffer_size=300,
-            run_dir="run",
-        )
-    )
-    policy = dqn_vec_atari.load_policy("run")
-    env = policy.make_env()
+    """No reward ever comes, so only the longest episodes show which action is the safe one. With gamma 0, DQN's own
+    loss cannot favour it either: it draws both values to 0."""
+
+    def trained(weight):
+        args = settings("Ledge", {"safe": action}, labels="", prediction_weight=0, imitation_weight=weight, gamma=0.0,
+                        end_e=1.0, elite_by="length", elite_bar=3, learning_starts=200, train_frequency=4,
+                        learning_rate=1e-3, total_timesteps=400, buffer_size=400)  # fmt: skip
+        return dqn_vec_atari.load_policy(train(args)["run_dir"])
+
+    imitating, plain = trained(1.0), trained(0.0)
+    env = imitating.make_env()
     obs, _ = env.reset()
-    values = policy.q_values(obs)
-    assert values[action] - values[1 - action] > 0.1  # with no reward, DQN's own loss keeps both near 0
-    assert [env.step(policy(obs))[2:4] for _ in range(6)] == [(False, False)] * 5 + [(False, True)]
+    lead, plain_lead = (np.subtract(*policy.q_values(obs)[[action, 1 - action]]) for policy in (imitating, plain))
+    assert lead > 0.1 > abs(plain_lead), (lead, plain_lead)
+    assert [env.step(imitating(obs))[2:4] for _ in range(6)] == [(False, False)] * 5 + [(False, True)]
 
 
 def test_an_elite_step_teaches_only_what_the_network_does_not_expect():
