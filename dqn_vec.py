@@ -91,6 +91,8 @@ class Args:
     """rewards summed before a target bootstraps"""
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
+    action_gap: float = 0.0
+    """lower each target by this share of its action's distance from the best one; below 1"""
     conv_channels: tuple[int, ...] = ()
     """channels of 3x3 convolutions before the dense layers, for a 3-D Box"""
     hidden_sizes: tuple[int, ...] = (120, 84)
@@ -274,7 +276,10 @@ class Agent:
             else:
                 next_value = only_legal(next_q, batch.next_mask).amax(1)
             target = batch.returns + batch.discounts * next_value
-        q = self.q_network(batch.obs).gather(1, batch.actions.unsqueeze(1)).squeeze(1)
+        q_values = self.q_network(batch.obs)
+        q = q_values.gather(1, batch.actions.unsqueeze(1)).squeeze(1)
+        if self.args.action_gap:  # the best action keeps its value and leads by more, so small errors cannot unseat it
+            target = target - self.args.action_gap * (q_values.amax(1) - q).detach()
         loss = F.huber_loss(q, target) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": target - q}
@@ -846,6 +851,10 @@ def check_ranges(values: dict[str, Any], defaults: Args) -> None:
 def check_combinations(args: Args) -> None:
     if args.tau == 0:
         raise UserError("--tau 0 would never move the target network; use more than 0, up to 1")
+    if args.action_gap >= 1:
+        raise UserError(f"--action-gap {args.action_gap} would widen the gaps without end; use less than 1")
+    if args.action_gap and args.action_masks:
+        raise UserError("--action-gap would measure from illegal actions too; use --action-gap 0 with --action-masks")
     if (weights := sum(map(operator.mul, args.hidden_sizes, args.hidden_sizes[1:]))) > MAX_WEIGHTS:
         raise UserError(f"--hidden-sizes asks for {weights:,} weights, over the limit of {MAX_WEIGHTS:,}")
     if args.vector_env == "async" and args.num_envs > MAX_WORKERS:
@@ -1642,7 +1651,7 @@ class RunningNorm(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # The clip keeps a feature that has hardly varied yet from swamping the others.
-        return ((x - self.mean) * (self.var + self.min_var).rsqrt()).clamp(-10, 10)
+        return (x - self.mean).mul_((self.var + self.min_var).rsqrt()).clamp_(-10, 10)
 
 
 def choose_device(args: Args) -> torch.device:
