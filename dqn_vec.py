@@ -1874,15 +1874,21 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [tensor for part in parts if part is not None for tensor in tensors_in(part)]
 
 
+def add_after_product(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    """On a CPU, `addmm` first copies the bias into every row. Apart, the sum joins the next kernel for nothing."""
+    return alpha * (first @ second) + beta * bias
+
+
 def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], list[str] | None]:
     """One graph of all that `function(example)` does, with its backward pass and its optimizers' steps. Its inputs
     are the example's tensors and then those that it holds, which are returned too, with the keys of its result."""
     from unittest.mock import patch
 
-    from torch._inductor.inductor_prims import force_stride_order
+    from torch._inductor.test_operators import realize
     from torch.fx.experimental.proxy_tensor import make_fx
 
     result: Any = None
+    unfused: Any = {torch.ops.aten.addmm.default: add_after_product} if tensors_in(example)[0].is_cpu else {}
 
     def flat(*tensors: Tensor) -> list[Tensor]:
         nonlocal result
@@ -1895,7 +1901,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
         stack.enter_context(patch.object(torch.compiler, "_is_compiling_flag", True))
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
             stack.enter_context(patch.dict(group, fused=False, foreach=False))
-        traced = make_fx(flat)(*(tensor.clone() for tensor in tensors_in(example)))
+        traced = make_fx(flat, unfused)(*(tensor.clone() for tensor in tensors_in(example)))
     graph, held = traced.graph, dict[Tensor, Any]()
     body = next(node for node in graph.nodes if node.op != "placeholder")
     for node in graph.find_nodes(op="get_attr"):
@@ -1905,7 +1911,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
         node.replace_all_uses_with(held[tensor])
     for node in graph.find_nodes(op="call_function", target=torch.ops.aten.pow.Scalar):
         with graph.inserting_after(node):  # or Adam's beta ** step would be worked out again for every weight
-            stored = graph.call_function(force_stride_order, (node, node.meta["val"].stride()))
+            stored = graph.call_function(realize, (node,))
         node.replace_all_uses_with(stored, partial(operator.is_not, stored))
     for node in reversed(graph.nodes):
         node.meta.clear()
@@ -1925,7 +1931,8 @@ def build_kernel(graph: Any, inputs: list[Tensor]) -> Callable[[list[Tensor]], l
         return kernels.setdefault(counts(inner), compile_fx_inner(inner, *arguments, **options))
 
     kernels, wanted = dict[tuple[int, int], Any](), counts(graph)
-    wrapped: Any = compile_fx(graph, inputs, compile_inner, {"cpp_wrapper": inputs[-1].is_cpu})
+    for_cpu = {"cpp_wrapper": True, "pattern_matcher": False, "layout_optimization": False}  # both slow small networks
+    wrapped: Any = compile_fx(graph, inputs, compile_inner, for_cpu if inputs[-1].is_cpu else {})
     return kernels[wanted].current_callable if wanted in kernels else lambda given: wrapped(*given)
 
 
