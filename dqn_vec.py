@@ -92,7 +92,7 @@ class Args:
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
-    """lower each target by this share of its action's distance from the best one; below 1"""
+    """lower each target by this share of its action's distance from the best one; not with masks"""
     conv_channels: tuple[int, ...] = ()
     """channels of 3x3 convolutions before the dense layers, for a 3-D Box"""
     hidden_sizes: tuple[int, ...] = (120, 84)
@@ -278,7 +278,8 @@ class Agent:
             target = batch.returns + batch.discounts * next_value
         q_values = self.q_network(batch.obs)
         q = q_values.gather(1, batch.actions.unsqueeze(1)).squeeze(1)
-        if self.args.action_gap:  # the best action keeps its value and leads by more, so small errors cannot unseat it
+        if self.args.action_gap and not self.args.action_masks:
+            # The best action keeps its value and leads by more, so that small errors do not unseat it.
             target = target - self.args.action_gap * (q_values.amax(1) - q).detach()
         loss = F.huber_loss(q, target) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
@@ -853,8 +854,6 @@ def check_combinations(args: Args) -> None:
         raise UserError("--tau 0 would never move the target network; use more than 0, up to 1")
     if args.action_gap >= 1:
         raise UserError(f"--action-gap {args.action_gap} would widen the gaps without end; use less than 1")
-    if args.action_gap and args.action_masks:
-        raise UserError("--action-gap would measure from illegal actions too; use --action-gap 0 with --action-masks")
     if (weights := sum(map(operator.mul, args.hidden_sizes, args.hidden_sizes[1:]))) > MAX_WEIGHTS:
         raise UserError(f"--hidden-sizes asks for {weights:,} weights, over the limit of {MAX_WEIGHTS:,}")
     if args.vector_env == "async" and args.num_envs > MAX_WORKERS:
@@ -907,6 +906,8 @@ def explain_schedule(args: Args) -> None:
         notes.append(f"one vector step spans a whole --target-network-frequency {args.target_network_frequency}")
     if notes:
         tell(f"note: with --num-envs {n}, " + "; ".join(notes))
+    if args.action_gap and args.action_masks:
+        tell("note: --action-gap is left out, since with --action-masks the highest value may be an illegal action's")
     if not boundaries(args.learning_starts, total, args.train_frequency):
         tell(f"warning: this run never learns: no update falls between --learning-starts {args.learning_starts} "
              f"and --total-timesteps {total}")  # fmt: skip

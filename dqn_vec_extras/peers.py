@@ -9,23 +9,27 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
+from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec import UserError, boundaries, checked, parse_args
 
-LACKING = ("double_dqn", "layer_norm", "action_masks", "conv_channels", "init_from", "save_best", "log_info")
+LACKING = ("double_dqn", "action_gap", "action_masks", "init_from", "save_best", "log_info")
+ONLY_FOR_GRIDS = ("layer_norm", "conv_channels")
 
 
 @dataclass
 class Args(dqn_vec.Args):
-    """A peer's DQN. It keeps its own loss (Huber, clipped at 10 in SB3), and has no Double DQN or layer norm."""
+    """A peer's DQN. It keeps its own loss (Huber, clipped at 10 in SB3), and has no Double DQN or action gap."""
 
     exp_name: str = "sb3"
     """names the run folder"""
@@ -57,6 +61,25 @@ def make_envs(args: Args, num_envs: int, evaluation: bool) -> VecEnv:
     return make_vec_env(partial(dqn_vec.load_env, args, None), num_envs, seed)
 
 
+class GridLayers(BaseFeaturesExtractor):
+    """dqn_vec.py's network for --conv-channels, up to the last layer, which SB3 adds."""
+
+    def __init__(self, space: gym.Space, args: Args) -> None:
+        with closing(dqn_vec.CheckedEnv(dqn_vec.load_env(args, None), args, 0)) as game:
+            shape, axes = dqn_vec.grid_layout(game, args)
+        axes = axes if space == game.observation_space else (0, 1, 2)  # SB3 puts an image's channels first itself
+        layers: Any = dqn_vec.QNetwork(args, shape, 1).network
+        super().__init__(space, layers[-1].in_features)
+        self.layers, self.axes = layers[:-1], [0, *(axis + 1 for axis in axes)]
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.layers(obs.permute(self.axes))
+
+
+def has_grid_layers(args: Args) -> bool:
+    return bool(args.conv_channels) and args.peer == "sb3" and not args.atari
+
+
 def make_model(args: Args, envs: VecEnv) -> Any:
     train_freq, gradient_steps = peer_schedule(args)
     settings: dict[str, Any] = {
@@ -67,7 +90,10 @@ def make_model(args: Args, envs: VecEnv) -> Any:
         "exploration_fraction": args.exploration_fraction, "exploration_initial_eps": args.start_e,
         "exploration_final_eps": args.end_e, "seed": args.seed,
     }  # fmt: skip
-    network = {"net_arch": list(args.hidden_sizes)}
+    network: dict[str, Any] = {"net_arch": list(args.hidden_sizes)}
+    if has_grid_layers(args):
+        network = {"net_arch": [], "features_extractor_class": GridLayers, "features_extractor_kwargs": {"args": args},
+                   "normalize_images": False}  # fmt: skip
     if args.peer == "sbx":
         try:
             import sbx
@@ -125,7 +151,8 @@ def train(args: Args) -> dict[str, Any]:
     args = checked(args)
     if args.evaluate:
         raise UserError("--evaluate reads dqn-vec's models; peers save none")
-    if lacking := [dqn_vec.flag(name) for name in LACKING if getattr(args, name)]:
+    names = LACKING if has_grid_layers(args) else LACKING + ONLY_FOR_GRIDS
+    if lacking := [dqn_vec.flag(name) for name in names if getattr(args, name)]:
         dqn_vec.tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
     with dqn_vec.configured_torch(args), closing(make_envs(args, args.num_envs, evaluation=False)) as envs:
         model = make_model(args, VecNormalize(envs, norm_reward=False) if args.normalize_obs else envs)

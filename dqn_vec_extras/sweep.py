@@ -16,7 +16,7 @@ from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.running.cluster import run_on_ray
 from dqn_vec_extras.running.command_line import run_tool
-from dqn_vec_extras.running.jobs import Job, load_script, plan_job, run_locally
+from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job, run_locally
 from dqn_vec_extras.running.memory import runs_that_fit
 
 
@@ -27,7 +27,7 @@ class Options:
     output: Path = Path("runs/sweep")
     """holds one folder for each run"""
     script: str = "dqn_vec"
-    """dqn_vec, dqn_vec_atari, gail, self_imitation, peers, or the path of your copy of a script"""
+    """dqn_vec, dqn_vec_atari, rainbow, gail, self_imitation, peers, or the path of your copy of a script"""
     env_ids: tuple[str, ...] = ()
     """envs to run; unset, the script's or the preset's own"""
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
@@ -73,12 +73,13 @@ def parse_axis(axis: str, defaults: Any) -> list[list[str]]:
 
 def plan(options: Options, flags: list[str]) -> list[Job]:
     """Every run of the sweep, seed by seed, so that a partial sweep already covers the grid."""
-    defaults = load_script(options.script).Args()
+    env_flags = [["--env-id", env_id] for env_id in options.env_ids] or [[]]
+    defaults = defaults_for(options.script, [*flags, *env_flags[0]])
     if any(word.partition("=")[0] == "--seed" for word in flags):
         raise UserError("--seed would be the same in every run; give --seeds before the --")
     axes = [
         [["--seed", str(seed)] for seed in options.seeds],
-        [["--env-id", env_id] for env_id in options.env_ids] or [[]],
+        env_flags,
         *(parse_axis(axis, defaults) for axis in options.grid),
     ]
     lines = ([*flags, *itertools.chain(*choice)] for choice in itertools.product(*axes))

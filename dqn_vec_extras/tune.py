@@ -38,7 +38,7 @@ class Options:
     compare: bool = True
     """score the untuned settings on the same fresh seeds"""
     script: str = "dqn_vec"
-    """dqn_vec, dqn_vec_atari, gail, self_imitation, or the path of your copy of a script"""
+    """dqn_vec, dqn_vec_atari, rainbow, gail, self_imitation, or the path of your copy of a script"""
     workers: int = 0
     """runs at a time; 0 fills this machine or the Ray cluster"""
     ray_address: str | None = None

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ from pretend_gpu import CPU, GPU, pretend, transfers
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import demos, gail, self_imitation
+from dqn_vec_extras import demos, gail, rainbow, self_imitation
 
 MASKED = {"env_id": awkward("Forbidden"), "env_kwargs": {"cut": True}, "action_masks": True}
 
@@ -55,6 +56,14 @@ def test_the_recipes():
     args = brief(dqn_vec)
     demos.record(args, lambda _: 1, 6, Path("demos"))
     assert_trains_as_on_the_cpu(gail, gail.Args(**asdict(args), demos="demos", codes=2, critic_sizes=(8,)))
+
+
+def test_rainbow(script):
+    """Without noise, which each device draws in its own way."""
+    kind = rainbow.AtariArgs if script is dqn_vec_atari else rainbow.Args
+    parts = dict.fromkeys(("dueling", "prioritized", "quantile", "munchausen"), True) | {"noisy": False}
+    program = SimpleNamespace(train=rainbow.train, Args=kind)
+    assert_trains_as_on_the_cpu(program, kind(**asdict(brief(script, **MASKED)), **parts, num_quantiles=3))
 
 
 def test_self_imitation():

@@ -260,3 +260,26 @@ class Ledge(Probe):
     def step(self, action):
         self.t += 1
         return self.show(0, 0), 0.0, action != self.safe, self.t == 6, {}
+
+
+class Lottery(Probe):
+    """One step, which pays 4 with a chance of a quarter and else 0."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.show(0, 0), {}
+
+    def step(self, action):
+        return self.show(0, 0), 4.0 * (self.np_random.random() < 0.25), True, False, {}
+
+
+class Choice(Lottery):
+    """One step, which pays 1 plus the action."""
+
+    def step(self, action):
+        return self.show(0, 0), 1.0 + action, True, False, {}
+
+
+class Halved(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward / 2

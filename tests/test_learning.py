@@ -5,7 +5,7 @@ import probe_envs
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import ALL_OPTIONS, CPU, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, CPU, awkward, newest_checkpoint, same_weights, small
 
 import dqn_vec
 import dqn_vec_atari
@@ -34,6 +34,19 @@ def test_a_chain_reaches_its_true_values(script, cut, n_step, newest_frame_only)
     obs = torch.tensor(np.stack([frames] * 4, 1)) if pixels else torch.eye(3)
     values = agent.q_network(obs).detach().numpy()
     np.testing.assert_allclose(values, np.array([[0.81, 0.9, 1.0]] * 2).T, atol=0.03)
+
+
+def test_an_action_gap_keeps_the_best_values_and_widens_the_others_distance():
+    """The two actions pay 1 and 2. With a gap of 1/2, the worse one lies twice as far below."""
+    dqn_vec.train(small(dqn_vec, "Choice", action_gap=0.5, total_timesteps=600, train_frequency=2, batch_size=16,
+                        learning_rate=2e-2, anneal_lr=True, end_e=1.0, run_dir="run"))  # fmt: skip
+    assert dqn_vec.load_policy("run").q_values(np.zeros(2, np.float32)) == pytest.approx([0, 2], abs=0.02)
+
+
+def test_with_masks_the_action_gap_is_left_out_and_says_so(script, capsys):
+    for gap in (0.0, 0.5):
+        script.train(small(script, env_id=awkward("Forbidden"), action_masks=True, action_gap=gap, run_dir=str(gap)))
+    assert same_weights("0.0", "0.5") and capsys.readouterr().err.count("--action-gap is left out") == 1
 
 
 @pytest.mark.parametrize("options", [{}, {"double_dqn": True}, {"huber": True, "max_grad_norm": 0.05}])

@@ -151,3 +151,13 @@ def test_stopping_a_sweep_saves_its_runs():
 def test_sb3_makes_the_updates_that_its_schedule_says(schedule, num_envs, updates):
     settings = vars(small(dqn_vec, num_envs=num_envs, normalize_obs=True)) | {"env_id": "CartPole-v1", "env_kwargs": {}}
     assert peers.train(peers.Args(**settings, schedule=schedule))["updates"] == updates
+
+
+def test_on_a_grid_sb3_gets_our_network(capsys):
+    args = peers.Args(env_id="FrozenLake-v1", wrappers=("FlattenObservation", "ReshapeObservation((4, 4, 1))"),
+                      conv_channels=(3,), layer_norm=True, total_timesteps=80, learning_starts=0)  # fmt: skip
+    theirs = peers.make_model(args, peers.make_envs(args, 1, False)).q_net
+    ours, grids = dqn_vec.QNetwork(args, (1, 4, 4), 4), torch.rand(5, 4, 4, 1)
+    ours.load_state_dict(dict(zip(ours.state_dict(), theirs.state_dict().values(), strict=True)))
+    torch.testing.assert_close(theirs(grids), ours(grids.permute(0, 3, 1, 2)))
+    assert peers.train(args)["updates"] == 8 and "runs without" not in capsys.readouterr().err

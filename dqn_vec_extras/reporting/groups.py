@@ -16,8 +16,11 @@ INCIDENTAL = {
     "log_frequency", "eval_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model", "capture_video",
     "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity", "stop_at", "save_best", "log_info",
 }  # fmt: skip
-# Runs of release 0.1 lack these settings, and ran as with these values.
-ADDED_LATER = {"wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None}
+# Runs of earlier releases lack these settings, and ran as with these values.
+ADDED_LATER = {
+    "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
+    "action_gap": 0.0,
+}  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 
 

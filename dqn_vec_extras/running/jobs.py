@@ -25,7 +25,7 @@ from dqn_vec_extras.running.user_code import user_files
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
-SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("gail", "self_imitation", "peers")}
+SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("rainbow", "gail", "self_imitation", "peers")}
 
 
 def load_script(script: str) -> ModuleType:
@@ -42,6 +42,12 @@ def load_script(script: str) -> ModuleType:
     if missing := [name for name in ("Args", "parse_args", "checked", "main") if not hasattr(module, name)]:
         raise UserError(f"--script {script} has no {missing[0]}; it should be a copy of one of the two scripts")
     return module
+
+
+def defaults_for(script: str, flags: list[str]) -> Any:
+    """The script's default settings. Rainbow has two sets, and the flags decide between them."""
+    module = load_script(script)
+    return type(module.parse_args(flags, module.Args))()
 
 
 @dataclass
@@ -87,7 +93,7 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
     args = module.checked(module.parse_args(flags, module.Args))
     if args.run_dir or args.resume or args.evaluate:
         raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
-    settings, defaults = settings_of(args), settings_of(module.Args())
+    settings, defaults = settings_of(args), settings_of(type(args)())
     chosen = {name: value for name, value in settings.items() if value != defaults[name]}
     code = b"".join(path.read_bytes() for path in user_files(script, settings))
     digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code)

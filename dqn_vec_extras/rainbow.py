@@ -1,0 +1,69 @@
+"""DQN with dueling heads, prioritized replay, quantiles, noisy layers and Munchausen targets, each behind a switch.
+
+It runs the loop of dqn_vec.py or dqn_vec_atari.py. With every switch off, it is that script, to the bit.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from dqn_vec import plain_errors
+from dqn_vec_extras.rainbow_parts.learner import Learner
+from dqn_vec_extras.rainbow_parts.network import RainbowNetwork
+from dqn_vec_extras.rainbow_parts.replay import Replay
+from dqn_vec_extras.rainbow_parts.settings import (
+    NETWORK_SWITCHES,
+    Args,
+    AtariArgs,
+    changes_network,
+    checked,
+    class_for,
+    parse_args,
+    script_of,
+)
+
+__all__ = ["Args", "AtariArgs", "checked", "load_policy", "main", "parse_args", "train"]
+FIXED_ON_RESUME = (*NETWORK_SWITCHES, "prioritized", "priority_alpha", "munchausen")
+
+
+def build(args: Args | AtariArgs, envs: Any, device: Any) -> tuple[Learner, Replay]:
+    """The script's agent and replay, each with the recipe's class on top."""
+    script = script_of(args)
+    replay_class = type("Replay", (Replay, script.ReplayBuffer), {})
+    replay = replay_class(args, envs.obs_shape, device, envs.mask_size, *([] if args.atari else [envs.obs_dtype]))
+    network = script.QNetwork(args, envs.obs_shape, envs.num_actions)
+    if changes_network(args):
+        network = RainbowNetwork(args, network)
+    return type("Learner", (Learner, script.Agent), {})(args, network, device, replay), replay
+
+
+def train(args: Args | AtariArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+    """Run the recipe and return the summary."""
+    args, script = checked(args), script_of(args)
+    if summary := script.without_training(args):
+        return summary
+    with script.Run(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
+        run.fixed_on_resume += FIXED_ON_RESUME
+        agent, replay = build(args, envs, run.device)
+        run.start(envs, agent, replay)
+        script.learn(args, run, envs, agent, replay)
+        return run.finish()
+
+
+def load_policy(path: str | Path, **settings: Any) -> Any:
+    """As the scripts' `load_policy`, for a run of either kind."""
+    settings |= {"evaluate": str(path)}
+    args = checked(class_for(settings)(**settings))
+    script = script_of(args)
+    with script.seeded_globals(args.seed):
+        return script.Policy(script.load_agent(args))
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        train(parse_args(argv))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""The Rainbow recipe keeps the scripts' guarantees, and its runs reach known values."""
+
+import json
+import math
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ALL_OPTIONS, awkward, flags, go_back, newest_checkpoint, probe, refusal, same_weights, small
+
+import dqn_vec
+import dqn_vec_atari
+from dqn_vec_extras import rainbow, sweep, tune
+from dqn_vec_extras.rainbow_parts.priorities import Priorities
+
+SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
+ALL_PARTS = dict.fromkeys(SWITCHES, True) | {"num_quantiles": 5}
+HALVED = probe("Halved")
+MASKED = {"env_id": awkward("Forbidden"), "action_masks": True}
+
+
+def recipe(script, env="Walk", env_kwargs=None, **changes):
+    """As `small`, with every switch off unless it is named."""
+    kind = rainbow.AtariArgs if script is dqn_vec_atari else rainbow.Args
+    return kind(**asdict(small(script, env, env_kwargs)) | dict.fromkeys(SWITCHES, False) | changes)
+
+
+def learning(env="Chain", env_kwargs=None, **changes):
+    settings = {"total_timesteps": 1000, "train_frequency": 2, "batch_size": 32, "learning_rate": 2e-2, "gamma": 0.9,
+                "anneal_lr": True, "end_e": 1.0, "hidden_sizes": (32,), "buffer_size": 1000, "run_dir": "run"}
+    return recipe(dqn_vec, env, env_kwargs, **settings | changes)
+
+
+def learned_q():
+    return np.array([rainbow.load_policy("run").q_values(obs) for obs in np.eye(3, dtype=np.float32)])
+
+
+@pytest.mark.parametrize("options", [{}, ALL_OPTIONS])
+def test_with_all_off_it_is_the_script(script, options):
+    script.train(small(script, run_dir="script", **options))
+    rainbow.train(recipe(script, run_dir="recipe", **options))
+    assert same_weights("script", "recipe")
+
+
+@pytest.mark.parametrize("switch", ["dueling", "prioritized", "noisy", "quantile"])
+def test_each_part_leaves_a_chain_its_true_values(switch):
+    rainbow.train(learning(env_kwargs={"cut": True}, target_network_frequency=30, **{switch: True}))
+    np.testing.assert_allclose(learned_q(), np.array([[0.81, 0.9, 1.0]] * 2).T, atol=0.04)
+
+
+def test_quantiles_of_a_reward_that_is_0_or_with_a_chance_of_a_quarter_4():
+    rainbow.train(learning("Lottery", quantile=True, num_quantiles=4, dueling=True, hidden_sizes=(), learning_rate=0.1))
+    weights = newest_checkpoint("run")["agent"]["q_network"]
+    value, *advantages = weights["rainbow.network.0.linear.bias"].view(3, 4)  # the observation is all zeros
+    for advantage in advantages:
+        assert (value + advantage - sum(advantages) / 2).tolist() == pytest.approx([0, 0, 0, 4], abs=0.1)
+    assert rainbow.load_policy("run").q_values(np.zeros(2, np.float32)) == pytest.approx([1, 1], abs=0.05)
+
+
+def test_importance_weights_undo_the_bias_of_priorities():
+    """The rare prize has the larger error. Unweighted, the value would settle at 4 / (1 + sqrt 3) = 1.46."""
+    rainbow.train(learning("Lottery", prioritized=True, priority_alpha=1.0, priority_beta=1.0, total_timesteps=2000,
+                           buffer_size=2000, train_frequency=4, batch_size=128))  # fmt: skip
+    paid = newest_checkpoint("run")["replay"]["arrays"]["rewards"].mean().item()
+    assert rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean() == pytest.approx(paid, abs=0.1)
+
+
+@pytest.mark.parametrize("quantile", [False, True])
+def test_munchausen_reaches_the_soft_fixed_point_over_the_legal_actions(quantile):
+    """There, a state's soft value is that of the temperature (1 - alpha) t, and gaps are 1 / (1 - alpha) as wide."""
+    alpha, t, soft = 0.25, 0.4, 0.3
+    rainbow.train(learning(munchausen=True, munchausen_alpha=alpha, munchausen_temperature=t, quantile=quantile,
+                           num_quantiles=2, target_network_frequency=20, wrappers=(HALVED,), **MASKED))  # fmt: skip
+    last = soft * math.log(math.exp(0.5 / soft) + math.exp(1 / soft))
+    middle = 0.9 * last + soft * math.log(2)
+    first = 0.9 * middle + soft * math.log(2)
+    pairs = [(first, 0.9 * middle)] * 2 + [(middle, 0.9 * last)] * 2 + [(last, 0.5), (last, 1)]
+    expected = [value + (q - value) / (1 - alpha) for value, q in pairs]
+    assert learned_q()[~np.eye(3, dtype=bool)] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("num_envs", [1, 64])
+def test_priorities_are_refreshed_between_any_two_updates(num_envs, monkeypatch):
+    calls = []
+    for name in ("draw", "update"):
+        method = getattr(Priorities, name)
+        monkeypatch.setattr(Priorities, name, lambda *given, n=name, m=method: (calls.append(n), m(*given))[1])
+    summary = rainbow.train(recipe(dqn_vec, num_envs=num_envs, buffer_size=128, **ALL_PARTS))
+    assert calls == ["draw", "update"] * 20 and (summary["updates"], summary["target_syncs"]) == (20, 4)
+
+
+def test_a_priority_stays_with_its_transition_when_the_ring_wraps(script):
+    args = rainbow.checked(recipe(script, "Counter", {"length": 200}, prioritized=True, buffer_size=12))
+    envs = script.Envs(args)
+    envs.reset()
+    _, replay = rainbow.build(args, envs, torch.device("cpu"))
+    for _ in range(8):
+        replay.add(envs.step(np.arange(4) % 2))
+    replay.priorities.update(np.arange(12), np.where(np.arange(12) == 25 % 12, 1e20, 0))
+    batch = next(replay.sample(1))
+    assert torch.equal(batch.obs, replay.gather(np.full(4, 25)).obs) and batch.actions.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("more", [ALL_OPTIONS, MASKED], ids=["options", "masks"])
+def test_resume_is_exact_and_every_reader_plays_alike(script, more, capsys):
+    settings = ALL_PARTS | more | {"total_timesteps": 160, "save_model": True}
+    summary = rainbow.train(recipe(script, run_dir="whole", **settings))
+    rainbow.train(recipe(script, run_dir="run", checkpoint_frequency=120, save_best=True, **settings))
+    go_back("run")
+    rainbow.main(["--resume", "run"])
+    assert same_weights("whole", "run") and "warning" not in capsys.readouterr().err
+    assert rainbow.train(rainbow.parse_args(["--evaluate", "run"]))["eval_returns"] == summary["eval_returns"]
+    plain, own = script.load_policy(next(Path("whole").glob("*.cleanrl_model"))), rainbow.load_policy("run")
+    obs = own.make_env().reset()[0]
+    assert np.array_equal(plain.q_values(obs), own.q_values(obs))
+
+
+def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
+    args = rainbow.checked(recipe(dqn_vec, **ALL_PARTS | {"noisy": False, "layer_norm": True, "tau": 0.5}))
+    agent, _ = rainbow.build(args, dqn_vec.Envs(args), torch.device("cpu"))
+    plain, obs = dqn_vec.QNetwork(args, (2,), 2), torch.randn(5, 2)
+    assert dqn_vec.load_weights(plain, agent.q_network.state_dict()) is None
+    torch.testing.assert_close(plain(obs), agent.q_network(obs))
+    for param in agent.target_network.parameters():
+        param.zero_()
+    agent.sync_target()
+    torch.testing.assert_close(list(agent.target_network.parameters()), [param / 2 for param in agent.params])
+
+
+def test_through_the_real_compiler(capsys):
+    settings = ALL_PARTS | MASKED | {"compile": True, "total_timesteps": 120, "checkpoint_frequency": 80}
+    assert rainbow.train(recipe(dqn_vec, run_dir="whole", **settings))["compiled"]
+    shutil.copytree("whole", "resumed")
+    go_back("resumed")
+    rainbow.main(["--resume", "resumed"])
+    assert same_weights("whole", "resumed") and "warning" not in capsys.readouterr().err
+
+
+def test_on_frames_the_traced_update_is_the_plain_one(traced_only):
+    settings = ALL_PARTS | {"noisy": False, "total_timesteps": 80}
+    rainbow.train(recipe(dqn_vec_atari, run_dir="plain", **settings))
+    assert rainbow.train(recipe(dqn_vec_atari, run_dir="traced", compile=True, **settings))["compiled"]
+    plain, traced = (newest_checkpoint(name)["agent"]["metrics"] for name in ("plain", "traced"))
+    torch.testing.assert_close(plain, traced, atol=1e-3, rtol=1e-3)
+
+
+def test_a_grid():
+    args = rainbow.Args(**ALL_PARTS, env_id="FrozenLake-v1", conv_channels=(4,), total_timesteps=80, learning_starts=0,
+                        wrappers=("FlattenObservation", "ReshapeObservation((1, 4, 4))"), run_dir="run")  # fmt: skip
+    assert rainbow.train(args)["updates"] == 8
+    assert dqn_vec.load_policy("run").agent.q_network.network[0].weight.shape == (4, 1, 3, 3)
+
+
+def test_transitions_lost_with_a_damaged_file_are_never_drawn(monkeypatch):
+    rainbow.train(recipe(dqn_vec, run_dir="run", prioritized=True, checkpoint_frequency=60, keep_checkpoints=1))
+    lost = sorted(Path("run/checkpoints").glob("frames_*"))[-2]
+    lost.write_bytes(b"")
+    drawn, gather = [], dqn_vec.ReplayBuffer.gather
+    monkeypatch.setattr(dqn_vec.ReplayBuffer, "gather", lambda replay, ids: drawn.extend(ids) or gather(replay, ids))
+    rainbow.main(["--resume", "run", "--total-timesteps", "280"])
+    assert min(drawn) >= int(lost.stem[-12:])
+
+
+@pytest.mark.parametrize(("line", "atari"), [
+    ("", False), ("--env-id PongNoFrameskip-v4", True), ("--env_id=ALE/Pong-v5", True), ("--config pong", True),
+    ("--atari", True), ("--frame-size 40", True), ("--env-id ALE/Pong-v5 --no-atari", False), ("--config taxi", False),
+])  # fmt: skip
+def test_the_command_line_chooses_the_script_and_its_defaults(line, atari):
+    args = rainbow.checked(rainbow.parse_args(line.split()))
+    assert (args.atari, args.batch_size) == ((True, 32) if atari else (False, 128))
+
+
+@pytest.mark.parametrize(("line", "cause"), [
+    ("--priority-alpha 2", "--priority-alpha 2.0 is out of range"), ("--num-quantiles 0", "from 1 to 1,000"),
+    ("--munchausen-temperature 0", "--munchausen-temperature"), ("--noise-scale nan", "--noise-scale"),
+    ("--resume run --prioritized", "--prioritized cannot change"), ("--resume run --no-dueling", "--dueling cannot"),
+    ("--init-from run --noisy", "was trained with"), ("--env-id", "--env-id"), ("--atari=1", "--atari"),
+])  # fmt: skip
+def test_refusals(line, cause, capsys):
+    if "run" in line:
+        rainbow.train(recipe(dqn_vec, run_dir="run", dueling=True, total_timesteps=8))
+    assert cause in refusal(rainbow.main, line.split(), capsys)
+
+
+def test_init_from_takes_the_whole_network():
+    rainbow.train(recipe(dqn_vec, run_dir="first", **ALL_PARTS))
+    rainbow.train(recipe(dqn_vec, run_dir="second", init_from="first", seed=2, total_timesteps=8, **ALL_PARTS))
+    first, second = (newest_checkpoint(name)["agent"]["q_network"] for name in ("first", "second"))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+def test_a_sweep_of_pixels_and_a_search_of_the_switches():
+    pixels = flags(recipe(dqn_vec_atari, total_timesteps=60, atari=True))
+    sweep.main(["--script", "rainbow", "--output", "grid", "--seeds", "1", "--grid", "frame-size=36,40", "--", *pixels])
+    assert {rainbow.load_policy(run).args.frame_size for run in Path("grid").glob("*__*")} == {36, 40}
+    tune.main(["--script", "rainbow", "--output", "search", "--trials", "2", "--seeds-per-trial", "1", "--workers", "1",
+               "--final-seeds", "1", "--no-compare", "--space", "dueling=true,false", "--", *pixels])  # fmt: skip
+    assert json.loads(Path("search/best.json").read_text())["atari"]
+    assert isinstance(rainbow.parse_args(["--config", "search/best.json"]), rainbow.AtariArgs)
