@@ -3,18 +3,24 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 RUNS=${RUNS:-runs/benchmark}
-FIVE=$(seq 1 5) TEN=$(seq 1 10)  # the presets were tuned on seeds above 100
+FIVE=$(seq 1 5) TEN=$(seq 1 10) UNSEEN="41 42 43"  # the presets were tuned on seeds above 100
 
 extra() { python -m "dqn_vec_extras.$1" "${@:2}"; }
 measure() { python -m "benchmarks.$1" "${@:2}"; }
 # SWEEP holds more options for every sweep, such as "--workers 4" or "--ray-address HOST:PORT".
 sweep() { extra sweep --output "$RUNS/$1" ${SWEEP:-} "${@:2}"; }
 keep() { extra report "${@:2}" --output "$RUNS/reports/$1" --save "results/$1.json"; }
-preset() { sweep "presets/$1" --seeds $TEN -- --config "presets/$1.json" --eval-episodes 100 --compile; }
+# From seed 41 to this one: the odd seeds with --compile, and the even ones without.
+preset() {
+  sweep "presets/$1" --seeds $(seq 41 2 "$2") -- --config "presets/$1.json" --eval-episodes 100 --compile
+  sweep "presets/$1" --seeds $(seq 42 2 "$2") -- --config "presets/$1.json" --eval-episodes 100
+}
+UNTIL_GOOD="--eval-frequency 2500 --eval-episodes 16"
+to_target() { sweep to-target --seeds $UNSEEN -- --config "presets/$1.json" $UNTIL_GOOD --stop-return "$2" --compile; }
 # SB3 with the RL Baselines3 Zoo's settings, until an evaluation reaches this return.
 zoo() {
-  sweep zoo --script peers --seeds 1 --env-ids "$1" -- --exp-name sb3-zoo --schedule literal --num-envs 1 \
-    --hidden-sizes 256 256 --eval-frequency 2500 --eval-episodes 16 --stop-at "${@:2}"
+  sweep zoo --script peers --seeds $UNSEEN --env-ids "$1" -- --exp-name sb3-zoo --schedule literal --num-envs 1 \
+    --hidden-sizes 256 256 $UNTIL_GOOD --stop-at "${@:2}"
 }
 
 smoke() {
@@ -26,7 +32,8 @@ smoke() {
 classic() {
   sweep defaults --seeds $FIVE --env-ids CartPole-v1
   sweep defaults --seeds $FIVE --env-ids Acrobot-v1 MountainCar-v0 -- --compile
-  for name in cartpole acrobot mountaincar lunarlander; do preset $name; done
+  for task in "cartpole 70" "acrobot 60" "mountaincar 60" "lunarlander 50"; do preset $task; done
+  for task in "cartpole 495" "acrobot -80" "mountaincar -105" "lunarlander 230"; do to_target $task; done
   zoo CartPole-v1 495 --total-timesteps 5e4 --learning-rate 2.3e-3 --batch-size 64 --buffer-size 1e5 \
     --learning-starts 1000 --target-network-frequency 10 --train-frequency 256 --gradient-steps 128 \
     --exploration-fraction 0.16 --end-e 0.04
@@ -37,13 +44,13 @@ classic() {
     zoo $task --total-timesteps 1e5 --learning-rate 6.3e-4 --buffer-size 5e4 --learning-starts 0 \
       --target-network-frequency 250 --train-frequency 4 --gradient-steps 4 --exploration-fraction 0.12 --end-e 0.1
   done
-  for name in defaults presets zoo; do keep $name "$RUNS/$name"; done
+  for name in defaults presets to-target zoo; do keep $name "$RUNS/$name"; done
 }
 
 invariance() {
   for task in "cartpole 5000" "acrobot 10000"; do
     set -- $task
-    common="--config presets/$1.json --eval-frequency $2 --eval-episodes 20"
+    common="--config benchmarks/settings/$1.json --eval-frequency $2 --eval-episodes 20"
     sweep invariance --seeds $TEN --grid num-envs=1,8,64 -- $common
     sweep invariance --script peers --seeds 1 2 3 --grid num-envs=1,8,64 -- $common --schedule literal
     sweep invariance --script peers --seeds 1 2 3 --grid num-envs=8,64 -- $common --exp-name sb3-matched
@@ -59,9 +66,30 @@ tuning() {
 }
 
 atari() {
-  sweep pong --script dqn_vec_atari --seeds 1 -- --config presets/pong.json --torch-threads 1 --save-model
+  sweep pong --script dqn_vec_atari --seeds 41 42 -- --config presets/pong.json --torch-threads 1 --save-model \
+    --eval-episodes 30
   keep pong "$RUNS/pong"
-  measure atari_memory --pong-run "$RUNS"/pong/*__1__*
+  measure atari_memory --pong-run "$RUNS"/pong/*__41__*
+}
+
+play() { sweep "$1" "${@:3}" --config presets/minatar.json --env-kwargs "{\"game\": \"$2\"}" --eval-episodes 4; }
+minatar() {
+  for game in asterix freeway breakout space_invaders seaquest; do play minatar $game --seeds $UNSEEN -- --compile; done
+  for game in breakout space_invaders; do play minatar $game --script peers --seeds 41 --; done
+  keep minatar "$RUNS/minatar"
+}
+
+ablate() {
+  for game in breakout space_invaders; do
+    play rainbow $game --script rainbow --seeds $UNSEEN -- --compile --total-timesteps 120000 --action-gap 0 \
+      --exp-name "$1" $(printf -- '--no-%s\n' dueling prioritized quantile noisy munchausen | sed "s/no-$1/$1/") "${@:2}"
+  done
+}
+rainbow() {
+  for part in none dueling prioritized quantile munchausen; do ablate $part; done
+  ablate noisy --start-e 0 --end-e 0
+  keep rainbow "$RUNS/rainbow"
+  measure priority_sampling
 }
 
 scenarios() { measure streaming; }
@@ -73,7 +101,7 @@ driving() {
 
 imitate() { sweep "imitation/$1" --script gail --seeds $FIVE -- --exp-name "$1" --eval-frequency 0 --eval-episodes 100 "${@:2}"; }
 imitate_task() {
-  sweep "teachers/$1" --seeds 100 -- --config "presets/$1.json"
+  sweep "teachers/$1" --seeds 100 -- --config "benchmarks/settings/$1.json"
   [ -e "$RUNS/demos/$1/episode_1000_000009.npz" ] || { rm -rf "$RUNS/demos/$1"; extra demos "$RUNS/teachers/$1"/* --output "$RUNS/demos/$1"; }
   imitate gail --env-id "$2" --demos "$RUNS/demos/$1"
   imitate cloning --env-id "$2" --demos "$RUNS/demos/$1" --method cloning --total-timesteps 2e4
@@ -154,7 +182,8 @@ CHECK
 
 case ${1:-} in
   smoke) smoke ;;
-  classic | invariance | tuning | speed | gpu | atari | scenarios | driving | imitation | sequences | prediction | sparse | envs)
+  classic | invariance | tuning | speed | gpu | atari | minatar | rainbow | scenarios | driving | imitation | sequences \
+    | prediction | sparse | envs)
     "$@"; measure publish ;;
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
@@ -164,7 +193,9 @@ usage: bash benchmark.sh SUITE                                                  
   tuning       a search on an env with no preset, beside the defaults            20 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   20 minutes
   gpu          the GPU tests, a learning check and the races; needs .[dev]       not yet timed
-  atari        Pong, every game's first steps, and a full buffer's memory        90 minutes
+  atari        Pong, every game's first steps, and a full buffer's memory        40 minutes
+  minatar      five games, and SB3 on two; pip install minatar                   40 minutes
+  rainbow      each of Rainbow's parts on two games; pip install minatar         20 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
   driving      the driving agent, beside constant actions                        5 minutes
   imitation    GAIL, its controls, behaviour cloning, and two styles             20 minutes
