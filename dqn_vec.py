@@ -2554,7 +2554,7 @@ def upload_model(args: Args, run_dir: Path, summary: dict[str, Any]) -> None:
 def how_to_resume(args: Args, run_dir: Path) -> str:
     if args.origin != "flags":
         factory = f", env_id={args.env_id.rpartition(':')[2]}" if isinstance(args.env_id, NamedFactory) else ""
-        return f"train(Args(resume={str(run_dir)!r}{factory}))"
+        return f"train({type(args).__name__}(resume={str(run_dir)!r}{factory}))"
     program = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1]
     if sys.argv[0] in ("-c", "-", ""):
         program = [sys.executable, str(getattr(sys.modules[type(args).__module__], "__file__", __file__))]
@@ -2671,7 +2671,10 @@ class Run:
             self.evaluate_and_choose()  # the run was stopped in the middle of this one
 
     def example_batch(self) -> Any:
-        return self.replay.gather(np.full(self.args.batch_size, max(0, self.replay.added - 1)))
+        batch = self.replay.gather(np.full(self.args.batch_size, max(0, self.replay.added - 1)))
+        if (mask := getattr(batch, "next_mask", None)) is not None:
+            mask.fill_(True)  # an empty slot has no legal action, and its target would be infinite
+        return batch
 
     def restore(self) -> bool:
         """Load the newest whole checkpoint. A run that was killed before its first one starts again."""
@@ -2982,7 +2985,7 @@ def plain_errors() -> Iterator[None]:
             raise
         sys.exit(2)
     except KeyboardInterrupt as stop:
-        sys.exit(128 + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT))
+        sys.exit(128 + (stop.args[0] if type(stop).__name__ == "Stopped" else signal.SIGINT))  # either script's
 
 
 def main(argv: list[str] | None = None) -> None:

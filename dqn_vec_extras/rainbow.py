@@ -12,19 +12,10 @@ from dqn_vec import plain_errors
 from dqn_vec_extras.rainbow_parts.learner import Learner
 from dqn_vec_extras.rainbow_parts.network import RainbowNetwork
 from dqn_vec_extras.rainbow_parts.replay import Replay
-from dqn_vec_extras.rainbow_parts.settings import (
-    NETWORK_SWITCHES,
-    Args,
-    AtariArgs,
-    changes_network,
-    checked,
-    class_for,
-    parse_args,
-    script_of,
-)
+from dqn_vec_extras.rainbow_parts.settings import Args, AtariArgs, checked, class_for, parse_args, script_of
 
 __all__ = ["Args", "AtariArgs", "checked", "load_policy", "main", "parse_args", "train"]
-FIXED_ON_RESUME = (*NETWORK_SWITCHES, "prioritized", "priority_alpha", "munchausen")
+FIXED_ON_RESUME = ("dueling", "prioritized", "quantile", "noisy", "munchausen", "num_quantiles", "priority_alpha")
 
 
 def build(args: Args | AtariArgs, envs: Any, device: Any) -> tuple[Learner, Replay]:
@@ -33,7 +24,7 @@ def build(args: Args | AtariArgs, envs: Any, device: Any) -> tuple[Learner, Repl
     replay_class = type("Replay", (Replay, script.ReplayBuffer), {})
     replay = replay_class(args, envs.obs_shape, device, envs.mask_size, *([] if args.atari else [envs.obs_dtype]))
     network = script.QNetwork(args, envs.obs_shape, envs.num_actions)
-    if changes_network(args):
+    if args.dueling or args.quantile or args.noisy:
         network = RainbowNetwork(args, network)
     return type("Learner", (Learner, script.Agent), {})(args, network, device, replay), replay
 
@@ -41,10 +32,11 @@ def build(args: Args | AtariArgs, envs: Any, device: Any) -> tuple[Learner, Repl
 def train(args: Args | AtariArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args, script = checked(args), script_of(args)
+    if args.resume:  # also of a finished run, which --auto-resume would only report
+        script.check_unchanged(args, script.read_settings(Path(args.resume, "config.json")), FIXED_ON_RESUME)
     if summary := script.without_training(args):
         return summary
     with script.Run(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
-        run.fixed_on_resume += FIXED_ON_RESUME
         agent, replay = build(args, envs, run.device)
         run.start(envs, agent, replay)
         script.learn(args, run, envs, agent, replay)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_OPTIONS, go_back, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, awkward, go_back, newest_checkpoint, same_weights, small
 from test_learning import agent_and_batch
 
 import dqn_vec
@@ -28,6 +28,10 @@ def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, 
     ours, plain = (newest_checkpoint(name)["agent"] for name in ("whole", "plain"))
     assert ours["counts"] == plain["counts"]
     torch.testing.assert_close(ours["q_network"], plain["q_network"], atol=1e-4, rtol=1e-3)
+
+
+def test_a_fresh_run_with_masks_compiles(script, traced_only):
+    assert script.train(small(script, env_id=awkward("Forbidden"), action_masks=True, compile=True))["compiled"]
 
 
 def test_without_a_compiler_it_says_so_and_trains(capsys):

@@ -3,13 +3,25 @@
 import json
 import math
 import shutil
+import signal
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_OPTIONS, awkward, flags, go_back, newest_checkpoint, probe, refusal, same_weights, small
+from helpers import (
+    ALL_OPTIONS,
+    Program,
+    awkward,
+    flags,
+    go_back,
+    newest_checkpoint,
+    probe,
+    refusal,
+    same_weights,
+    small,
+)
 
 import dqn_vec
 import dqn_vec_atari
@@ -147,11 +159,26 @@ def test_on_frames_the_traced_update_is_the_plain_one(traced_only):
     torch.testing.assert_close(plain, traced, atol=1e-3, rtol=1e-3)
 
 
+def test_an_atari_run_that_is_terminated_exits_as_the_script_does():
+    stops = {"fault": signal.SIGTERM, "at_step": 5}
+    code, output = Program("rainbow", flags(recipe(dqn_vec_atari, env_kwargs=stops, atari=True))).wait()
+    assert code == 143 and "--resume" in output
+
+
 def test_a_grid():
     args = rainbow.Args(**ALL_PARTS, env_id="FrozenLake-v1", conv_channels=(4,), total_timesteps=80, learning_starts=0,
                         wrappers=("FlattenObservation", "ReshapeObservation((1, 4, 4))"), run_dir="run")  # fmt: skip
     assert rainbow.train(args)["updates"] == 8
     assert dqn_vec.load_policy("run").agent.q_network.network[0].weight.shape == (4, 1, 3, 3)
+
+
+def test_a_resume_that_falls_back_a_checkpoint_forgets_the_later_priorities():
+    rainbow.train(recipe(dqn_vec, run_dir="whole", prioritized=True, checkpoint_frequency=120, buffer_size=1000))
+    shutil.copytree("whole", "run")
+    Path("run/summary.json").unlink()
+    max(Path("run/checkpoints").glob("frames_*")).write_bytes(b"")
+    rainbow.main(["--resume", "run"])
+    assert same_weights("whole", "run")
 
 
 def test_transitions_lost_with_a_damaged_file_are_never_drawn(monkeypatch):
@@ -166,7 +193,8 @@ def test_transitions_lost_with_a_damaged_file_are_never_drawn(monkeypatch):
 
 @pytest.mark.parametrize(("line", "atari"), [
     ("", False), ("--env-id PongNoFrameskip-v4", True), ("--env_id=ALE/Pong-v5", True), ("--config pong", True),
-    ("--atari", True), ("--frame-size 40", True), ("--env-id ALE/Pong-v5 --no-atari", False), ("--config taxi", False),
+    ("--atari", True), ("--frame-size 40", True), ("--env-id ALE/Pong-v5 --no_atari", False), ("--config taxi", False),
+    ("--no-clip-rewards", True), ("--vector-env ale", True),
 ])  # fmt: skip
 def test_the_command_line_chooses_the_script_and_its_defaults(line, atari):
     args = rainbow.checked(rainbow.parse_args(line.split()))
@@ -177,7 +205,8 @@ def test_the_command_line_chooses_the_script_and_its_defaults(line, atari):
     ("--priority-alpha 2", "--priority-alpha 2.0 is out of range"), ("--num-quantiles 0", "from 1 to 1,000"),
     ("--munchausen-temperature 0", "--munchausen-temperature"), ("--noise-scale nan", "--noise-scale"),
     ("--resume run --prioritized", "--prioritized cannot change"), ("--resume run --no-dueling", "--dueling cannot"),
-    ("--init-from run --noisy", "was trained with"), ("--env-id", "--env-id"), ("--atari=1", "--atari"),
+    ("--init-from run --no-dueling", "was trained with"), ("--config", "--config"), ("--atari=1", "1"),
+    ("--run-dir run --auto-resume --noisy", "--noisy cannot change"),
 ])  # fmt: skip
 def test_refusals(line, cause, capsys):
     if "run" in line:

@@ -14,7 +14,7 @@ from dqn_vec_extras.rainbow_parts.replay import Replay, Sample
 if TYPE_CHECKING:
     from dqn_vec import Agent
 else:
-    Agent = object  # `rainbow.train` puts the script's own beneath
+    Agent = object  # `rainbow.build` puts the script's own beneath
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:

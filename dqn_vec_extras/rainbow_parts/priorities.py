@@ -25,6 +25,12 @@ class Priorities:
             slots = slots // BRANCHES
             parents.ravel()[slots] = children[slots].sum(1)
 
+    def replace(self, values: np.ndarray) -> None:
+        """Start again with these priorities in the first slots, and none in the others."""
+        self.values[: len(values)], self.values[len(values) :] = values, 0
+        for children, parents in zip(self.levels, self.levels[1:], strict=False):
+            parents.ravel()[: len(children)] = children.sum(1)
+
     def add(self, slots: np.ndarray) -> None:
         """A new transition gets the highest priority so far, so that it is soon replayed."""
         self.set(slots, self.highest)

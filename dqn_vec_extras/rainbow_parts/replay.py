@@ -13,7 +13,7 @@ from dqn_vec_extras.rainbow_parts.priorities import Priorities
 if TYPE_CHECKING:
     from dqn_vec import ReplayBuffer
 else:
-    ReplayBuffer = object  # `rainbow.train` puts the script's own beneath
+    ReplayBuffer = object  # `rainbow.build` puts the script's own beneath
 
 
 class Sample(NamedTuple):
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     next_obs: Tensor
     discounts: Tensor
     next_mask: Tensor | None = None
-    weights: Tensor | None = None  # importance weights, with --prioritized
+    weights: Tensor | None = None  # importance weights, with --prioritized; the loss raises them to the power beta
     mask: Tensor | None = None  # the legal actions at `obs`, with --munchausen and --action-masks
 
 
@@ -54,8 +54,9 @@ class Replay(ReplayBuffer):
             yield from super().sample(batches)
             return
         oldest = max(0, self.added - self.capacity)
-        if self.lost_until > oldest:  # in a damaged file
-            self.priorities.set(np.arange(oldest, self.lost_until) % self.capacity, 0)
+        if self.lost_until > oldest and self.priorities.values[(self.lost_until - 1) % self.capacity]:
+            self.priorities.values[np.arange(oldest, self.lost_until) % self.capacity] = 0  # their file was damaged
+            self.priorities.replace(self.priorities.values)
         for _ in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
             self.drawn = self.priorities.draw(self.args.batch_size, self.rng)
             yield self.gather(oldest + (self.drawn - oldest) % self.capacity)
@@ -81,5 +82,5 @@ class Replay(ReplayBuffer):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.masks[: len(state["masks"])] = state["masks"].numpy()
-        self.priorities.set(np.arange(len(state["priorities"])), state["priorities"].numpy())
+        self.priorities.replace(state["priorities"].numpy())
         self.priorities.highest = state["highest_priority"]

@@ -1,7 +1,6 @@
 """The recipe's flags, and which of the two scripts a command line is meant for."""
 
-import argparse
-from contextlib import suppress
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import dqn_vec_atari
 from dqn_vec import UserError, flag
 
 MAX_QUANTILES = 1000  # the loss compares every one with every other
-NETWORK_SWITCHES = ("dueling", "quantile", "num_quantiles", "noisy")
 
 
 @dataclass
@@ -61,40 +59,54 @@ def script_of(args: Any) -> Any:
 
 
 def settings_near(path: str | Path) -> dict[str, Any]:
-    """Those of the run that a folder, model or checkpoint belongs to, if it has any."""
+    """Those of the run that a folder, model or checkpoint belongs to, unless it is another program's."""
     folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    folder = folder.parent if folder.name == "checkpoints" else folder
-    is_known = Path(path).exists() and dqn_vec.holds_a_run(folder)
-    return dqn_vec.read_settings(folder / "config.json") if is_known else {}
+    config = (folder.parent if folder.name == "checkpoints" else folder) / "config.json"
+    is_ours = Path(path).exists() and config.is_file() and b'"format_version"' in config.read_bytes()
+    return dqn_vec.read_settings(config) if is_ours else {}
 
 
 def class_for(typed: dict[str, Any]) -> Any:
     """--atari or --no-atari decides; else a setting that only one script has; else the env."""
     given: dict[str, Any] = {}
     for name in ("init_from", "evaluate", "run_dir", "resume"):
-        given |= settings_near(typed[name]) if typed.get(name) else {}
-    if typed.get("config"):
-        given |= dqn_vec.read_settings(dqn_vec.find_config(typed["config"]))
-    given |= {name: value for name, value in typed.items() if value is not None}
+        given |= settings_near(str(typed[name])) if typed.get(name) else {}
+    if isinstance(typed.get("config"), str | Path):
+        given |= dqn_vec.read_settings(dqn_vec.find_config(str(typed["config"])))
+    given |= typed
     if "atari" in given:
-        is_atari = given["atari"]
-    elif "frame_size" in given or "conv_channels" in given:
-        is_atari = "frame_size" in given
-    else:
-        is_atari = dqn_vec_atari.ale_settings(str(given.get("env_id")))
-    return AtariArgs if is_atari else Args
+        return AtariArgs if given["atari"] else Args
+    if given.keys() & {"frame_size", "clip_rewards", "precision"} or given.get("vector_env") == "ale":
+        return AtariArgs
+    is_game = "conv_channels" not in given and dqn_vec_atari.ale_settings(str(given.get("env_id")))
+    return AtariArgs if is_game else Args
+
+
+def glance(argv: list[str]) -> dict[str, Any]:
+    """Each typed setting's first word, or whether a switch is on. The real parser checks them later."""
+    words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    typed: dict[str, Any] = {}
+    for word, after in zip(words, [*words[1:], "--"], strict=False):
+        if word.startswith("--"):
+            name = word[2:].replace("-", "_")
+            typed[name.removeprefix("no_")] = after if not after.startswith("--") else not name.startswith("no_")
+    return typed
 
 
 def parse_args(argv: list[str] | None = None, args_class: Any = Args) -> Any:
     """An `Args` or an `AtariArgs`, whichever the command line is meant for."""
-    glance = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    glance.add_argument("--atari", action=argparse.BooleanOptionalAction)
-    for name in ("env_id", "frame_size", "config", "init_from", "evaluate", "run_dir", "resume"):
-        glance.add_argument(*{flag(name), f"--{name}"}, dest=name, nargs="?")
-    with suppress(argparse.ArgumentError):  # the real parser says what is wrong
-        args_class = class_for(vars(glance.parse_known_args(argv)[0])) if args_class is Args else args_class
-    script: Any = dqn_vec_atari if issubclass(args_class, AtariArgs) else dqn_vec
-    return script.parse_args(argv, args_class)
+    if args_class is Args:
+        args_class = class_for(glance(sys.argv[1:] if argv is None else argv))
+    return script_of(args_class()).parse_args(argv, args_class)
+
+
+def check_same_network(args: Any) -> None:
+    """--init-from takes the env and the layers' sizes from the earlier run, but not the switches."""
+    earlier = settings_near(args.init_from)
+    for name in ("dueling", "noisy", "quantile", *["num_quantiles"] * args.quantile) if earlier else ():
+        if (before := earlier.get(name, False)) != getattr(args, name):
+            raise UserError(f"--init-from {args.init_from} was trained with {flag(name)} {before}, and this run has "
+                            f"{getattr(args, name)}; give the same")  # fmt: skip
 
 
 def checked(args: Any) -> Any:
@@ -107,13 +119,6 @@ def checked(args: Any) -> Any:
     for name, (low, high) in ranges.items():
         if not low <= getattr(args, name) <= high:
             raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
-    if args.init_from and not args.resume and changes_network(args):
-        earlier = settings_near(args.init_from)
-        for name in (name for name in NETWORK_SWITCHES if earlier and earlier.get(name, 0) != getattr(args, name)):
-            raise UserError(f"--init-from {args.init_from} was trained with {flag(name)} {earlier.get(name, False)}, "
-                            f"and this run has {getattr(args, name)}; give the same")  # fmt: skip
+    if args.init_from and not args.resume:
+        check_same_network(args)
     return replace(args, atari=script is dqn_vec_atari)
-
-
-def changes_network(args: Any) -> bool:
-    return args.dueling or args.quantile or args.noisy

@@ -48,7 +48,8 @@ class Task:
         """Those that differ from the script's defaults, apart from the seed."""
         job = plan_job(self.script, self.flags + flags_of(self.space, params), self.output)
         usual = settings_of(self.defaults) | {"seed": job.settings["seed"]}
-        return {name: value for name, value in job.settings.items() if value != usual[name] or name == "env_id"}
+        always = ("env_id", "atari")  # which say what the settings are for
+        return {name: value for name, value in job.settings.items() if value != usual[name] or name in always}
 
     def identity(self) -> dict[str, Any]:
         own = {"script": Path(self.script).name, "space": sorted(self.words), "seeds_per_trial": self.seeds}
