@@ -4,27 +4,21 @@ import ast
 import inspect
 import json
 import re
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-import numpy as np
-
 import dqn_vec
 import dqn_vec_atari
-from benchmarks import env_tables, invariance, recipe_tables, speed_tables, tuning
+from benchmarks import env_tables, invariance, minatar_tables, preset_tables, recipe_tables, speed_tables, tuning
 from benchmarks.results import ROOT, each_seed, figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.reporting.figures import plot
 from dqn_vec_extras.reporting.groups import column, group
-from dqn_vec_extras.reporting.intervals import describe, iqm
+from dqn_vec_extras.reporting.intervals import describe
 from dqn_vec_extras.reporting.records import read_results
-from dqn_vec_extras.reporting.tables import describe_time_to_reach, span
 
 CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
-GOOD_RETURNS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
-ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
 
 
 def defaults() -> str:
@@ -34,34 +28,6 @@ def defaults() -> str:
         rows.append([env_id, len(runs), describe(column(runs, "train_return")) if runs else "not measured",
                      each_seed(runs, "train_return") or "-", published])  # fmt: skip
     return markdown_table(["Env", "Seeds", "Training return (95% interval)", "By seed", "CleanRL, published"], rows)
-
-
-def presets() -> str:
-    rows = []
-    for env_id, published in ZOO_PUBLISHED.items():
-        runs = runs_of("presets", env_id)
-        returns = column(runs, "eval_return")
-        rows.append([env_id, span(column(runs, "global_step")), describe(returns), f"{iqm(np.array(returns)):.1f}",
-                     each_seed(runs, "eval_return"), published])  # fmt: skip
-    return markdown_table(["Env", "Steps", "Mean (95% interval)", "IQM", "By seed", "Zoo's agent"], rows)
-
-
-def time_to_target() -> str:
-    rows = []
-    for env_id, target in GOOD_RETURNS.items():
-        ours, zoo = runs_of("presets", env_id), runs_of("zoo", env_id)
-        theirs = describe_time_to_reach(zoo, target) if zoo else "not measured"
-        if zoo and theirs.startswith("not"):
-            theirs += f", trained for {statistics.median(column(zoo, 'train_seconds')):.0f} s"
-        rows.append([env_id, target, describe_time_to_reach(ours, target), theirs])
-    return markdown_table(["Env", "Return", "dqn-vec preset", "SB3 with the Zoo's settings"], rows)
-
-
-def pong() -> str:
-    rows = [[run.seed, f"{run.summary['global_step']:,}", f"{run.summary['eval_return']:.1f}",
-             f"{run.summary['train_return']:.1f}", f"{run.summary['train_seconds'] / 60:.0f}"]
-            for run in runs_of("pong", "PongNoFrameskip-v4")]  # fmt: skip
-    return markdown_table(["Seed", "Steps", "Evaluation, 10 games", "Training, last 100 games", "Minutes"], rows)
 
 
 def atari_checks() -> str:
@@ -106,10 +72,9 @@ def flags() -> str:
     return markdown_table(["Flag", "dqn_vec.py", "dqn_vec_atari.py", "Meaning"], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {
-    table.__name__: table for table in (defaults, presets, time_to_target, pong, atari_checks, hardware, flags)
-}
-TABLES |= env_tables.TABLES | invariance.TABLES | recipe_tables.TABLES | speed_tables.TABLES | tuning.TABLES
+TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (defaults, atari_checks, hardware, flags)}
+for module in (env_tables, invariance, minatar_tables, preset_tables, recipe_tables, speed_tables, tuning):
+    TABLES |= module.TABLES
 
 
 def with_fresh_tables(text: str) -> str:
@@ -125,8 +90,9 @@ def draw_plots() -> None:
     images = ROOT / "docs" / "images"
     invariance.draw(images / "invariance.png")
     plot({"KeyDoor-v0": recipe_tables.sparse_runs()}, images / "sparse.png")
-    for name in ("presets", "pong"):
-        plot(group(read_results(ROOT / "results" / f"{name}.json")), images / f"{name}.png")
+    plot(minatar_tables.curves(), images / "minatar.png")
+    plot(preset_tables.curves(), images / "presets.png")
+    plot(group(read_results(ROOT / "results" / "pong.json")), images / "pong.png")
 
 
 def main() -> None:

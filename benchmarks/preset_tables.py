@@ -1,0 +1,57 @@
+"""The docs' tables of the classic presets and of Pong."""
+
+from collections.abc import Callable
+from statistics import mean, median
+
+from benchmarks.results import runs_of
+from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras.reporting.groups import Groups, column
+from dqn_vec_extras.reporting.intervals import describe
+from dqn_vec_extras.reporting.records import Record
+from dqn_vec_extras.reporting.tables import count_solved, describe_time_to_reach, median_to_reach, span
+
+GOOD_RETURNS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
+ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}
+
+
+def preset_runs(env_id: str, compiled: bool) -> list[Record]:
+    return [run for run in runs_of("presets", env_id) if run.summary["compiled"] == compiled]
+
+
+def presets() -> str:
+    rows = []
+    for env_id, good in GOOD_RETURNS.items():
+        for compiled in (True, False):
+            runs = preset_runs(env_id, compiled)
+            returns = column(runs, "eval_return")
+            rows.append([env_id, span(column(runs, "global_step")), "yes" if compiled else "no", describe(returns),
+                         f"{min(returns):.1f}", f"{count_solved(runs, good)} of {len(runs)} at {good}",
+                         f"{median(column(runs, 'train_seconds')):.0f}", ZOO_PUBLISHED[env_id]])  # fmt: skip
+    header = ["Env", "Steps", "Compiled", "Mean (95% interval)", "Worst seed", "Seeds", "Seconds", "Zoo's agent"]
+    return markdown_table(header, rows)
+
+
+def time_to_target() -> str:
+    rows = []
+    for env_id, good in GOOD_RETURNS.items():
+        ours, zoo = runs_of("to-target", env_id), runs_of("zoo", env_id)
+        seconds, theirs = median_to_reach(ours, good)[1], median_to_reach(zoo, good)[1]
+        warm_up = median(column(ours, "compile_seconds"))
+        rows.append([env_id, good, describe_time_to_reach(zoo, good), describe_time_to_reach(ours, good),
+                     f"{seconds / theirs:.2f}", f"{warm_up:.0f} s", f"{(seconds + warm_up) / theirs:.2f}"])  # fmt: skip
+    header = ["Env", "Return", "SB3, Zoo's settings", "dqn-vec preset", "Ratio", "Warm-up", "Ratio with warm-up"]
+    return markdown_table(header, rows)
+
+
+def pong() -> str:
+    rows = [[run.seed, f"{run.summary['global_step']:,}", f"{run.summary['eval_return']:.1f}",
+             f"{mean(run.returns[-4:]):.1f}", f"{run.summary['train_seconds'] / 60:.0f}"]
+            for run in runs_of("pong", "PongNoFrameskip-v4")]  # fmt: skip
+    return markdown_table(["Seed", "Steps", "Evaluation, 30 games", "Training, last tenth", "Minutes"], rows)
+
+
+def curves() -> Groups:
+    return {env_id: {"dqn-vec": preset_runs(env_id, compiled=True)} for env_id in GOOD_RETURNS}
+
+
+TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (presets, time_to_target, pong)}
