@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import ROOT, refusal, small
+from helpers import ROOT, refusal, small, unpack
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import export
+from dqn_vec_extras import export, rainbow
 from dqn_vec_extras.exporting import graph
 
 ENVS = '''
@@ -104,6 +104,12 @@ def test_the_atari_scripts_file_takes_stacks_of_bytes():
     dqn_vec_atari.train(small(dqn_vec_atari, run_dir="run", total_timesteps=60))
     export.main(["run", "--check-steps", "10", "--output", "frames.onnx"])
     assert_plays_like(dqn_vec_atari.load_policy("run"), "frames.onnx", lambda obs, info: {"obs": obs[None]})
+
+
+def test_a_rainbow_run_plays_as_the_recipes_policy():
+    unpack(ROOT / "tests/formats/v2/rainbow.tar.xz")
+    export.main(["run", "--check-steps", "10"])
+    assert_plays_like(rainbow.load_policy("run"), "run/policy.onnx", lambda obs, info: {"obs": obs[None]})
 
 
 def test_what_cannot_be_exported_is_refused(capsys):
