@@ -66,10 +66,10 @@ tuning() {
 }
 
 atari() {
-  sweep pong --script dqn_vec_atari --seeds 41 42 -- --config presets/pong.json --torch-threads 1 --save-model \
+  sweep pong --script dqn_vec_atari --seeds 43 44 -- --config presets/pong.json --torch-threads 1 --save-model \
     --eval-episodes 30
   keep pong "$RUNS/pong"
-  measure atari_memory --pong-run "$RUNS"/pong/*__41__*
+  measure atari_memory --pong-run "$RUNS"/pong/*__43__*
 }
 
 play() { sweep "$1" "${@:3}" --config presets/minatar.json --env-kwargs "{\"game\": \"$2\"}" --eval-episodes 4; }
