@@ -10,10 +10,10 @@ measure() { python -m "benchmarks.$1" "${@:2}"; }
 # SWEEP holds more options for every sweep, such as "--workers 4" or "--ray-address HOST:PORT".
 sweep() { extra sweep --output "$RUNS/$1" ${SWEEP:-} "${@:2}"; }
 keep() { extra report "${@:2}" --output "$RUNS/reports/$1" --save "results/$1.json"; }
-# From seed 41 to this one: the odd seeds with --compile, and the even ones without.
+# From one odd seed to an even one: the odd seeds with --compile, and the even ones without.
 preset() {
-  sweep "presets/$1" --seeds $(seq 41 2 "$2") -- --config "presets/$1.json" --eval-episodes 100 --compile
-  sweep "presets/$1" --seeds $(seq 42 2 "$2") -- --config "presets/$1.json" --eval-episodes 100
+  sweep "presets/$1" --seeds $(seq "$2" 2 "$3") -- --config "presets/$1.json" --eval-episodes 100 --compile
+  sweep "presets/$1" --seeds $(seq $(($2 + 1)) 2 "$3") -- --config "presets/$1.json" --eval-episodes 100
 }
 UNTIL_GOOD="--eval-frequency 2500 --eval-episodes 16"
 to_target() { sweep to-target --seeds $UNSEEN -- --config "presets/$1.json" $UNTIL_GOOD --stop-return "$2" --compile; }
@@ -32,7 +32,7 @@ smoke() {
 classic() {
   sweep defaults --seeds $FIVE --env-ids CartPole-v1
   sweep defaults --seeds $FIVE --env-ids Acrobot-v1 MountainCar-v0 -- --compile
-  for task in "cartpole 70" "acrobot 60" "mountaincar 60" "lunarlander 50"; do preset $task; done
+  for task in "cartpole 41 70" "acrobot 61 80" "mountaincar 41 60" "lunarlander 41 50"; do preset $task; done
   for task in "cartpole 495" "acrobot -80" "mountaincar -105" "lunarlander 230"; do to_target $task; done
   zoo CartPole-v1 495 --total-timesteps 5e4 --learning-rate 2.3e-3 --batch-size 64 --buffer-size 1e5 \
     --learning-starts 1000 --target-network-frequency 10 --train-frequency 256 --gradient-steps 128 \
