@@ -188,13 +188,13 @@ case ${1:-} in
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
-  classic      the defaults and the presets, beside SB3 with the Zoo's settings  1 hour
+  classic      the defaults and the presets, beside SB3 with the Zoo's settings  80 minutes
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   tuning       a search on an env with no preset, beside the defaults            20 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   20 minutes
   gpu          the GPU tests, a learning check and the races; needs .[dev]       not yet timed
-  atari        Pong, every game's first steps, and a full buffer's memory        40 minutes
-  minatar      five games, and SB3 on two; pip install minatar                   40 minutes
+  atari        Pong, every game's first steps, and a full buffer's memory        45 minutes
+  minatar      five games, and SB3 on two; pip install minatar                   45 minutes
   rainbow      each of Rainbow's parts on two games; pip install minatar         20 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
   driving      the driving agent, beside constant actions                        5 minutes
