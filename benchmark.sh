@@ -195,7 +195,7 @@ usage: bash benchmark.sh SUITE                                                  
   gpu          the GPU tests, a learning check and the races; needs .[dev]       not yet timed
   atari        Pong, every game's first steps, and a full buffer's memory        45 minutes
   minatar      five games, and SB3 on two; pip install minatar                   45 minutes
-  rainbow      each of Rainbow's parts on two games; pip install minatar         20 minutes
+  rainbow      each of Rainbow's parts on two games; pip install minatar         25 minutes
   scenarios    streaming 1 and 10 GB; needs 12 GB of disk and of memory, alone   10 minutes
   driving      the driving agent, beside constant actions                        5 minutes
   imitation    GAIL, its controls, behaviour cloning, and two styles             20 minutes
