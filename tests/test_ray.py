@@ -68,8 +68,8 @@ def cluster():
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         for name, value in [("RAY_AUTH_MODE", "token"), ("RAY_AUTH_TOKEN", secrets.token_hex(32))]:
             patch.setenv(name, value)
-        with socket.create_server(("127.0.0.2", 0)) as free:
-            address = f"127.0.0.2:{free.getsockname()[1]}"
+        # Below the ports that Linux hands out by itself, one of which another test could take before Ray does.
+        address = f"127.0.0.2:{22000 + secrets.randbelow(8000)}"
         environment, _ = stack.enter_context(guarded())
         environment["RAY_health_check_failure_threshold"] = "3"
         folder, nodes = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ray"))), []
