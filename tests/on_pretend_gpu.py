@@ -59,9 +59,9 @@ def test_the_recipes():
 
 
 def test_rainbow(script):
-    """Without noise, which each device draws in its own way."""
+    """The pretend device draws its noise from the CPU's generator, so even that is the same."""
     kind = rainbow.AtariArgs if script is dqn_vec_atari else rainbow.Args
-    parts = dict.fromkeys(("dueling", "prioritized", "quantile", "munchausen"), True) | {"noisy": False}
+    parts = dict.fromkeys(("dueling", "prioritized", "quantile", "noisy", "munchausen"), True)
     program = SimpleNamespace(train=rainbow.train, Args=kind)
     assert_trains_as_on_the_cpu(program, kind(**asdict(brief(script, **MASKED)), **parts, num_quantiles=3))
 
