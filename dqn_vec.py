@@ -433,11 +433,12 @@ class ReplayBuffer:
         returns, discounts = self.rewards[slots], gamma
         if n > 1:
             window = ids[:, None] + self.num_envs * np.arange(n)
+            ahead = window % self.slots
             # A return stops at its episode's end, at the newest transition, or after n steps.
-            stops = self.done[window % self.slots] | (window + self.num_envs >= self.added)
+            stops = self.done[ahead] | (window >= self.added - self.num_envs)
             stops[:, -1] = True
             last, powers = stops.argmax(1), gamma ** np.arange(n + 1, dtype=np.float32)
-            returns = (self.rewards[window % self.slots] * powers[:n] * (np.arange(n) <= last[:, None])).sum(1)
+            returns = (self.rewards[ahead] * powers[:n] * (np.arange(n) <= last[:, None])).sum(1)
             discounts, slots = powers[last + 1], (ids + self.num_envs * last) % self.slots
         # A time limit is not the end of the task, so only `terminated` stops the bootstrap.
         return returns, discounts * ~self.terminated[slots], slots
