@@ -115,6 +115,8 @@ class Args:
     """scale observations by their running mean and variance"""
     huber: bool = False
     """Huber loss in place of the squared error"""
+    huber_delta: float = 1.0
+    """with --huber, larger errors pull no harder than this one, so rare large rewards need more than 1"""
     max_grad_norm: float = 0.0
     """clip the gradient to this norm; 0 does not clip"""
 
@@ -296,7 +298,7 @@ class Agent:
         if self.args.action_gap and not self.args.action_masks:
             # The best action keeps its value and leads by more, so that small errors do not unseat it.
             target = target - self.args.action_gap * (q_values.amax(1) - q).detach()
-        loss = F.huber_loss(q, target) if self.args.huber else F.mse_loss(q, target)
+        loss = F.huber_loss(q, target, delta=self.args.huber_delta) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": target - q}
 
@@ -1032,6 +1034,8 @@ def check_ranges(values: dict[str, Any], defaults: Args) -> None:
 def check_combinations(args: Args) -> None:
     if args.tau == 0:
         raise UserError("--tau 0 would never move the target network; use more than 0, up to 1")
+    if args.huber_delta == 0:
+        raise UserError("--huber-delta 0 would make every loss 0; use more than 0")
     if args.action_gap >= 1:
         raise UserError(f"--action-gap {args.action_gap} would widen the gaps without end; use less than 1")
     if (weights := sum(map(operator.mul, args.hidden_sizes, args.hidden_sizes[1:]))) > MAX_WEIGHTS:

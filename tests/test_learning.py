@@ -49,7 +49,9 @@ def test_with_masks_the_action_gap_is_left_out_and_says_so(script, capsys):
     assert same_weights("0.0", "0.5") and capsys.readouterr().err.count("--action-gap is left out") == 1
 
 
-@pytest.mark.parametrize("options", [{}, {"double_dqn": True}, {"huber": True, "max_grad_norm": 0.05}])
+@pytest.mark.parametrize(
+    "options", [{}, {"double_dqn": True}, {"huber": True, "max_grad_norm": 0.05}, {"huber": True, "huber_delta": 0.1}]
+)
 def test_updates_equal_a_plain_pytorch_dqn(script, options):
     agent, batch = agent_and_batch(script, **options)
     online, target = copy.deepcopy(agent.q_network.network), copy.deepcopy(agent.target_network.network)
@@ -61,7 +63,8 @@ def test_updates_equal_a_plain_pytorch_dqn(script, options):
         best = (online if options.get("double_dqn") else target)(next_obs).argmax(1)
         goal = batch.returns + batch.discounts * target(next_obs)[rows, best].detach()
         torch.testing.assert_close(td_errors, goal - online(obs)[rows, batch.actions], atol=1e-3, rtol=0)
-        loss = (F.smooth_l1_loss if options.get("huber") else F.mse_loss)(online(obs)[rows, batch.actions], goal)
+        q, delta = online(obs)[rows, batch.actions], options.get("huber_delta", 1.0)
+        loss = delta * F.smooth_l1_loss(q, goal, beta=delta) if options.get("huber") else F.mse_loss(q, goal)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(online.parameters(), options.get("max_grad_norm", np.inf))

@@ -82,6 +82,18 @@ def test_importance_weights_undo_the_bias_of_priorities():
     assert rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean() == pytest.approx(paid, abs=0.1)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("delta", [0.5, 2.0])
+def test_a_rare_prize_pulls_as_hard_as_huber_delta(weighted, delta):
+    """The value settles where the prizes' pull, of delta each, balances that of the blanks. Unweighted, the loss is
+    the script's own."""
+    rainbow.train(learning("Lottery", prioritized=weighted, priority_alpha=0.0, huber=True, huber_delta=delta,
+                           total_timesteps=1000, buffer_size=1000, train_frequency=2, batch_size=128))  # fmt: skip
+    share = newest_checkpoint("run")["replay"]["arrays"]["rewards"].mean().item() / 4
+    value = rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean()
+    assert value == pytest.approx(delta * share / (1 - share), rel=0.15)
+
+
 @pytest.mark.parametrize("quantile", [False, True])
 def test_munchausen_reaches_the_soft_fixed_point_over_the_legal_actions(quantile):
     """There, a state's soft value is that of the temperature (1 - alpha) t, and gaps are 1 / (1 - alpha) as wide."""

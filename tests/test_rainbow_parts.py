@@ -47,10 +47,13 @@ def test_only_slots_with_a_priority_are_drawn_whatever_the_errors(size, updates)
     assert priorities.levels[-1].sum() == pytest.approx(priorities.values.sum())
 
 
-@pytest.mark.parametrize(("huber", "expected"), [(False, (0.25 * 2 + 0.25 * 0.5) / 2), (True, (1.5 + 0.125) / 8)])
-def test_quantile_losses_by_hand(huber, expected):
+@pytest.mark.parametrize(
+    ("huber", "delta", "expected"), [(False, 1, (2 + 0.5) / 8), (True, 1, (1.5 + 0.125) / 8), (True, 4, 4.25 / 8 / 8)]
+)
+def test_quantile_losses_by_hand(huber, delta, expected):
     """The quantile at 1/4 is 2 too low, and that at 3/4 is 0.5 too high."""
-    assert quantile_losses(torch.tensor([[0.0, 2.5]]), torch.tensor([[2.0]]), huber).item() == pytest.approx(expected)
+    losses = quantile_losses(torch.tensor([[0.0, 2.5]]), torch.tensor([[2.0]]), huber, delta)
+    assert losses.item() == pytest.approx(expected)
 
 
 def test_the_soft_value_is_the_log_sum_exp_of_the_legal_actions():

@@ -28,6 +28,7 @@ from dqn_vec_extras import self_imitation
         "--resume nowhere", "--keep-checkpoints 0", "--eval-episodes 0", "--stop-return nan", "--config nothing",
         "--wrappers Name(print(1))", "--wrappers 3", "--log-info return", "--exp-name best --save-best",
         "--action-gap 1",
+        "--huber-delta 0",
     ],
 )  # fmt: skip
 def test_nonsense_is_refused_by_flag_before_any_env_starts(script, line, capsys, monkeypatch):

@@ -57,9 +57,11 @@ class Learner(Agent):
             if args.action_gap and not (args.munchausen or args.action_masks):
                 targets = targets - args.action_gap * (values.mean(2).amax(1) - q)[:, None]
         if args.quantile:
-            losses = quantile_losses(taken, targets, args.huber)
+            losses = quantile_losses(taken, targets, args.huber, args.huber_delta)
+        elif args.huber:
+            losses = F.huber_loss(taken, targets, reduction="none", delta=args.huber_delta).squeeze(1)
         else:
-            losses = (F.huber_loss if args.huber else F.mse_loss)(taken, targets, reduction="none").squeeze(1)
+            losses = F.mse_loss(taken, targets, reduction="none").squeeze(1)
         loss = (losses * batch.weights**self.beta if args.prioritized else losses).mean()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": targets.mean(1) - q}
 

@@ -19,7 +19,7 @@ INCIDENTAL = {
 # Runs of earlier releases lack these settings, and ran as with these values.
 ADDED_LATER = {
     "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
-    "action_gap": 0.0,
+    "action_gap": 0.0, "huber_delta": 1.0,
 }  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 
