@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 RUNS=${RUNS:-runs/benchmark}
-FIVE=$(seq 1 5) TEN=$(seq 1 10) UNSEEN="41 42 43"  # the presets were tuned on seeds above 100
+FIVE=$(seq 1 5) TEN=$(seq 1 10) UNSEEN="41 42 43" MINATAR="51 52 53"  # the presets were tuned on other seeds
 
 extra() { python -m "dqn_vec_extras.$1" "${@:2}"; }
 measure() { python -m "benchmarks.$1" "${@:2}"; }
@@ -32,7 +32,7 @@ smoke() {
 classic() {
   sweep defaults --seeds $FIVE --env-ids CartPole-v1
   sweep defaults --seeds $FIVE --env-ids Acrobot-v1 MountainCar-v0 -- --compile
-  for task in "cartpole 41 70" "acrobot 61 80" "mountaincar 41 60" "lunarlander 41 50"; do preset $task; done
+  for task in "cartpole 71 100" "acrobot 61 80" "mountaincar 41 60" "lunarlander 51 60"; do preset $task; done
   for task in "cartpole 495" "acrobot -80" "mountaincar -105" "lunarlander 230"; do to_target $task; done
   zoo CartPole-v1 495 --total-timesteps 5e4 --learning-rate 2.3e-3 --batch-size 64 --buffer-size 1e5 \
     --learning-starts 1000 --target-network-frequency 10 --train-frequency 256 --gradient-steps 128 \
@@ -74,14 +74,14 @@ atari() {
 
 play() { sweep "$1" "${@:3}" --config presets/minatar.json --env-kwargs "{\"game\": \"$2\"}" --eval-episodes 4; }
 minatar() {
-  for game in asterix freeway breakout space_invaders seaquest; do play minatar $game --seeds $UNSEEN -- --compile; done
-  for game in breakout space_invaders; do play minatar $game --script peers --seeds 41 --; done
+  for game in asterix freeway breakout space_invaders seaquest; do play minatar $game --seeds $MINATAR -- --compile; done
+  for game in breakout space_invaders; do play minatar $game --script peers --seeds 51 --; done
   keep minatar "$RUNS/minatar"
 }
 
 ablate() {
   for game in breakout space_invaders; do
-    play rainbow $game --script rainbow --seeds $UNSEEN -- --compile --total-timesteps 120000 --action-gap 0 \
+    play rainbow $game --script rainbow --seeds $MINATAR -- --compile --total-timesteps 120000 --action-gap 0 \
       --exp-name "$1" $(printf -- '--no-%s\n' dueling prioritized quantile noisy munchausen | sed "s/no-$1/$1/") "${@:2}"
   done
 }
@@ -160,7 +160,7 @@ envs() {
 speed() {
   for part in ${@:-cartpole preset num_envs pong long_runs}; do
     case $part in
-      cartpole) measure speed cartpole --rounds 11 ;;
+      cartpole | preset) measure speed "$part" --rounds 15 ;;
       long_runs) measure long_runs ;;
       *) measure speed "$part" ;;
     esac
