@@ -1972,8 +1972,9 @@ class Compiled:
         self.check_repeatable(example, held)
         self.locate(held, modules)
         self.inputs = [tensor.clone() for tensor in tensors_in(example)]
-        self.shapes, self.trainable = list(map(SHAPE, self.inputs)), list(map(TRAINABLE, held))
-        self.is_cuda = held[0].is_cuda
+        self.shapes, self.is_cuda = list(map(SHAPE, self.inputs)), held[0].is_cuda
+        self.is_weight = [tensor.requires_grad or isinstance(tensor, nn.Parameter) for tensor in held]
+        self.trainable = list(map(TRAINABLE, itertools.compress(held, self.is_weight)))
         if len({tensor.device for tensor in held}) > 1:  # a CUDA graph would leave out the CPU's share
             raise RuntimeError("some state is on the CPU; give the optimizer fused=True or capturable=True")
         with torch.no_grad():
@@ -2033,7 +2034,7 @@ class Compiled:
     def difference(self, inputs: list[Tensor], held: list[Tensor]) -> str | None:
         if (shapes := list(map(SHAPE, inputs))) != self.shapes:
             return f"its inputs' shapes changed from {self.shapes} to {shapes}"
-        if list(map(TRAINABLE, held)) != self.trainable:
+        if list(map(TRAINABLE, itertools.compress(held, self.is_weight))) != self.trainable:
             return "a layer was frozen or unfrozen"
         if (values := look_up(self.watched)) != self.values:
             changes = zip(self.watched, self.values, values, strict=True)
@@ -2050,7 +2051,7 @@ class Compiled:
                 tell(f"warning: --compile: {self.method.__name__} runs uncompiled where {' '.join(reason.split())}")
             self.warned = True
             return self.method(batch)
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):  # `no_grad` wraps this, and takes longer
             outputs = self.replay(inputs, held) if self.is_cuda else self.kernel(inputs + held)
         return next(iter(outputs), None) if self.keys is None else dict(zip(self.keys, outputs, strict=True))
 
