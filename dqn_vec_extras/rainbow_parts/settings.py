@@ -23,7 +23,7 @@ class Parts:
     """learn a state's value apart from its actions' advantages"""
     prioritized: bool = False
     """replay transitions with large errors more often"""
-    quantile: bool = False
+    quantile: bool = True
     """learn the quantiles of the return, and act on their mean"""
     noisy: bool = False
     """explore with learned noise in the dense layers; for that alone, add --start-e 0 --end-e 0"""
