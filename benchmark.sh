@@ -188,7 +188,7 @@ case ${1:-} in
   *) cat <<TEXT
 usage: bash benchmark.sh SUITE                                                   on two slow cores
   smoke        a tiny sweep, report and profile; keeps nothing in results/       1 minute
-  classic      the defaults and the presets, beside SB3 with the Zoo's settings  80 minutes
+  classic      the defaults and the presets, beside SB3 with the Zoo's settings  90 minutes
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   tuning       a search on an env with no preset, beside the defaults            20 minutes
   speed        against SB3 and SBX; run nothing else meanwhile                   20 minutes
