@@ -1945,7 +1945,7 @@ def move_batch(batch: Batch, device: torch.device) -> Batch:
 
 
 def split_batch(batch: Batch, size: int) -> Iterable[Batch]:
-    if (count := len(batch.obs) // size) == 1:
+    if (count := batch.obs.shape[0] // size) == 1:
         return [batch]
     columns = ([None] * count if part is None else part.split(size) for part in batch)
     return itertools.starmap(type(batch), zip(*columns, strict=True))
@@ -2002,6 +2002,37 @@ def configured_torch(args: Args) -> Iterator[None]:
 
 # ---- Speed -------------------------------------------------------------------------------------------------------
 
+HOOKS = operator.itemgetter("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+ADAM_STATE = operator.itemgetter("step", "exp_avg", "exp_avg_sq")
+SHAPE = operator.attrgetter("shape", "dtype")
+
+
+def call_layers(sequence: Any, x: Any) -> Any:
+    """An `nn.Sequential`'s call to the bit, but straight to the functions of `nn.Linear` and `nn.ReLU`. A layer of
+    any other class, or with a hook or a `forward` of its own, is called as ever."""
+    if torch.compiler.is_compiling() or nn.modules.module._has_any_global_hook() or is_altered(vars(sequence)):
+        return sequence._call_impl(x)
+    for layer in sequence._modules.values():
+        kind, own = type(layer), vars(layer)
+        if kind is nn.Linear and not is_altered(own) and own["_parameters"].keys() == {"weight", "bias"}:
+            x = F.linear(x, own["_parameters"]["weight"], own["_parameters"]["bias"])
+        else:
+            x = x.relu_() if kind is nn.ReLU and not is_altered(own) and own["inplace"] else layer(x)
+    return x
+
+
+def is_altered(attributes: dict[str, Any]) -> bool:
+    return "forward" in attributes or any(HOOKS(attributes))
+
+
+def skip_layer_calls(agent: Agent) -> None:
+    """Put `call_layers` where `Module.compile` would put its result, which copies and pickles leave out."""
+    for network in vars(agent).values():
+        for name, child in network.named_children() if isinstance(network, nn.Module) else ():
+            if type(child) is nn.Sequential and child._compiled_call_impl is None:
+                child._compiled_call_impl = partial(call_layers, child)
+                vars(network)[name] = child  # where Python looks first; assigning another module removes it
+
 
 def skip_bookkeeping(optimizer: Any) -> None:
     """Let a plain step of fused Adam go straight to its kernel, with the same result to the bit. In a small network,
@@ -2020,7 +2051,7 @@ def skip_bookkeeping(optimizer: Any) -> None:
         is_unusual = closure or more_groups or group["amsgrad"] or group["weight_decay"] or not group["fused"]
         if is_unusual or any(hooks) or not (states and all(states)):
             return torch.optim.Adam.step(self, closure)
-        counts, averages, squares = ([state[key] for state in states] for key in ("step", "exp_avg", "exp_avg_sq"))
+        counts, averages, squares = zip(*map(ADAM_STATE, states), strict=True)
         torch._foreach_add_(counts, [one] * len(counts))
         torch._fused_adam_(
             params, [param.grad for param in params], averages, squares, [], counts, lr=group["lr"], eps=group["eps"],
@@ -2060,8 +2091,10 @@ def tensors_in(value: Any) -> list[Tensor]:
 
 
 def add_after_product(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    """On a CPU, `addmm` first copies the bias into every row. Apart, the sum joins the next kernel for nothing."""
-    return alpha * (first @ second) + beta * bias
+    """On a CPU, `addmm` first copies the bias into every row. Apart, the sum joins the next kernel for nothing.
+    A layer with very few outputs is quicker as a plain loop than as a call to BLAS."""
+    product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first @ second
+    return alpha * product + beta * bias
 
 
 def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], list[str] | None]:
@@ -2117,6 +2150,7 @@ def build_kernel(graph: Any, inputs: list[Tensor]) -> Callable[[list[Tensor]], l
 
     kernels, wanted = dict[tuple[int, int], Any](), counts(graph)
     for_cpu = {"cpp_wrapper": True, "pattern_matcher": False, "layout_optimization": False}  # both slow small networks
+    for_cpu["size_asserts"] = False  # `Compiled` has made these checks, in a tenth of the time
     wrapped: Any = compile_fx(graph, inputs, compile_inner, for_cpu if inputs[-1].is_cpu else {})
     return kernels[wanted].current_callable if wanted in kernels else lambda given: wrapped(*given)
 
@@ -2152,8 +2186,7 @@ class Compiled:
         self.locate(held, modules)
         self.inputs = [tensor.clone() for tensor in tensors_in(example)]
         self.shapes, self.is_cuda = list(map(SHAPE, self.inputs)), held[0].is_cuda
-        self.is_weight = [tensor.requires_grad or isinstance(tensor, nn.Parameter) for tensor in held]
-        self.trainable = list(map(TRAINABLE, itertools.compress(held, self.is_weight)))
+        self.guards = torch._C._dynamo.guards.TensorGuards(*held, dynamic_dims_sizes=None, dynamic_dims_strides=None)
         if len({tensor.device for tensor in held}) > 1:  # a CUDA graph would leave out the CPU's share
             raise RuntimeError("some state is on the CPU; give the optimizer fused=True or capturable=True")
         with torch.no_grad():
@@ -2169,9 +2202,10 @@ class Compiled:
         homes = [vars(part) for part in [owner, getattr(owner, "args", owner), *modules]]
         homes += [module._modules for module in modules]
         homes += [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        self.watched = [(home, key) for home in homes for key in home.keys() - self.COUNTS
-                        if isinstance(home[key], int | float | nn.Module)]  # fmt: skip
-        self.values = look_up(self.watched)
+        watched = [(home, key) for home in homes for key in home.keys() - self.COUNTS
+                   if isinstance(home[key], int | float | nn.Module)]  # fmt: skip
+        self.watched = list(zip(*watched, strict=True))
+        self.values = look_up(*self.watched)
 
     def check_repeatable(self, example: Any, held: list[Tensor]) -> None:
         """A second trace, as if late in the run, must be the first again and leave the owner as it was."""
@@ -2194,7 +2228,7 @@ class Compiled:
         self.states = [(optimizer, param, state) for optimizer in self.optimizers
                        for param, state in optimizer.state.items()]  # fmt: skip
         places = {id(home[key]): (home, key) for home in [*homes, *(own[2] for own in self.states)] for key in home}
-        self.places = [places.get(id(tensor), ([tensor], 0)) for tensor in held]
+        self.places = list(zip(*(places.get(id(tensor), ([tensor], 0)) for tensor in held), strict=True))
         self.state_ids = self.current_states()
 
     def current_states(self) -> list[int]:
@@ -2208,16 +2242,16 @@ class Compiled:
                 state.update(loaded)
                 optimizer.state[param] = state
             self.state_ids = self.current_states()
-        return look_up(self.places)
+        return look_up(*self.places)
 
     def difference(self, inputs: list[Tensor], held: list[Tensor]) -> str | None:
         if (shapes := list(map(SHAPE, inputs))) != self.shapes:
             return f"its inputs' shapes changed from {self.shapes} to {shapes}"
-        if list(map(TRAINABLE, itertools.compress(held, self.is_weight))) != self.trainable:
-            return "a layer was frozen or unfrozen"
-        if (values := look_up(self.watched)) != self.values:
-            changes = zip(self.watched, self.values, values, strict=True)
-            return next(f"{key!r} changed from {old} to {new}" for (_, key), old, new in changes if old != new)
+        if not self.guards.check(*held):
+            return "a layer was frozen or unfrozen, or its tensors changed in shape, layout or type"
+        if (values := look_up(*self.watched)) != self.values:
+            changes = zip(self.watched[1], self.values, values, strict=True)
+            return next(f"{key!r} changed from {old} to {new}" for key, old, new in changes if old != new)
         return None
 
     def __call__(self, batch: Any) -> Any:
@@ -2245,11 +2279,8 @@ class Compiled:
         return self.outputs
 
 
-SHAPE, TRAINABLE = operator.attrgetter("shape", "dtype"), operator.attrgetter("requires_grad")
-
-
-def look_up(places: list[tuple[Any, Any]]) -> list[Any]:
-    return list(itertools.starmap(operator.getitem, places))
+def look_up(homes: Sequence[Any], keys: Sequence[Any]) -> list[Any]:
+    return list(map(operator.getitem, homes, keys))
 
 
 def has_hooks(network: nn.Module) -> bool:
@@ -2843,6 +2874,8 @@ class Run:
             agent.compile(self.example_batch())
             self.compile_seconds = time.perf_counter() - began
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
+        elif self.device == CPU:  # on GPUs, `nn.DataParallel` would copy the shortcut to every replica
+            skip_layer_calls(agent)
         write_json(self.dir / "config.json", settings_of(args))
         if (summary := self.dir / "summary.json").exists():  # only a finished run has one
             self.evaluated_at = self.global_step  # its last evaluation was logged after its last checkpoint

@@ -96,6 +96,18 @@ def test_a_changed_shape_or_value_is_named_and_the_result_is_still_right(script,
         assert words in warning and all(map(torch.equal, agent.params, plain.params))
 
 
+@pytest.mark.parametrize("change", [lambda weight: weight.repeat(2, 1), lambda weight: weight.t().contiguous().t()])
+def test_a_weight_of_another_size_or_layout_never_reaches_the_kernel(change, traced_only, capsys):
+    """The kernel does not check its inputs, and would read past their end."""
+    agent, batch = agent_and_batch(dqn_vec)
+    agent.compile(batch)
+    last, agent.q_values.kernel = agent.q_network.network[-1], None
+    last.weight.data = change(last.weight.data)
+    last.bias.data = torch.ones(len(last.weight))
+    assert torch.equal(agent.q_values(batch.obs[:4]), agent.q_network(batch.obs[:4]))
+    assert "changed in shape, layout or type" in capsys.readouterr().err
+
+
 EDITS = {
     "item()": lambda agent, loss: loss / loss.item(),
     "numpy()": lambda agent, loss: loss * float(loss.detach().numpy()),

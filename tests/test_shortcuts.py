@@ -1,0 +1,92 @@
+"""The shortcuts that part 2 takes without --compile change no result, whatever is done to the network afterwards."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from helpers import same_weights, small
+from test_learning import agent_and_batch
+from torch import nn
+from torch.nn.utils import parametrizations, prune
+
+import dqn_vec
+
+
+class Doubled(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def tensor_as_weight(network):
+    weight = network.network[0].weight.detach() * 2
+    del network.network[0].weight
+    network.network[0].weight = weight
+
+
+CHANGES = {
+    "forward hook": lambda q: q.network[0].register_forward_hook(lambda layer, inputs, output: output * 2),
+    "pre-hook": lambda q: q.network[1].register_forward_pre_hook(lambda layer, inputs: -inputs[0]),
+    "backward hook": lambda q: q.network[2].register_full_backward_hook(lambda layer, grads, _: (-grads[0],)),
+    "backward pre-hook": lambda q: q.network[2].register_full_backward_pre_hook(lambda layer, grads: (-grads[0],)),
+    "hook on the whole": lambda q: q.network.register_forward_hook(lambda layer, inputs, output: output * 2),
+    "forward of its own": lambda q: setattr(q.network[1], "forward", torch.tanh),
+    "subclass": lambda q: setattr(q.network[0], "__class__", Doubled),
+    "another layer": lambda q: q.network.append(nn.Tanh()),
+    "another whole": lambda q: setattr(q, "network", nn.Sequential(*q.network, nn.Tanh())),
+    "no bias": lambda q: setattr(q.network[0], "bias", None),
+    "pruning": lambda q: prune.l1_unstructured(q.network[0], "weight", 0.5),
+    "parametrization": lambda q: parametrizations.spectral_norm(q.network[0]),
+    "a tensor as weight": tensor_as_weight,
+}
+
+
+def gradients(agent, batch):
+    agent.update(batch, 100)
+    return torch.cat([param.grad.ravel() for param in agent.params if param.grad is not None]).tolist()
+
+
+def with_shortcuts():
+    agent, batch = agent_and_batch(dqn_vec)
+    dqn_vec.skip_layer_calls(agent)
+    dqn_vec.skip_bookkeeping(agent.optimizer)
+    return agent, batch
+
+
+def test_a_run_takes_them_and_trains_the_same_weights(script, monkeypatch):
+    calls, forward = [], nn.Linear.forward
+    monkeypatch.setattr(nn.Linear, "forward", lambda layer, x: calls.append(layer) or forward(layer, x))
+    script.train(small(script, layer_norm=True, run_dir="short"))
+    assert not calls
+    for name in ("skip_layer_calls", "skip_bookkeeping"):
+        monkeypatch.setattr(script, name, lambda _: None)
+    script.train(small(script, layer_norm=True, run_dir="plain"))
+    assert calls and same_weights("short", "plain")
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_later_change_to_the_network_has_its_usual_effect(change):
+    results = []
+    for agent, batch in (with_shortcuts(), agent_and_batch(dqn_vec)):
+        torch.manual_seed(0)
+        CHANGES[change](agent.q_network)
+        results.append([gradients(agent, batch) for _ in range(3)])
+    assert results[0] == results[1] and results[0][0] != gradients(*agent_and_batch(dqn_vec))
+
+
+def test_a_global_hook_sees_every_layer():
+    (agent, batch), seen = with_shortcuts(), []
+    with nn.modules.module.register_module_forward_pre_hook(lambda module, _: seen.append(module)):
+        agent.q_values(batch.obs)
+    assert seen == list(agent.q_network.modules())
+
+
+def test_the_network_can_still_be_copied_compiled_and_given_other_weights():
+    agent, batch = with_shortcuts()
+    network, expected = agent.q_network, agent.q_values(batch.obs)
+    assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(batch.obs), expected)
+    zeros = {name: torch.zeros_like(param) for name, param in network.named_parameters()}
+    assert not torch.func.functional_call(network, zeros, batch.obs).any()
+    twin = copy.deepcopy(network)
+    network.load_state_dict(zeros)
+    assert torch.equal(twin(batch.obs), expected) and b"call_layers" not in pickle.dumps(network)
