@@ -552,6 +552,7 @@ from typing import IO, Self, TypeVar, Union, get_args, get_origin, get_type_hint
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils import _pytree as pytree
+from torch.utils.hooks import RemovableHandle
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
@@ -1823,35 +1824,31 @@ def configured_torch(args: Args) -> Iterator[None]:
 
 # ---- Speed -------------------------------------------------------------------------------------------------------
 
-HOOKS = operator.itemgetter("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 ADAM_STATE = operator.itemgetter("step", "exp_avg", "exp_avg_sq")
 SHAPE = operator.attrgetter("shape", "dtype")
 
 
-def call_layers(sequence: Any, x: Any) -> Any:
-    """An `nn.Sequential`'s call to the bit, but straight to the functions of `nn.Linear` and `nn.ReLU`. A layer of
-    any other class, or with a hook or a `forward` of its own, is called as ever."""
-    if torch.compiler.is_compiling() or nn.modules.module._has_any_global_hook() or is_altered(vars(sequence)):
+def call_layers(sequence: Any, next_hook_id: int, x: Any) -> Any:
+    """An `nn.Sequential`'s call to the bit, but straight to the functions of `nn.Linear` and `nn.ReLU`."""
+    is_hooked = RemovableHandle.next_id != next_hook_id  # a new hook, wherever it is, takes that id
+    if is_hooked or "forward" in sequence.__dict__ or torch.compiler.is_compiling():
         return sequence._call_impl(x)
     for layer in sequence._modules.values():
-        kind, own = type(layer), vars(layer)
-        if kind is nn.Linear and not is_altered(own) and own["_parameters"].keys() == {"weight", "bias"}:
-            x = F.linear(x, own["_parameters"]["weight"], own["_parameters"]["bias"])
+        own = layer.__dict__
+        kind = None if "forward" in own else type(layer)
+        if kind is nn.Linear and "weight" in (params := own["_parameters"]) and "bias" in params:
+            x = F.linear(x, params["weight"], params["bias"])
         else:
-            x = x.relu_() if kind is nn.ReLU and not is_altered(own) and own["inplace"] else layer(x)
+            x = x.relu_() if kind is nn.ReLU and own["inplace"] else layer(x)
     return x
-
-
-def is_altered(attributes: dict[str, Any]) -> bool:
-    return "forward" in attributes or any(HOOKS(attributes))
 
 
 def skip_layer_calls(agent: Agent) -> None:
     """Put `call_layers` where `Module.compile` would put its result, which copies and pickles leave out."""
-    for network in vars(agent).values():
+    for network in () if nn.modules.module._has_any_global_hook() else vars(agent).values():
         for name, child in network.named_children() if isinstance(network, nn.Module) else ():
-            if type(child) is nn.Sequential and child._compiled_call_impl is None:
-                child._compiled_call_impl = partial(call_layers, child)
+            if type(child) is nn.Sequential and not (has_hooks(child) or child._compiled_call_impl):
+                child._compiled_call_impl = partial(call_layers, child, RemovableHandle.next_id)
                 vars(network)[name] = child  # where Python looks first; assigning another module removes it
 
 
@@ -2105,8 +2102,9 @@ def look_up(homes: Sequence[Any], keys: Sequence[Any]) -> list[Any]:
 
 
 def has_hooks(network: nn.Module) -> bool:
-    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_post_accumulate_grad_hooks")
-    return any(getattr(part, name, None) for part in [*network.modules(), *network.parameters()] for name in hooks)
+    kinds = ("forward", "forward_pre", "backward", "backward_pre", "post_accumulate_grad")
+    parts = [*network.modules(), *network.parameters()]
+    return any(getattr(part, f"_{kind}_hooks", None) for part in parts for kind in kinds)
 
 
 def compile_agent(agent: Agent, example: Any) -> None:

@@ -1,4 +1,4 @@
-"""The shortcuts that part 2 takes without --compile change no result, whatever is done to the network afterwards."""
+"""The shortcuts that part 2 takes without --compile change no result, whatever is done to the network."""
 
 import copy
 import pickle
@@ -31,6 +31,7 @@ CHANGES = {
     "backward pre-hook": lambda q: q.network[2].register_full_backward_pre_hook(lambda layer, grads: (-grads[0],)),
     "hook on the whole": lambda q: q.network.register_forward_hook(lambda layer, inputs, output: output * 2),
     "forward of its own": lambda q: setattr(q.network[1], "forward", torch.tanh),
+    "forward of the whole": lambda q: setattr(q.network, "forward", q.network[0].forward),
     "subclass": lambda q: setattr(q.network[0], "__class__", Doubled),
     "another layer": lambda q: q.network.append(nn.Tanh()),
     "another whole": lambda q: setattr(q, "network", nn.Sequential(*q.network, nn.Tanh())),
@@ -46,11 +47,9 @@ def gradients(agent, batch):
     return torch.cat([param.grad.ravel() for param in agent.params if param.grad is not None]).tolist()
 
 
-def with_shortcuts():
-    agent, batch = agent_and_batch(dqn_vec)
+def take_shortcuts(agent):
     dqn_vec.skip_layer_calls(agent)
     dqn_vec.skip_bookkeeping(agent.optimizer)
-    return agent, batch
 
 
 def test_a_run_takes_them_and_trains_the_same_weights(script, monkeypatch):
@@ -65,24 +64,34 @@ def test_a_run_takes_them_and_trains_the_same_weights(script, monkeypatch):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_later_change_to_the_network_has_its_usual_effect(change):
-    results = []
-    for agent, batch in (with_shortcuts(), agent_and_batch(dqn_vec)):
-        torch.manual_seed(0)
+def test_a_change_to_the_network_has_its_usual_effect(change):
+    def three_gradients(*steps):
+        agent, batch = agent_and_batch(dqn_vec)
+        for step in steps:
+            step(agent)
+        return [gradients(agent, batch) for _ in range(3)]
+
+    def edit(agent):
         CHANGES[change](agent.q_network)
-        results.append([gradients(agent, batch) for _ in range(3)])
-    assert results[0] == results[1] and results[0][0] != gradients(*agent_and_batch(dqn_vec))
+
+    assert three_gradients(take_shortcuts, edit) == three_gradients(edit, take_shortcuts) == three_gradients(edit)
+    assert three_gradients(edit) != three_gradients()
 
 
-def test_a_global_hook_sees_every_layer():
-    (agent, batch), seen = with_shortcuts(), []
+@pytest.mark.parametrize("hook_comes_first", [False, True])
+def test_a_global_hook_sees_every_layer(hook_comes_first):
+    (agent, batch), seen = agent_and_batch(dqn_vec), []
+    if not hook_comes_first:
+        take_shortcuts(agent)
     with nn.modules.module.register_module_forward_pre_hook(lambda module, _: seen.append(module)):
+        take_shortcuts(agent)
         agent.q_values(batch.obs)
     assert seen == list(agent.q_network.modules())
 
 
 def test_the_network_can_still_be_copied_compiled_and_given_other_weights():
-    agent, batch = with_shortcuts()
+    agent, batch = agent_and_batch(dqn_vec)
+    take_shortcuts(agent)
     network, expected = agent.q_network, agent.q_values(batch.obs)
     assert torch.equal(torch.compile(network, backend="eager", fullgraph=True)(batch.obs), expected)
     zeros = {name: torch.zeros_like(param) for name, param in network.named_parameters()}
