@@ -2082,8 +2082,12 @@ class Compiled:
                 tell(f"warning: --compile: {self.method.__name__} runs uncompiled where {' '.join(reason.split())}")
             self.warned = True
             return self.method(batch)
-        with torch.set_grad_enabled(False):  # `no_grad` wraps this, and takes longer
+        grad_mode = torch.is_grad_enabled()
+        try:
+            torch._C._set_grad_enabled(False)  # what `no_grad` does, in a fraction of the time
             outputs = self.replay(inputs, held) if self.is_cuda else self.kernel(inputs + held)
+        finally:
+            torch._C._set_grad_enabled(grad_mode)
         return next(iter(outputs), None) if self.keys is None else dict(zip(self.keys, outputs, strict=True))
 
     def replay(self, inputs: list[Tensor], held: list[Tensor]) -> list[Tensor]:
