@@ -1968,7 +1968,7 @@ def build_kernel(graph: Any, inputs: list[Tensor]) -> Callable[[list[Tensor]], l
 
     kernels, wanted = dict[tuple[int, int], Any](), counts(graph)
     for_cpu = {"cpp_wrapper": True, "pattern_matcher": False, "layout_optimization": False}  # both slow small networks
-    for_cpu["size_asserts"] = False  # `Compiled` has made these checks, in a tenth of the time
+    for_cpu["size_asserts"] = False  # `Compiled` makes these checks itself, and more quickly
     wrapped: Any = compile_fx(graph, inputs, compile_inner, for_cpu if inputs[-1].is_cpu else {})
     return kernels[wanted].current_callable if wanted in kernels else lambda given: wrapped(*given)
 
