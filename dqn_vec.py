@@ -1218,6 +1218,8 @@ class CheckedEnv(gym.Wrapper):
         return int((np.reshape(self.actions, (len(self.actions), -1)) == np.ravel(action)).all(1).nonzero()[0][0])
 
     def read_obs(self, obs: Any) -> Any:
+        if type(obs) is np.ndarray and (obs.shape, obs.dtype) == self.plain:
+            return obs
         space: Any = self.env.observation_space
         try:
             obs = conform(space, obs)
@@ -1278,9 +1280,7 @@ class CheckedEnv(gym.Wrapper):
         except (TypeError, ValueError) as error:
             self.blame_signature("step", error)
             raise
-        # Each check begins with a quick test that a well-behaved env passes.
-        is_plain = type(given) is np.ndarray and (given.shape, given.dtype) == self.plain
-        obs = given if is_plain else self.read_obs(given)
+        obs = self.read_obs(given)  # each check begins with a quick test that a well-behaved env passes
         if not (type(reward) is float and abs(reward) < 3.4e38):
             reward = self.number(reward, "its reward")
         terminated, truncated = bool(terminated), bool(truncated)
@@ -1471,7 +1471,8 @@ class LenientInfo:
 class SyncVectorEnv(LenientInfo, gym.vector.SyncVectorEnv):  # type: ignore[misc]
     def step(self, actions: Any) -> Any:
         """Gymnasium's SAME_STEP, without its handling of other modes and spaces, which costs as much as CartPole."""
-        rows, infos = [], dict[str, Any]()
+        rows = []
+        infos: dict[str, Any] = {}
         for index, action in enumerate(actions.tolist()):
             obs, reward, terminated, truncated, info = self.envs[index].step(action)
             if terminated or truncated:
@@ -1852,6 +1853,29 @@ def skip_layer_calls(agent: Agent) -> None:
                 vars(network)[name] = child  # where Python looks first; assigning another module removes it
 
 
+class QuickLoss(Tensor):
+    """A scalar whose plain `backward()` goes straight to autograd's engine. Operations on it give ordinary tensors."""
+
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
+    ONE = torch.ones((), device=CPU)
+
+    def backward(self, *arguments: Any, **options: Any) -> None:
+        if arguments or options or torch.overrides.has_torch_function_unary(self):
+            return super().backward(*arguments, **options)
+        torch.autograd.Variable._execution_engine.run_backward((self,), (self.ONE,), False, False, (), True, True)
+
+
+def skip_backward_checks(agent: Agent) -> None:
+    def loss(self: Any, *arguments: Any, **options: Any) -> Any:
+        result = type(self).loss(self, *arguments, **options)
+        first = result[0] if type(result) is tuple and not torch.compiler.is_compiling() else None
+        if type(first) is Tensor and first.requires_grad and not first.ndim:
+            first.__class__ = QuickLoss
+        return result
+
+    vars(agent).setdefault("loss", types.MethodType(loss, agent))
+
+
 def skip_bookkeeping(optimizer: Any) -> None:
     """Let a plain step of fused Adam go straight to its kernel, with the same result to the bit. In a small network,
     the profiler marks and sorting that torch puts round that kernel are a seventh of a whole vector step."""
@@ -2136,7 +2160,7 @@ def compile_agent(agent: Agent, example: Any) -> None:
 
 
 def is_compiled(agent: Agent) -> bool:
-    return "gradient_step" in vars(agent) or "loss" in vars(agent)
+    return "gradient_step" in vars(agent) or inspect.isfunction(agent.loss)  # as `torch.compile` leaves it
 
 
 # ---- Evaluation and saved agents ---------------------------------------------------------------------------------
@@ -2643,7 +2667,7 @@ class Run:
         self.seconds = self.compile_seconds = 0.0  # `seconds` is training alone, without compiling and evaluating
         self.evaluated_at, self.wandb_id = -1, os.urandom(4).hex()
         self.recent_returns: deque[float] = deque(maxlen=100)
-        self.unwritten: deque[tuple[Summary, int, float]] = deque()
+        self.unwritten: deque[tuple[dict[str, float], int, float]] = deque()
         self.chooses = bool(args.save_best or args.stop_return is not None or on_evaluation)
         self.eval_frequency = args.eval_frequency or self.chooses * max(1, args.total_timesteps // 20)
         self.best: dict[str, Any] = {}  # with --save-best: the step, the return and the weights
@@ -2699,6 +2723,7 @@ class Run:
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
         elif self.device == CPU:  # on GPUs, `nn.DataParallel` would copy the shortcut to every replica
             skip_layer_calls(agent)
+            skip_backward_checks(agent)
         write_json(self.dir / "config.json", settings_of(args))
         if (summary := self.dir / "summary.json").exists():  # only a finished run has one
             self.evaluated_at = self.global_step  # its last evaluation was logged after its last checkpoint
@@ -2813,13 +2838,14 @@ class Run:
 
     def log(self, step: int, values: dict[str, float]) -> None:
         """Like `add_scalar` for each value, in one event: an event costs as much as a step of eight envs."""
-        summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
-        self.unwritten.append((summary, step, time.time()))
+        self.unwritten.append(({tag: float(value) for tag, value in values.items()}, step, time.time()))
 
     def write_logs(self) -> None:
         """In bursts, since each time that the writer's thread wakes, it competes with training for the interpreter."""
         while self.unwritten:
-            self.writer.file_writer.add_summary(*self.unwritten.popleft())  # type: ignore[attr-defined]
+            values, step, when = self.unwritten.popleft()
+            summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()])
+            self.writer.file_writer.add_summary(summary, step, when)  # type: ignore[attr-defined]
         self.writer.flush()
 
     def advance(self, step: Step) -> int:
