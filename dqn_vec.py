@@ -1857,10 +1857,10 @@ class QuickLoss(Tensor):
     """A scalar whose plain `backward()` goes straight to autograd's engine. Operations on it give ordinary tensors."""
 
     __torch_function__: Any = torch._C._disabled_torch_function_impl
-    ONE = torch.ones((), device=CPU)
+    ONE = torch.ones((), device=CPU)  # its `_version` says if a hook has changed it in place
 
     def backward(self, *arguments: Any, **options: Any) -> None:
-        if arguments or options or torch.overrides.has_torch_function_unary(self):
+        if arguments or options or self.ONE._version or torch.overrides.has_torch_function_unary(self):
             return super().backward(*arguments, **options)
         torch.autograd.Variable._execution_engine.run_backward((self,), (self.ONE,), False, False, (), True, True)
 
@@ -1932,11 +1932,22 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [tensor for part in parts if part is not None for tensor in tensors_in(part)]
 
 
-def add_after_product(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    """On a CPU, `addmm` first copies the bias into every row. Apart, the sum joins the next kernel for nothing.
-    A layer with very few outputs is quicker as a plain loop than as a call to BLAS."""
-    product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first @ second
-    return alpha * product + beta * bias
+def cpu_rewrites(realize: Callable) -> dict[Any, Callable]:
+    """Forms of torch's operators that compile to quicker code on a CPU. They change only the rounding."""
+
+    def addmm(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+        # Apart from the product, the bias joins the next kernel for nothing. Very few outputs need no call to BLAS.
+        product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first @ second
+        return alpha * product + beta * bias
+
+    def mm(first: Tensor, second: Tensor) -> Any:  # BLAS is slow with few columns, as in a first layer's gradient
+        return (second.T @ first.T).T if second.shape[1] < 16 <= len(first) else NotImplemented
+
+    def rsqrt(x: Tensor) -> Tensor:  # stored, or a layer norm would work it out again all along its row
+        return realize(x.sqrt().reciprocal())
+
+    ours = {getattr(torch.ops.aten, form.__name__).default: form for form in (addmm, mm, rsqrt)}
+    return ours | torch._decomp.get_decompositions([torch.ops.aten.native_layer_norm])
 
 
 def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], list[str] | None]:
@@ -1948,7 +1959,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
     from torch.fx.experimental.proxy_tensor import make_fx
 
     result: Any = None
-    unfused: Any = {torch.ops.aten.addmm.default: add_after_product} if tensors_in(example)[0].is_cpu else {}
+    rewrites = cpu_rewrites(realize) if tensors_in(example)[0].is_cpu else {}
 
     def flat(*tensors: Tensor) -> list[Tensor]:
         nonlocal result
@@ -1961,7 +1972,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
         stack.enter_context(patch.object(torch.compiler, "_is_compiling_flag", True))
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
             stack.enter_context(patch.dict(group, fused=False, foreach=False))
-        traced = make_fx(flat, unfused)(*(tensor.clone() for tensor in tensors_in(example)))
+        traced = make_fx(flat, rewrites)(*(tensor.clone() for tensor in tensors_in(example)))
     graph, held = traced.graph, dict[Tensor, Any]()
     body = next(node for node in graph.nodes if node.op != "placeholder")
     for node in graph.find_nodes(op="get_attr"):
@@ -2160,7 +2171,7 @@ def compile_agent(agent: Agent, example: Any) -> None:
 
 
 def is_compiled(agent: Agent) -> bool:
-    return "gradient_step" in vars(agent) or inspect.isfunction(agent.loss)  # as `torch.compile` leaves it
+    return "gradient_step" in vars(agent) or inspect.isfunction(vars(agent).get("loss"))  # `torch.compile`'s
 
 
 # ---- Evaluation and saved agents ---------------------------------------------------------------------------------

@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import ALL_OPTIONS, awkward, go_back, newest_checkpoint, same_weights, small
 from test_learning import agent_and_batch
+from torch import nn
 
 import dqn_vec
 
@@ -28,6 +29,21 @@ def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, 
     ours, plain = (newest_checkpoint(name)["agent"] for name in ("whole", "plain"))
     assert ours["counts"] == plain["counts"]
     torch.testing.assert_close(ours["q_network"], plain["q_network"], atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("width", [3, 15, 16, 40])
+def test_the_forms_for_a_cpu_give_the_same_gradients(width):
+    torch.manual_seed(0)
+    bare_norm = nn.LayerNorm(width, eps=0.1, elementwise_affine=False)
+    network = nn.Sequential(nn.Linear(width, 20), nn.LayerNorm(20), nn.Linear(20, width), bare_norm)
+
+    def gradients(x):
+        return list(torch.autograd.grad((network(x) + 9).rsqrt().mul(x).sum(), list(network.parameters())))
+
+    graph, held, _ = dqn_vec.trace(gradients, torch.randn(32, width), [])
+    x = torch.randn(32, width)
+    torch.testing.assert_close(graph(x, *held), gradients(x))
+    assert "addmm" not in graph.code and "rsqrt.default" not in graph.code
 
 
 def test_a_fresh_run_with_masks_compiles(script, traced_only):

@@ -49,18 +49,21 @@ def gradients(agent, batch):
 
 def take_shortcuts(agent):
     dqn_vec.skip_layer_calls(agent)
+    dqn_vec.skip_backward_checks(agent)
     dqn_vec.skip_bookkeeping(agent.optimizer)
 
 
 def test_a_run_takes_them_and_trains_the_same_weights(script, monkeypatch):
     calls, forward = [], nn.Linear.forward
     monkeypatch.setattr(nn.Linear, "forward", lambda layer, x: calls.append(layer) or forward(layer, x))
-    script.train(small(script, layer_norm=True, run_dir="short"))
-    assert not calls
-    for name in ("skip_layer_calls", "skip_bookkeeping"):
+    backwards, backward = [], torch.autograd.backward
+    monkeypatch.setattr(torch.autograd, "backward", lambda *a, **options: backwards.append(backward(*a, **options)))
+    assert not script.train(small(script, layer_norm=True, run_dir="short"))["compiled"]
+    assert not calls and not backwards
+    for name in ("skip_layer_calls", "skip_backward_checks", "skip_bookkeeping"):
         monkeypatch.setattr(script, name, lambda _: None)
     script.train(small(script, layer_norm=True, run_dir="plain"))
-    assert calls and same_weights("short", "plain")
+    assert calls and backwards and same_weights("short", "plain")
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -99,3 +102,82 @@ def test_the_network_can_still_be_copied_compiled_and_given_other_weights():
     twin = copy.deepcopy(network)
     network.load_state_dict(zeros)
     assert torch.equal(twin(batch.obs), expected) and b"call_layers" not in pickle.dumps(network)
+
+
+def twice(loss):
+    loss.backward(retain_graph=True)
+    loss.backward()
+
+
+def hooked(loss):
+    loss.register_hook(torch.neg)
+    loss.backward()
+
+
+def hooked_in_place(loss):
+    loss.register_hook(torch.Tensor.neg_)
+    loss.backward()
+
+
+def in_a_mode(loss):
+    class Tripling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, _types, arguments=(), options=None):
+            return (3 * arguments[0]).backward()
+
+    with Tripling():
+        loss.backward()
+
+
+BACKWARDS = {
+    "twice": twice,
+    "hooked": hooked,
+    "hooked in place": hooked_in_place,
+    "in a mode": in_a_mode,
+    "with a gradient": lambda loss: loss.backward(torch.tensor(2.0)),
+    "scaled": lambda loss: (2 * loss).backward(),
+    "scaled in place": lambda loss: loss.mul_(2).backward(),
+    "as a function": lambda loss: torch.autograd.backward([loss, loss]),
+}
+
+
+@pytest.mark.parametrize("way", BACKWARDS)
+def test_any_other_backward_pass_has_its_usual_effect(way, monkeypatch):
+    def gradient(backward, prepare=id):
+        agent, batch = agent_and_batch(dqn_vec)
+        prepare(agent)
+        backward(agent.loss(batch)[0])
+        return agent.params[0].grad.tolist()
+
+    monkeypatch.setattr(dqn_vec.QuickLoss, "ONE", torch.ones(()))
+    first, second = (gradient(BACKWARDS[way], take_shortcuts) for _ in range(2))
+    assert first == second == gradient(BACKWARDS[way]) != gradient(torch.Tensor.backward)
+
+
+def test_a_wrong_backward_pass_gets_torchs_own_error(monkeypatch):
+    agent, batch = agent_and_batch(dqn_vec)
+    take_shortcuts(agent)
+    with pytest.raises(RuntimeError, match="does not require grad"), torch.no_grad():
+        agent.gradient_step(batch)
+    with pytest.warns(UserWarning), pytest.raises(RuntimeError, match="nan"), torch.autograd.detect_anomaly():
+        agent.gradient_step(batch._replace(returns=batch.returns * torch.nan))
+    monkeypatch.setattr(dqn_vec.Agent, "loss", lambda self, batch: (self.q_network(batch.obs), {}))
+    with pytest.raises(RuntimeError, match="only for scalar outputs"):
+        agent.gradient_step(batch)
+
+
+def test_the_agent_can_still_be_copied_and_its_loss_compiled():
+    agent, batch = agent_and_batch(dqn_vec)
+    take_shortcuts(agent)
+    twin = copy.deepcopy(agent)
+    loss, metrics = twin.loss(batch)
+    loss.backward()
+    assert agent.params[0].grad is None and twin.params[0].grad.any()
+    assert {type(value) for value in [loss + 1, *metrics.values()]} == {torch.Tensor}
+    assert torch.compile(agent.loss, backend="eager", fullgraph=True)(batch)[0] == loss
+
+
+def test_a_loss_that_was_assigned_to_the_agent_stays():
+    agent, _ = agent_and_batch(dqn_vec)
+    agent.loss = own = nn.MSELoss()
+    take_shortcuts(agent)
+    assert agent.loss is own
