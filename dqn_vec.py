@@ -1860,7 +1860,7 @@ class QuickLoss(Tensor):
     ONE = torch.ones((), device=CPU)  # its `_version` says if a hook has changed it in place
 
     def backward(self, *arguments: Any, **options: Any) -> None:
-        if arguments or options or self.ONE._version or torch.overrides.has_torch_function_unary(self):
+        if arguments or options or torch.overrides.has_torch_function_unary(self) or self.ONE._version:
             return super().backward(*arguments, **options)
         torch.autograd.Variable._execution_engine.run_backward((self,), (self.ONE,), False, False, (), True, True)
 
