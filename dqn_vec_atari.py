@@ -2129,6 +2129,12 @@ def cpu_rewrites(realize: Callable) -> dict[Any, Callable]:
     return ours | torch._decomp.get_decompositions([torch.ops.aten.native_layer_norm])
 
 
+def reaches_many(node: Any) -> bool:
+    """Does a graph's scalar go into a tensor so large that storing it costs less than repeating it?"""
+    size = value.numel() if isinstance(value := node.meta.get("val"), Tensor) else 0
+    return any(map(reaches_many, node.users)) if size == 1 else size > 1000
+
+
 def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any, list[Tensor], list[str] | None]:
     """One graph of all that `function(example)` does, with its backward pass and its optimizers' steps. Its inputs
     are the example's tensors and then those that it holds, which are returned too, with the keys of its result."""
@@ -2159,7 +2165,7 @@ def trace(function: Callable, example: Any, optimizers: list[Any]) -> tuple[Any,
             with graph.inserting_before(body):
                 held[tensor] = graph.placeholder(f"held_{len(held)}")
         node.replace_all_uses_with(held[tensor])
-    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.pow.Scalar):
+    for node in filter(reaches_many, graph.find_nodes(op="call_function", target=torch.ops.aten.pow.Scalar)):
         with graph.inserting_after(node):  # or Adam's beta ** step would be worked out again for every weight
             stored = graph.call_function(realize, (node,))
         node.replace_all_uses_with(stored, partial(operator.is_not, stored))

@@ -46,6 +46,13 @@ def test_the_forms_for_a_cpu_give_the_same_gradients(width):
     assert "addmm" not in graph.code and "rsqrt.default" not in graph.code
 
 
+@pytest.mark.parametrize(("hidden_sizes", "stored"), [((20, 20), 0), ((40, 40), 2)])
+def test_adams_two_corrections_are_stored_only_for_large_layers(hidden_sizes, stored, traced_only):
+    agent, batch = agent_and_batch(dqn_vec, hidden_sizes=hidden_sizes)
+    agent.compile(batch)
+    assert sum("realize" in str(node.target) for node in agent.gradient_step.graph.graph.nodes) == stored
+
+
 def test_a_fresh_run_with_masks_compiles(script, traced_only):
     assert script.train(small(script, env_id=awkward("Forbidden"), action_masks=True, compile=True))["compiled"]
 
