@@ -101,7 +101,7 @@ def cartpole(rounds: int) -> dict[str, Any]:
 
 def preset(rounds: int) -> dict[str, Any]:
     """The CartPole preset of the release that the tests keep, with --compile: that release beside today's code."""
-    flags = "--config benchmarks/settings/cartpole.json --total-timesteps 12000 --eval-episodes 1 --compile".split()
+    flags = "--config benchmarks/settings/cartpole.json --eval-episodes 1 --compile".split()
     with tempfile.TemporaryDirectory() as folder, tarfile.open("tests/released/cc56232.tar.xz") as release:
         release.extract("dqn_vec.py", folder, filter="data")
         released = Path(folder, "dqn_vec.py").rename(Path(folder, "released_dqn_vec.py"))
