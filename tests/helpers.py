@@ -75,6 +75,20 @@ def scalars(run_dir):
     return {tag: (steps.tolist(), values.tolist()) for tag, (steps, values, _) in read_events(Path(run_dir))[0].items()}
 
 
+def play(policy, env, episodes, seed_of=lambda _: None):
+    returns = []
+    for episode in range(episodes):
+        (obs, info), done = env.reset(seed=seed_of(episode)), False
+        returns.append(0.0)
+        while not done:
+            action = policy(obs, info.get("action_mask") if policy.args.action_masks else None)
+            assert action in env.action_space
+            obs, reward, terminated, truncated, info = env.step(action)
+            returns[-1] += reward
+            done = terminated or truncated
+    return returns
+
+
 def wait_until(condition, seconds=300, every=0.02):
     deadline = time.monotonic() + seconds
     while not condition():

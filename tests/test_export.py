@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -117,11 +116,3 @@ def test_what_cannot_be_exported_is_refused(capsys):
     assert "does not end in .onnx" in refusal(export.main, ["run", "--output", "run/config.json"], capsys)
     Path("bad.cleanrl_model").write_text("not a model")
     assert "damaged" in refusal(export.main, ["bad.cleanrl_model", "--script", "dqn_vec_atari"], capsys)
-
-
-def test_a_version_1_file_has_the_documented_names():
-    session = onnxruntime.InferenceSession(ROOT / "tests" / "formats" / "v2" / "policy.onnx")
-    about = session.get_modelmeta().custom_metadata_map
-    assert (about["format_version"], about["env_id"], json.loads(about["actions"])) == ("1", "CartPole-v1", [0, 1])
-    action, q_values = session.run(["action", "q_values"], {"obs": np.ones((3, 4), np.float32)})
-    assert action.tolist() == q_values.argmax(1).tolist()

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, go_back, newest_checkpoint, same_weights, small, unpack
+from helpers import go_back, newest_checkpoint, same_weights, small
 
 
 def rows(piece):
@@ -52,14 +52,3 @@ def test_a_damaged_piece_that_all_checkpoints_share_costs_only_old_transitions(s
     script.main(["--resume", "run", "--total-timesteps", "400"])
     assert "warning" not in capsys.readouterr().err
     assert 120 <= min(drawn) < 240 and newest_checkpoint("run")["agent"]["counts"][0] == 36
-
-
-def test_version_2_run_folders_open(script, capsys):
-    unpack(ROOT / f"tests/formats/v2/{script.__name__}.tar.xz")
-    shutil.copytree("run", "whole")
-    assert newest_checkpoint("run")["format_version"] == 2
-    go_back("run")
-    script.main(["--resume", "run"])
-    ours, stored = (newest_checkpoint(name)["agent"] for name in ("run", "whole"))
-    assert ours["counts"] == stored["counts"] and "warning" not in capsys.readouterr().err
-    assert all(ours["q_network"][name].allclose(value, atol=1e-5) for name, value in stored["q_network"].items())

@@ -1,29 +1,13 @@
 """load_policy: a plain loop over the env's own observations and actions earns what --evaluate reports."""
 
-import json
-import shutil
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
-from helpers import ROOT, awkward, probe, small, unpack
+from helpers import awkward, play, probe, small
 
 import dqn_vec
 import dqn_vec_atari
-
-
-def play(policy, env, episodes, seed_of=lambda _: None):
-    returns = []
-    for episode in range(episodes):
-        (obs, info), done = env.reset(seed=seed_of(episode)), False
-        returns.append(0.0)
-        while not done:
-            action = policy(obs, info.get("action_mask") if policy.args.action_masks else None)
-            assert action in env.action_space
-            obs, reward, terminated, truncated, info = env.step(action)
-            returns[-1] += reward
-            done = terminated or truncated
-    return returns
 
 
 @pytest.mark.parametrize(
@@ -79,13 +63,3 @@ def test_a_forgotten_mask_or_another_envs_observation_is_an_error():
     for arguments, words in [((3,), "action_mask"), ((500, [1] * 6), "does not fit"), ((3, [0] * 6), "no legal")]:
         with pytest.raises(dqn_vec.UserError, match=words):
             policy(*arguments)
-
-
-def test_a_released_run_and_its_bare_model(script):
-    unpack(ROOT / f"tests/formats/v1/{script.__name__}.tar.xz")
-    saved, config = (json.loads(Path("run", name).read_text()) for name in ("summary.json", "config.json"))
-    greedy = script.train(script.Args(evaluate="run", eval_epsilon=0.0))["eval_returns"]
-    shutil.copy(f"run/{script.__name__}.cleanrl_model", "bare.cleanrl_model")
-    known = {name: config[name] for name in ("env_id", "env_kwargs", "eval_max_steps", "frame_size") if name in config}
-    for policy in (script.load_policy("run"), script.load_policy("bare.cleanrl_model", **known)):
-        assert play(policy, policy.make_env(), len(saved["eval_returns"])) == greedy

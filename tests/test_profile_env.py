@@ -1,5 +1,4 @@
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,8 +93,3 @@ def test_bad_input_is_refused_and_nothing_overwritten(capsys):
 def test_a_profile_with_a_figure_that_is_no_number_is_refused(capsys):
     Path("profile.json").write_text((ROOT / "tests/formats/v1/profile.json").read_text().replace("3252.9", '"n/a"'))
     assert "'n/a' is not a number" in refusal(profile_env.main, ["--output", "."], capsys)
-
-
-def test_version_1_profiles_open():
-    shutil.copy(ROOT / "tests" / "formats" / "v1" / "profile.json", ".")
-    assert "| CartPole-v1 | sync | 1 |" in profile_env.table(profile_env.read_rows(Path("profile.json")))

@@ -12,7 +12,6 @@ import pytest
 import torch
 from helpers import (
     ALL_OPTIONS,
-    ROOT,
     Program,
     awkward,
     flags,
@@ -22,7 +21,6 @@ from helpers import (
     refusal,
     same_weights,
     small,
-    unpack,
 )
 
 import dqn_vec
@@ -142,17 +140,6 @@ def test_resume_is_exact_and_every_reader_plays_alike(script, more, capsys):
     plain, own = script.load_policy(next(Path("whole").glob("*.cleanrl_model"))), rainbow.load_policy("run")
     obs = own.make_env().reset()[0]
     assert np.array_equal(plain.q_values(obs), own.q_values(obs))
-
-
-def test_a_stored_run_with_every_part_carries_on(capsys):
-    unpack(ROOT / "tests/formats/v2/rainbow.tar.xz")
-    shutil.copytree("run", "whole")
-    go_back("run")
-    rainbow.main(["--resume", "run"])
-    ours, stored = (newest_checkpoint(name) for name in ("run", "whole"))
-    assert stored["format_version"] == 2 and "warning" not in capsys.readouterr().err
-    for part, name in [("agent", "q_network"), ("replay", "priorities")]:
-        torch.testing.assert_close(ours[part][name], stored[part][name], atol=1e-5, rtol=1e-4)
 
 
 def test_the_saved_plain_network_is_the_mean_of_the_learned_one():

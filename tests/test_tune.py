@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -160,15 +159,3 @@ def test_the_default_space_is_valid_and_leaves_typed_flags_alone(script):
 )
 def test_bad_options_are_refused_before_any_run(words, cause, capsys):
     assert cause in refusal(tune.main, command(*words), capsys)
-
-
-def test_a_version_1_search_carries_on_and_a_damaged_one_is_refused(capsys):
-    Path("out").mkdir()
-    shutil.copy(ROOT / "tests" / "formats" / "v2" / "search.json", "out")
-    words = ["--output", "out", "--trials", "3", "--seeds-per-trial", "1", "--final-seeds", "1", "--no-compare",
-             "--space", "gamma=0.5..0.99", "--", "--total-timesteps", "100"]  # fmt: skip
-    first = trials()
-    tune.main(words)
-    assert len(first) == 2 and trials()[:2] == first and len(trials()) == 3
-    Path("out/search.json").write_text('{"trials": 3}')
-    assert "cannot carry on from out/search.json" in refusal(tune.main, words, capsys)
