@@ -158,10 +158,9 @@ envs() {
 }
 
 speed() {
-  for part in ${@:-cartpole preset num_envs pong long_runs}; do
+  for part in ${@:-cartpole num_envs pong long_runs}; do
     case $part in
       cartpole) measure speed cartpole --rounds 61 ;;
-      preset) measure speed preset --rounds 41 ;;
       pong) measure speed pong --rounds 7 ;;
       long_runs) measure long_runs ;;
       *) measure speed "$part" ;;

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections import Counter
@@ -37,7 +36,7 @@ PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train
 class Options:
     """Measure one part of the speed figures. Run nothing else meanwhile."""
 
-    part: tyro.conf.Positional[Literal["cartpole", "preset", "num_envs", "pong"]]
+    part: tyro.conf.Positional[Literal["cartpole", "num_envs", "pong"]]
     """what to measure"""
     rounds: int = 5
     """runs of each contender, taken in turn"""
@@ -97,15 +96,6 @@ def cartpole(rounds: int) -> dict[str, Any]:
         "dqn-vec --compile": ("dqn_vec", [*CARTPOLE, "--compile"]),
     }
     return {"cartpole": race(contenders, rounds, warm_at=3000)}
-
-
-def preset(rounds: int) -> dict[str, Any]:
-    """The CartPole preset of the release that the tests keep, with --compile: that release beside today's code."""
-    flags = "--config benchmarks/settings/cartpole.json --eval-episodes 1 --compile".split()
-    with tempfile.TemporaryDirectory() as folder, tarfile.open("tests/released/cc56232.tar.xz") as release:
-        release.extract("dqn_vec.py", folder, filter="data")
-        released = Path(folder, "dqn_vec.py").rename(Path(folder, "released_dqn_vec.py"))
-        return {"preset": race({"cc56232": (str(released), flags), "dqn-vec": ("dqn_vec", flags)}, rounds, 3000)}
 
 
 def num_envs(rounds: int) -> dict[str, Any]:
@@ -169,7 +159,7 @@ def main(argv: list[str] | None = None) -> None:
     with plain_errors():
         options = parse_flags(Options, argv)
         at_least(1, options, "rounds")
-        figures = {part.__name__: part for part in (cartpole, preset, num_envs, pong)}[options.part](options.rounds)
+        figures = {part.__name__: part for part in (cartpole, num_envs, pong)}[options.part](options.rounds)
         path = options.results / f"speed-{'cuda' if GPU else 'cpu'}.json"
         update_results(path, figures | {"hardware": describe_hardware()})
 

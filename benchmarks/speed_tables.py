@@ -23,7 +23,7 @@ def race(part: str, peers: tuple[str, ...]) -> str:
             warm_up = "{:.0f} s, then {:.0f} s".format(*warm_ups) if all(warm_ups) else "-"
             rows.append([path.stem[6:], name, spread(result["steps_per_second"]), *ratios, warm_up])
     header = ["Device", "DQN", "Steps/s, median (range)", *(f"Times {peer}" for peer in peers), "Warm-up"]
-    return markdown_table(header, rows) if part != "preset" else markdown_table(header[:-1], [row[:-1] for row in rows])
+    return markdown_table(header, rows)
 
 
 def num_envs() -> str:
@@ -56,7 +56,5 @@ def checkpoints() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (num_envs, time_split, flat, checkpoints)}
-TABLES |= {
-    f"{part}_speed": partial(race, part, peers)
-    for part, peers in {"cartpole": ("SB3", "SBX"), "preset": ("cc56232",), "pong": ("SB3",)}.items()
-}
+TABLES["cartpole_speed"] = partial(race, "cartpole", ("SB3", "SBX"))
+TABLES["pong_speed"] = partial(race, "pong", ("SB3",))

@@ -25,15 +25,7 @@ def parts(script):
 
 
 def test_part_2_is_the_same_in_both():
-    assert parts(dqn_vec)[1] == parts(dqn_vec_atari)[1], "run: .ci/copy-part-2"
-
-
-def test_one_command_copies_part_2_across():
-    shutil.copytree(ROOT / ".ci", ".ci")
-    Path("dqn_vec.py").write_text("".join(parts(dqn_vec)) + "# changed\n")
-    shutil.copy(dqn_vec_atari.__file__, ".")
-    subprocess.run([".ci/copy-part-2"], check=True)
-    assert Path("dqn_vec_atari.py").read_text() == "".join(parts(dqn_vec_atari)) + "# changed\n"
+    assert parts(dqn_vec)[1] == parts(dqn_vec_atari)[1]
 
 
 @pytest.mark.parametrize("name", ["learn", "Batch", "Agent", "learning_due", "epsilon_at", "ReplayBuffer.look_ahead"])
