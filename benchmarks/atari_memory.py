@@ -18,7 +18,7 @@ from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import require
 from dqn_vec_extras.common.writing import update_results
-from dqn_vec_extras.profiling.isolation import in_own_process
+from dqn_vec_extras.profile_env.isolation import in_own_process
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from benchmarks.results import ROOT, figures
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import read_results
-from dqn_vec_extras.reporting.tables import span
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.intervals import describe
+from dqn_vec_extras.report.records import read_results
+from dqn_vec_extras.report.tables import span
 
 TASKS = {  # by --exp-name
     "taxi": "Taxi",

@@ -14,6 +14,7 @@ import dqn_vec
 from dqn_vec_extras import demos, gail
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.gail.envs import make_env
 
 STYLES = (-1.0, 1.0)  # where on CartPole's track the pole is balanced, in metres
 EPISODES = 50  # for each code
@@ -41,10 +42,10 @@ def style_selection(run_dir: Path, style_of: Callable[[np.ndarray], int | None],
     """The share of evaluation episodes that have their code's style. Nothing names the styles in training, so the
     better of the two ways to pair them with the codes counts."""
     args = gail.checked(gail.parse_args(["--evaluate", str(run_dir)]))
-    agent, styles = dqn_vec.load_agent(args, gail.make_env), []
+    agent, styles = dqn_vec.load_agent(args, make_env), []
     for code in (0, 1):
         settings = replace(args, code=code, num_envs=episodes, eval_episodes=episodes)
-        with closing(dqn_vec.Envs(settings, evaluation=True, make=gail.make_env)) as envs:
+        with closing(dqn_vec.Envs(settings, evaluation=True, make=make_env)) as envs:
             envs.reset()
             seen, lengths = [], dict[int, int]()
             while len(lengths) < episodes:

@@ -6,11 +6,11 @@ import numpy as np
 
 from benchmarks.results import runs_of
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.reporting.figures import draw_curve, new_figure, save_figure
-from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import EVALUATION, Record
-from dqn_vec_extras.reporting.tables import span
+from dqn_vec_extras.report.figures import draw_curve, new_figure, save_figure
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.intervals import describe
+from dqn_vec_extras.report.records import EVALUATION, Record
+from dqn_vec_extras.report.tables import span
 
 ENVS = ("CartPole-v1", "Acrobot-v1")
 METHODS = {"dqn_vec": "dqn-vec", "sb3": "SB3, same flags", "sb3-matched": "SB3, updates matched"}

@@ -5,8 +5,8 @@ from statistics import mean, median
 
 from benchmarks.results import figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.reporting.groups import Groups, column
-from dqn_vec_extras.reporting.records import Record
+from dqn_vec_extras.report.groups import Groups, column
+from dqn_vec_extras.report.records import Record
 
 # Roughly where the curves of Young and Tian's DQN end, after 5,000,000 steps.
 PUBLISHED = {"breakout": 10, "asterix": 17, "freeway": 50, "seaquest": 20, "space_invaders": 44}

@@ -5,10 +5,10 @@ from statistics import mean, median
 
 from benchmarks.results import runs_of
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.reporting.groups import Groups, column
-from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import Record
-from dqn_vec_extras.reporting.tables import count_solved, describe_time_to_reach, median_to_reach, span
+from dqn_vec_extras.report.groups import Groups, column
+from dqn_vec_extras.report.intervals import describe
+from dqn_vec_extras.report.records import Record
+from dqn_vec_extras.report.tables import count_solved, describe_time_to_reach, median_to_reach, span
 
 GOOD_RETURNS = {"CartPole-v1": 495, "Acrobot-v1": -80, "MountainCar-v0": -105, "LunarLander-v3": 230}
 ZOO_PUBLISHED = {"CartPole-v1": 500, "Acrobot-v1": -76.6, "MountainCar-v0": -100.8, "LunarLander-v3": "154 (v2)"}

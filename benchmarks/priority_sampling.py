@@ -13,6 +13,7 @@ from dqn_vec import CPU, Envs, Step
 from dqn_vec_extras import rainbow
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.rainbow.training import build
 
 SIZES, ENVS, BATCH = (100_000, 1_000_000), 100, 32
 
@@ -20,7 +21,7 @@ SIZES, ENVS, BATCH = (100_000, 1_000_000), 100, 32
 def full_replay(size: int, rng: np.random.Generator) -> Any:
     args = rainbow.Args(prioritized=True, buffer_size=size, num_envs=ENVS, batch_size=BATCH)
     with closing(Envs(args)) as envs:
-        replay = rainbow.build(args, envs, CPU)[1]
+        replay = build(args, envs, CPU)[1]
     obs, never = rng.random((ENVS, 4), np.float32), np.zeros(ENVS, bool)
     for _ in range(size // ENVS):
         replay.add(Step(obs, np.zeros(ENVS, int), np.ones(ENVS), obs, never, never, {}, {}))

@@ -13,10 +13,10 @@ import dqn_vec_atari
 from benchmarks import env_tables, invariance, minatar_tables, preset_tables, recipe_tables, speed_tables, tuning
 from benchmarks.results import ROOT, each_seed, figures, runs_of
 from dqn_vec_extras.common.writing import markdown_table, write_text
-from dqn_vec_extras.reporting.figures import plot
-from dqn_vec_extras.reporting.groups import column, group
-from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import read_results
+from dqn_vec_extras.report.figures import plot
+from dqn_vec_extras.report.groups import column, group
+from dqn_vec_extras.report.intervals import describe
+from dqn_vec_extras.report.records import read_results
 
 CLEANRL_PUBLISHED = {"CartPole-v1": 488.7, "Acrobot-v1": -91.5, "MountainCar-v0": -195.0}
 

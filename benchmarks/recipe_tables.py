@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.results import each_seed, figures, runs_of
 from dqn_vec_extras import prediction_checks
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.intervals import describe
-from dqn_vec_extras.reporting.records import Record
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.intervals import describe
+from dqn_vec_extras.report.records import Record
 
 SPARSE_ENV, SPARSE_GOAL = "dqn_vec_extras.key_door:KeyDoor-v0", 0.9
 SPARSE_METHODS = {

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.records import RESULTS_VERSION, Record, read_object, read_results
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.records import RESULTS_VERSION, Record, read_object, read_results
 
 ROOT = Path(__file__).parents[1]
 

@@ -21,7 +21,7 @@ from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import describe_hardware, usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
-from dqn_vec_extras.reporting.records import read_events
+from dqn_vec_extras.report.records import read_events
 from dqn_vec_extras.running.jobs import plan_job, run_locally
 
 GPU = torch.cuda.is_available()

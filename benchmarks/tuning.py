@@ -7,10 +7,10 @@ from pathlib import Path
 from benchmarks.results import ROOT, figures, runs_of
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, update_results
-from dqn_vec_extras.reporting.groups import column
-from dqn_vec_extras.reporting.intervals import describe, describe_difference
-from dqn_vec_extras.reporting.tables import list_values, span
-from dqn_vec_extras.tuning.trials import read_search
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.intervals import describe, describe_difference
+from dqn_vec_extras.report.tables import list_values, span
+from dqn_vec_extras.tune.trials import read_search
 
 ENV = "FrozenLake-v1"
 

@@ -12,7 +12,7 @@ import dqn_vec
 from dqn_vec import Args, UserError, parse_flags, plain_errors
 from dqn_vec_extras import gail
 from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.imitation.demo_files import write_episode
+from dqn_vec_extras.gail.demo_files import write_episode
 
 
 @dataclass

@@ -15,17 +15,21 @@ from dqn_vec_atari import UserError
 from dqn_vec_extras import self_imitation
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, update_results
-from dqn_vec_extras.self_imitation import REWARD, Args, Learner, QNetwork, Replay
-from dqn_vec_extras.sequences.prediction import BooleanHead, Head, MapHead
+from dqn_vec_extras.self_imitation.envs import find_labels, make_env
+from dqn_vec_extras.self_imitation.learner import Learner
+from dqn_vec_extras.self_imitation.network import QNetwork
+from dqn_vec_extras.self_imitation.prediction import BooleanHead, Head, MapHead
+from dqn_vec_extras.self_imitation.replay import Replay
+from dqn_vec_extras.self_imitation.settings import REWARD, Args
 
 CHUNK = 128  # windows predicted at once
 
 
 def play(args: Args, steps: int) -> tuple[Learner, Replay]:
     """The saved agent, and a replay of its evaluation episodes, played with the exploration that ended its training."""
-    weights, labels = dqn_vec_atari.read_weights(Path(str(args.evaluate))), self_imitation.find_labels(args)
+    weights, labels = dqn_vec_atari.read_weights(Path(str(args.evaluate))), find_labels(args)
     args = replace(args, buffer_size=steps + args.num_envs * args.horizon, eval_episodes=args.num_envs)
-    make, device = partial(self_imitation.make_env, labels=labels), dqn_vec_atari.choose_device(args)
+    make, device = partial(make_env, labels=labels), dqn_vec_atari.choose_device(args)
     with closing(dqn_vec_atari.Envs(args, evaluation=True, make=make)) as envs:
         agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), device)
         if not (agent.q_network.predictor and weights.keys() == agent.q_network.state_dict().keys()):

@@ -14,7 +14,7 @@ import torch
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras.reporting.records import read_events
+from dqn_vec_extras.report.records import read_events
 from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
 
 ROOT = Path(__file__).parents[1]

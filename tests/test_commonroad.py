@@ -11,9 +11,9 @@ from helpers import ROOT, refusal
 
 import dqn_vec
 from dqn_vec_extras import highway
-from dqn_vec_extras.commonroad import Driving
-from dqn_vec_extras.driving import bird_view, commonroad_xml
-from dqn_vec_extras.driving.commonroad_xml import read_scenario
+from dqn_vec_extras.commonroad import Driving, bird_view, commonroad_xml
+from dqn_vec_extras.commonroad.commonroad_xml import read_scenario
+from dqn_vec_extras.commonroad.highways import generate
 
 PUBLIC = ROOT.parent / "shared" / "commonroad"
 public = pytest.mark.skipif(not PUBLIC.is_dir(), reason="the public CommonRoad files are not beside the repository")
@@ -192,7 +192,7 @@ def test_training_on_the_public_folder_skips_the_map(capsys):
 
 def test_generated_highways_survive_the_file_format_and_train():
     highway.main(["highways", "--count", "2"])
-    made, loaded = highway.generate(dqn_vec.derive_seed(1, 1)), read_scenario("highways/ZAM_Highway-1_1_T-1.xml")
+    made, loaded = generate(dqn_vec.derive_seed(1, 1)), read_scenario("highways/ZAM_Highway-1_1_T-1.xml")
     present = (~np.isnan(made.traffic[..., 0])).sum(0) > 1
     np.testing.assert_allclose(loaded.traffic, made.traffic[:, present], atol=1e-4)
     for action in (BRAKE, KEEP, FASTER):
@@ -204,7 +204,7 @@ def test_generated_highways_survive_the_file_format_and_train():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_generated_traffic_never_overlaps(seed):
-    scenario = highway.generate(seed)
+    scenario = generate(seed)
     places, lengths = (
         scenario.traffic[..., :2] @ (1, 1j),
         np.array([np.ptp(shape[0][:, 0]) for shape in scenario.shapes]),
@@ -221,7 +221,7 @@ def test_evaluation_gets_other_highways_from_the_same_seed():
 
 
 def test_the_observation_does_not_depend_on_where_the_map_lies():
-    scenario, pose = highway.generate(3), (500.0, -70.0, 2.5)
+    scenario, pose = generate(3), (500.0, -70.0, 2.5)
 
     def moved(states):
         return np.concatenate([commonroad_xml.placed(states[..., :2], *pose), states[..., 2:] + (pose[2], 0)], -1)

@@ -11,9 +11,9 @@ from helpers import ROOT, refusal, small
 
 import dqn_vec
 from dqn_vec_extras import demos
-from dqn_vec_extras.imitation import demo_files
-from dqn_vec_extras.imitation.demo_files import as_demonstration, write_episode
-from dqn_vec_extras.imitation.demo_pool import DemoPool
+from dqn_vec_extras.gail import demo_files
+from dqn_vec_extras.gail.demo_files import as_demonstration, write_episode
+from dqn_vec_extras.gail.demo_pool import DemoPool
 
 ENV = SimpleNamespace(observation_space=gym.spaces.Box(0, 99, (2,)), action_space=gym.spaces.Discrete(2, start=1))
 GOOD = {"observations": np.zeros((4, 2)), "actions": [1, 2, 1], "terminations": [False, False, True]}

@@ -8,7 +8,7 @@ from helpers import ROOT, refusal, small, unpack
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import export, rainbow
-from dqn_vec_extras.exporting import graph
+from dqn_vec_extras.export import graph
 
 ENVS = '''
 import gymnasium as gym

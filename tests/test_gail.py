@@ -12,6 +12,9 @@ from helpers import CPU, flags, newest_checkpoint, probe, refusal, same_weights,
 import dqn_vec
 from benchmarks import imitation_styles
 from dqn_vec_extras import demos, gail, sweep
+from dqn_vec_extras.gail.judges import Critic, Recognizer
+from dqn_vec_extras.gail.learners import Imitator
+from dqn_vec_extras.gail.replay import ReplayBuffer
 
 
 def settings(env="Walk", **changes):
@@ -89,16 +92,16 @@ def test_the_scripted_styles_are_two_styles():
 def test_a_return_is_the_weighted_sum_over_its_steps_and_the_absorbing_state(monkeypatch):
     args = gail.Args(num_envs=1, buffer_size=9, batch_size=4, n_step=2, gamma=0.5, codes=2, env_weight=2.0,
                      critic_weight=3.0, recognition_weight=5.0)  # fmt: skip
-    replay = gail.ReplayBuffer(args, (3,), CPU)
+    replay = ReplayBuffer(args, (3,), CPU)
     for t, (terminated, done) in enumerate([(0, 0), (0, 0), (1, 1), (0, 1), (0, 0)]):
         obs = np.float32([[t, 1, 0]])
         replay.add(
             dqn_vec.Step(obs, np.array([0]), np.array([1.0]), obs, np.array([terminated]), np.array([done]), {}, {})
         )
     sample = replay.with_demos(np.arange(4), (np.zeros((4, 1), np.float32), np.zeros(4, int), np.zeros(4, bool)))
-    monkeypatch.setattr(gail.Critic, "rewards", lambda _, sample: (sample.obs[..., 0], torch.tensor(-9.0)))
-    monkeypatch.setattr(gail.Recognizer, "rewards", lambda _, sample: (sample.obs[..., 1], torch.tensor(1.0)))
-    agent, batches, loss = gail.Imitator(args, dqn_vec.QNetwork(args, (3,), 2), 1, CPU), [], dqn_vec.Agent.loss
+    monkeypatch.setattr(Critic, "rewards", lambda _, sample: (sample.obs[..., 0], torch.tensor(-9.0)))
+    monkeypatch.setattr(Recognizer, "rewards", lambda _, sample: (sample.obs[..., 1], torch.tensor(1.0)))
+    agent, batches, loss = Imitator(args, dqn_vec.QNetwork(args, (3,), 2), 1, CPU), [], dqn_vec.Agent.loss
     monkeypatch.setattr(dqn_vec.Agent, "loss", lambda self, batch: batches.append(batch) or loss(self, batch))
     agent.gradient_step(sample)
     env, critic, recognition = [1.5, 1.5, 1, 1], [0.5, 1 + 1 - 3 * 0.5, 2 - 3, 3], [1.5, 2, 2, 1]  # -9 is clipped to -3

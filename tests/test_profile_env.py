@@ -6,8 +6,9 @@ import pytest
 from helpers import ROOT, probe, refusal
 
 from dqn_vec_extras import profile_env
-from dqn_vec_extras.profile_env import Options, profile
-from dqn_vec_extras.profiling import limits
+from dqn_vec_extras.profile_env import Options, command, limits, profile
+from dqn_vec_extras.profile_env.env_timing import time_training
+from dqn_vec_extras.profile_env.findings import recommend
 
 QUICK = Options(num_envs=(1, 2), backends=("sync",), seconds=0.01, repeats=2)
 
@@ -28,7 +29,7 @@ def test_ales_native_back_end():
 
 def test_finished_cells_are_reused_unless_they_would_differ(monkeypatch):
     first, measured = profile(QUICK), []
-    monkeypatch.setattr(profile_env, "measure", lambda cell, *_: measured.append(cell.num_envs) or first[0].copy())
+    monkeypatch.setattr(command, "measure", lambda cell, *_: measured.append(cell.num_envs) or first[0].copy())
     assert profile(QUICK) == first and not measured
     profile(replace(QUICK, num_envs=(2, 3)))
     profile(replace(QUICK, num_envs=(2,), overwrite=True))
@@ -55,7 +56,7 @@ def test_training_is_timed_and_a_set_up_recommended():
     assert "--vector-env sync" in Path("profile/profile.md").read_text()
     speeds = [("sync", 1, 50), ("async", 8, 98), ("sync", 8, 96), ("sync", 64, 100)]
     rows = [{"env_id": "E", "backend": name, "num_envs": n, "train_steps_per_second": rate} for name, n, rate in speeds]
-    assert profile_env.recommend(rows) == {"E": "--num-envs 8 --vector-env sync"}
+    assert recommend(rows) == {"E": "--num-envs 8 --vector-env sync"}
 
 
 @pytest.mark.parametrize(("on_gpu", "shown", "advice"), [
@@ -67,16 +68,16 @@ def test_with_a_gpu_training_is_timed_on_both_devices(on_gpu, shown, advice, mon
     timed, options = [], replace(QUICK, num_envs=(1,), train=True)
 
     def pretend(function, arguments, timeout):
-        if function is not profile_env.time_training:
+        if function is not time_training:
             return {"steps_per_second": [9.0], "memory_bytes": 0}
         timed.append(arguments[-1])
         return on_gpu if arguments[-1] == "cuda" else {"rate": 1000}
 
-    monkeypatch.setattr(profile_env, "in_own_process", pretend)
-    monkeypatch.setattr(profile_env, "usable_devices", lambda: ["cpu"])
+    monkeypatch.setattr(command, "in_own_process", pretend)
+    monkeypatch.setattr(command, "usable_devices", lambda: ["cpu"])
     profile(options)
     assert "| 1,000 |" in (text := Path("profile/profile.md").read_text()) and "--device" not in text
-    monkeypatch.setattr(profile_env, "usable_devices", lambda: ["cpu", "cuda"])
+    monkeypatch.setattr(command, "usable_devices", lambda: ["cpu", "cuda"])
     profile(options)
     assert shown in (text := Path("profile/profile.md").read_text()) and f"sync {advice} |" in text
     profile(options)  # only a failure is tried again

@@ -26,7 +26,8 @@ from helpers import (
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import rainbow, sweep, tune
-from dqn_vec_extras.rainbow_parts.priorities import Priorities
+from dqn_vec_extras.rainbow.priorities import Priorities
+from dqn_vec_extras.rainbow.training import build
 
 SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
 ALL_PARTS = dict.fromkeys(SWITCHES, True) | {"num_quantiles": 5}
@@ -41,8 +42,18 @@ def recipe(script, env="Walk", env_kwargs=None, **changes):
 
 
 def learning(env="Chain", env_kwargs=None, **changes):
-    settings = {"total_timesteps": 1000, "train_frequency": 2, "batch_size": 32, "learning_rate": 2e-2, "gamma": 0.9,
-                "anneal_lr": True, "end_e": 1.0, "hidden_sizes": (32,), "buffer_size": 1000, "run_dir": "run"}
+    settings = {
+        "total_timesteps": 1000,
+        "train_frequency": 2,
+        "batch_size": 32,
+        "learning_rate": 2e-2,
+        "gamma": 0.9,
+        "anneal_lr": True,
+        "end_e": 1.0,
+        "hidden_sizes": (32,),
+        "buffer_size": 1000,
+        "run_dir": "run",
+    }
     return recipe(dqn_vec, env, env_kwargs, **settings | changes)
 
 
@@ -120,7 +131,7 @@ def test_a_priority_stays_with_its_transition_when_the_ring_wraps(script):
     args = rainbow.checked(recipe(script, "Counter", {"length": 200}, prioritized=True, buffer_size=12))
     envs = script.Envs(args)
     envs.reset()
-    _, replay = rainbow.build(args, envs, torch.device("cpu"))
+    _, replay = build(args, envs, torch.device("cpu"))
     for _ in range(8):
         replay.add(envs.step(np.arange(4) % 2))
     replay.priorities.update(np.arange(12), np.where(np.arange(12) == 25 % 12, 1e20, 0))
@@ -144,7 +155,7 @@ def test_resume_is_exact_and_every_reader_plays_alike(script, more, capsys):
 
 def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
     args = rainbow.checked(recipe(dqn_vec, **ALL_PARTS | {"noisy": False, "layer_norm": True, "tau": 0.5}))
-    agent, _ = rainbow.build(args, dqn_vec.Envs(args), torch.device("cpu"))
+    agent, _ = build(args, dqn_vec.Envs(args), torch.device("cpu"))
     plain, obs = dqn_vec.QNetwork(args, (2,), 2), torch.randn(5, 2)
     assert dqn_vec.load_weights(plain, agent.q_network.state_dict()) is None
     torch.testing.assert_close(plain(obs), agent.q_network(obs))

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dqn_vec_extras.rainbow_parts.layers import NoisyLinear, dueling
-from dqn_vec_extras.rainbow_parts.losses import log_policy, munchausen_bonus, quantile_losses, soft_value
-from dqn_vec_extras.rainbow_parts.priorities import Priorities
+from dqn_vec_extras.rainbow.layers import NoisyLinear, dueling
+from dqn_vec_extras.rainbow.losses import log_policy, munchausen_bonus, quantile_losses, soft_value
+from dqn_vec_extras.rainbow.priorities import Priorities
 
 
 def test_dueling_centres_the_advantages_on_the_value():

@@ -20,8 +20,8 @@ from helpers import ROOT, flags, probe, refusal, same_weights, small, wait_until
 
 import dqn_vec
 from dqn_vec_extras import profile_env, sweep, tune
-from dqn_vec_extras.tuning.task import Task
-from dqn_vec_extras.tuning.trials import Search, Trial, read_search
+from dqn_vec_extras.tune.task import Task
+from dqn_vec_extras.tune.trials import Search, Trial, read_search
 
 pytestmark = [
     pytest.mark.xdist_group("ray"),

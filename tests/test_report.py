@@ -12,10 +12,10 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec_extras import report
-from dqn_vec_extras.reporting.figures import curves_figure
-from dqn_vec_extras.reporting.groups import group
-from dqn_vec_extras.reporting.intervals import difference_interval, interval, iqm, share_interval
-from dqn_vec_extras.reporting.records import read_records
+from dqn_vec_extras.report.figures import curves_figure
+from dqn_vec_extras.report.groups import group
+from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
+from dqn_vec_extras.report.records import read_records
 
 
 def cleanrl_run(seed, score, name="dqn", rate=0.1):

@@ -12,7 +12,9 @@ from probe_envs import Echo, read_number, streamed
 
 import dqn_vec
 from benchmarks import streaming
-from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream, list_files, size_in_memory
+from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream
+from dqn_vec_extras.scenarios.listing import list_files
+from dqn_vec_extras.scenarios.sizes import size_in_memory
 
 
 def write(count, invalid=(), folder="set"):

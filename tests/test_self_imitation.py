@@ -12,7 +12,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import dqn_vec_atari
 from dqn_vec_extras import key_door, prediction_checks, self_imitation
 from dqn_vec_extras.self_imitation import Args, train
-from dqn_vec_extras.sequences.prediction import BooleanHead, side_by_side
+from dqn_vec_extras.self_imitation.learner import Learner
+from dqn_vec_extras.self_imitation.network import QNetwork
+from dqn_vec_extras.self_imitation.prediction import BooleanHead, side_by_side
+from dqn_vec_extras.self_imitation.replay import Replay
 
 
 def settings(env="Labelled", env_kwargs=None, **changes):
@@ -67,7 +70,7 @@ def test_imitation_alone_copies_the_best_episodes(action):
 
 def test_an_elite_step_teaches_only_what_the_network_does_not_expect():
     args = settings("Chain", labels="", prediction_weight=0, num_envs=1, gamma=0.5, imitation_temperature=0.5)
-    replay, envs = self_imitation.Replay(args, (4, 36, 36), {}, CPU), dqn_vec_atari.Envs(args)
+    replay, envs = Replay(args, (4, 36, 36), {}, CPU), dqn_vec_atari.Envs(args)
     envs.reset()
     steps = [envs.step(np.zeros(1, int)) for _ in range(12)]
     for step in steps:
@@ -76,7 +79,7 @@ def test_an_elite_step_teaches_only_what_the_network_does_not_expect():
     states = [numbers(step.obs, 3).argmax() for step in steps[:ended]]
     assert replay.achieved[:ended].tolist() == [0.5 ** (2 - state) for state in states]
 
-    agent = self_imitation.Learner(args, self_imitation.QNetwork(args, (4, 36, 36), 2, {}), CPU)
+    agent = Learner(args, QNetwork(args, (4, 36, 36), 2, {}), CPU)
     agent.q_network = lambda history: torch.full((len(history), 2), 0.75)
     losses = [agent.imitation_loss(replay.windows(np.array([0])), torch.tensor([g])) for g in (0.5, 1.0, torch.inf)]
     assert losses == pytest.approx([0, np.log(2) + 0.5**2, np.log(2)])

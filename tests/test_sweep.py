@@ -13,8 +13,8 @@ from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small
 
 import dqn_vec
 from dqn_vec_extras import peers, sweep
-from dqn_vec_extras.reporting import records
-from dqn_vec_extras.reporting.groups import group
+from dqn_vec_extras.report import records
+from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.running import cluster, memory, user_code
 from dqn_vec_extras.sweep import Options
 
@@ -101,7 +101,7 @@ def test_the_files_that_a_run_names_travel_with_all_of_dqn_vec():
     assert user_code.shipped_settings(settings) == {
         "env_id": "world.py:World", "wrappers": ["shaping.py:Shape(key='a:b')", *elsewhere]}  # fmt: skip
     files = user_code.code_files("dqn_vec", settings).keys()
-    assert {"world.py", "helper.py", "shaping.py", "dqn_vec.py", "dqn_vec_extras/driving/bird_view.py"} <= files
+    assert {"world.py", "helper.py", "shaping.py", "dqn_vec.py", "dqn_vec_extras/commonroad/bird_view.py"} <= files
     with pytest.raises(dqn_vec.UserError, match="rename one"):
         user_code.code_files("dqn_vec", settings | {"wrappers": ["other/world.py:Shape"]})
 

@@ -9,11 +9,11 @@ from helpers import ROOT, refusal, wait_until
 
 import dqn_vec
 from dqn_vec_extras import tune
-from dqn_vec_extras.tuning import pruning
-from dqn_vec_extras.tuning.sampling import suggest
-from dqn_vec_extras.tuning.space import parse_space
-from dqn_vec_extras.tuning.task import Task
-from dqn_vec_extras.tuning.trials import Search, Trial, read_search
+from dqn_vec_extras.tune import pruning
+from dqn_vec_extras.tune.sampling import suggest
+from dqn_vec_extras.tune.space import parse_space
+from dqn_vec_extras.tune.task import Task
+from dqn_vec_extras.tune.trials import Search, Trial, read_search
 
 WAGE = '''
 import os, time

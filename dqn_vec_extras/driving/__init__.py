@@ -1,1 +1,0 @@
-"""Helpers of the driving env in `commonroad`."""

@@ -1,0 +1,110 @@
+"""The command: its options, and the steps from a run to a checked file."""
+
+import io
+import json
+import logging
+import warnings
+from contextlib import redirect_stderr, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+import tyro
+
+from dqn_vec import UserError, parse_flags, plain_errors, write_atomically
+from dqn_vec_extras.common.options import at_least, require
+from dqn_vec_extras.export.checks import compare, play
+from dqn_vec_extras.export.graph import WholePolicy
+from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_extras.running.user_code import shipped_settings
+
+EXPORT_VERSION = 1  # of the names and meanings of the file's inputs and outputs
+OPSET = 18
+
+
+@dataclass
+class Options:
+    """Write a trained policy as an ONNX file that maps the env's observations to its actions."""
+
+    run: tyro.conf.Positional[Path]
+    """a run folder, a checkpoint or a .cleanrl_model"""
+    output: Path | None = None
+    """the file to write; unset, policy.onnx in the run folder, or the model's name with .onnx"""
+    script: str | None = None
+    """dqn_vec, dqn_vec_atari or the path of your copy of one; unset, the run's config.json decides"""
+    env_id: str | None = None
+    """for a model with no config.json beside it, or an env file that has moved"""
+    check_steps: int = 200
+    """states of the env on which to compare the file with the network"""
+
+
+def script_of(run: Path) -> ModuleType:
+    folder = run if run.is_dir() else run.parent
+    with suppress(OSError, ValueError, TypeError):  # `load_policy` says what is wrong with the file
+        config = (folder.parent if folder.name == "checkpoints" else folder) / "config.json"
+        if "frame_size" in json.loads(config.read_bytes()):
+            return load_script("dqn_vec_atari")
+    return load_script("dqn_vec")
+
+
+def load(options: Options) -> Any:
+    """On the CPU and in float32, as the file will be."""
+    script = load_script(options.script) if options.script else script_of(options.run)
+    if not hasattr(script, "load_policy"):
+        raise UserError(f"--script {options.script} has no load_policy; use one of the two scripts, or a copy of one")
+    settings = {"device": "cpu"} | ({"precision": "fp32"} if hasattr(script.Args, "precision") else {})
+    return script.load_policy(options.run, **settings | ({"env_id": options.env_id} if options.env_id else {}))
+
+
+def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str, Any]) -> Any:
+    example, batch = [torch.from_numpy(values[:2]) for values in inputs.values()], torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):  # torch prints failed graphs
+            program: Any = torch.onnx.export(
+                module, (example,), input_names=list(inputs), output_names=["action", "q_values"],
+                dynamic_shapes=([{0: batch}] * len(example),), opset_version=OPSET, dynamo=True, verbose=False,
+            )  # fmt: skip
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(f"torch cannot export this network to ONNX: {cause}") from None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    require("onnx", "export").helper.set_model_props(model, {name: str(value) for name, value in about.items()})
+    return model
+
+
+def export(options: Options) -> Path:
+    at_least(2, options, "check_steps")
+    for package in ("onnx", "onnxruntime", "onnxscript"):
+        require(package, "export")
+    usual = options.run / "policy.onnx" if options.run.is_dir() else options.run.parent / f"{options.run.stem}.onnx"
+    if (output := options.output or usual).suffix != ".onnx":
+        raise UserError(f"--output {output} does not end in .onnx")
+    policy = load(options)
+    states, game = play(policy, options.check_steps), policy.reader.game
+    module = WholePolicy(policy, len(states.masks[0]) if states.masks else 0).eval()
+    inputs = module.feed(states.observations, states.masks)
+    env_id = shipped_settings({"env_id": policy.args.env_id})["env_id"]  # without the folders of an env's file
+    about = {"format_version": EXPORT_VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
+    contents = to_onnx(module, inputs, about).SerializeToString()
+    gap, ties = compare(contents, inputs, states, game)
+    write_atomically(output, lambda file: file.write(contents))
+
+    outputs = {"action": states.actions.astype(np.int64), "q_values": states.q_values}
+    for role, arrays in [("input", inputs), ("output", outputs)]:
+        for name, values in arrays.items():
+            print(f"{role} {name}: {values.dtype} [{', '.join(['batch', *map(str, values.shape[1:])])}]")
+    verdict = f"{ties} actions differ, each between tied values" if ties else "every action is the same"
+    print(f"checked on {options.check_steps} states: {verdict}, and Q-values differ by at most {gap:.1e}")
+    print(f"wrote {output}")
+    return output
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        export(parse_flags(Options, argv))

@@ -1,0 +1,10 @@
+"""GAIL with the DQN learner: `python -m dqn_vec_extras.gail --env-id CartPole-v1 --demos DIR`.
+
+A critic learns to tell demonstrations from replay, and its log odds are the reward. The recipe is
+`Imitator.gradient_step`, run by the script's own loop.
+"""
+
+from dqn_vec_extras.gail.settings import Args, checked, parse_args
+from dqn_vec_extras.gail.training import main, train
+
+__all__ = ["Args", "checked", "main", "parse_args", "train"]

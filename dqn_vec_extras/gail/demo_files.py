@@ -1,0 +1,139 @@
+"""Demonstration episodes on disk: one to an .npz file, or in a local Minari data set."""
+
+import json
+import os
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from dqn_vec import UserError, write_atomically
+from dqn_vec_extras.common.messages import reason_of
+from dqn_vec_extras.common.options import require
+from dqn_vec_extras.scenarios.listing import list_files
+
+DEMO_VERSION = 1
+MAX_EPISODE_BYTES = 2**30
+FIELDS = ("observations", "actions", "terminations", "truncations", "format_version")  # that are read
+IMITATION_FIELDS = ("obs", "acts", "terminal", "indices")  # as the `imitation` library names its arrays
+
+
+class Demonstration(NamedTuple):
+    """An episode as the agent would have seen and played it."""
+
+    obs: np.ndarray  # flat float32, one row for each action
+    actions: np.ndarray  # counted from 0
+    terminated: np.ndarray
+
+
+class Source(NamedTuple):
+    names: list[str]
+    read: Callable[[str], Mapping[str, Any]]
+
+
+def write_episode(path: Path, observations: Any, actions: Any, rewards: Any, terminated: bool) -> None:
+    is_last = np.arange(len(actions)) == len(actions) - 1
+    arrays: dict[str, Any] = {
+        "format_version": DEMO_VERSION, "observations": observations, "actions": actions, "rewards": rewards,
+        "terminations": is_last & bool(terminated), "truncations": is_last & (not terminated),
+    }  # fmt: skip
+    write_atomically(path, lambda file: np.savez_compressed(file, allow_pickle=False, **arrays))
+
+
+def read_npz(path: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        if (size := sum(member.file_size for member in archive.infolist())) > MAX_EPISODE_BYTES:
+            raise ValueError(f"it unpacks to {size:,} bytes, over the limit of {MAX_EPISODE_BYTES:,}")
+    with np.load(path, allow_pickle=False) as saved:
+        arrays = {name.lower(): saved[name] for name in saved if name.lower() in FIELDS + IMITATION_FIELDS}
+    if (version := arrays.get("format_version", DEMO_VERSION)) != DEMO_VERSION:
+        raise ValueError(f"it has format_version {version}; this release reads {DEMO_VERSION}")
+    return arrays
+
+
+def minari_source(data: Path) -> Source:
+    minari = require("minari", "minari")
+    try:
+        if not {"observation_space", "action_space"} <= json.loads((data / "metadata.json").read_bytes()).keys():
+            raise ValueError("its metadata lacks the spaces")  # Minari would run the code that the file names
+        dataset = minari.MinariDataset(data)
+    except Exception as error:
+        raise UserError(f"--demos {data.parent} cannot be read as a Minari data set: {reason_of(error)}") from None
+    names = [f"episode {number}" for number in range(dataset.total_episodes)]
+    return Source(names, lambda name: vars(dataset[int(name.split()[1])]))
+
+
+def open_source(demos: str) -> Source:
+    """A folder of .npz files, one such file, or a Minari data set's folder or local id."""
+    path = Path(demos).expanduser()
+    by_id = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / demos
+    for data in [path / "data"] if path.exists() else [by_id / "data"]:
+        if (data / "metadata.json").is_file():
+            return minari_source(data)
+    if not path.exists():
+        raise UserError(f"--demos {demos} is neither a folder nor the id of a local Minari data set")
+    folder, names = (path, list_files(path, "*.npz")) if path.is_dir() else (path.parent, [path.name])
+    if not names:
+        raise UserError(f"--demos {demos} holds no .npz file")
+    return Source(names, lambda name: read_npz(folder / name))
+
+
+def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:
+    """Rows as the scripts' envs give them, from such rows or from the env's own observations."""
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple) and not isinstance(observations, np.ndarray):
+        keys = space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space))
+        return np.hstack([flat_observations(observations[key], space[key]) for key in keys])  # type: ignore[index]
+    rows, size = np.asarray(observations), gym.spaces.flatdim(space)
+    if rows.ndim and rows.size == len(rows) * size and rows.dtype.kind in "biuf":
+        return rows.reshape(len(rows), size).astype(np.float32)
+    if rows.ndim and not isinstance(space, gym.spaces.Box) and all(row in space for row in rows):
+        return np.array([gym.spaces.flatten(space, row) for row in rows], np.float32)
+    raise ValueError(f"its observations of shape {rows.shape} do not fit the env's {size} numbers a step")
+
+
+def from_imitation(arrays: Mapping[str, Any], time_limit: int | None) -> dict[str, Any]:
+    """Our arrays, from one trajectory of the `imitation` library, or several that `indices` divides."""
+    if missing := [name for name in IMITATION_FIELDS[:3] if name not in arrays]:
+        raise ValueError(f"it has no array named {missing[0]!r}")
+    obs, actions, terminal = (np.atleast_1d(arrays[name]) for name in IMITATION_FIELDS[:3])
+    ends = np.append(arrays.get("indices", []), len(actions)).astype(int)
+    lengths = np.diff(ends, prepend=0)
+    if (lengths < 1).any() or len(obs) != len(actions) + len(ends):
+        raise ValueError(f"its {len(obs)} obs and {len(actions)} acts are not those of {len(ends)} trajectories")
+    if terminal.shape != ends.shape or not np.isin(terminal, (0, 1)).all():
+        raise ValueError(f"its terminal is not one boolean for each of its {len(ends)} trajectories")
+    terminations = np.zeros(len(actions), bool)
+    terminations[ends - 1] = terminal.astype(bool) & (lengths != time_limit)  # that library counts a time limit too
+    final_rows = ends + np.arange(len(ends))
+    return {"observations": np.delete(obs, final_rows, 0), "actions": actions, "terminations": terminations}
+
+
+def as_demonstration(
+    arrays: Mapping[str, Any], observation_space: gym.Space, action_space: Any, time_limit: int | None = None
+) -> Demonstration:
+    """A checked episode, or a ValueError that says what is wrong with it."""
+    if "acts" in arrays and "actions" not in arrays:
+        arrays = from_imitation(arrays, time_limit)
+    # Without `terminations`, every demonstration would seem to say that an episode should never end.
+    if missing := [name for name in FIELDS[:3] if name not in arrays]:
+        raise ValueError(f"it has no array named {missing[0]!r}")
+    obs, actions = flat_observations(arrays["observations"], observation_space), np.asarray(arrays["actions"])
+    if actions.shape[1:] not in ((), (1,)) or not actions.size:
+        raise ValueError(f"its actions have the shape {actions.shape}; give one number for each step")
+    steps, first = actions.size, int(action_space.start)
+    if not np.isin(actions, np.arange(first, first + action_space.n)).all():
+        raise ValueError(f"its actions are not all in the env's {action_space}")
+    if len(obs) not in (steps, steps + 1):
+        raise ValueError(f"it has {len(obs)} observations for {steps} actions")
+    if not np.isfinite(obs).all():
+        raise ValueError("its observations hold a NaN or an infinity")
+    terminated = np.ravel(arrays["terminations"])
+    if len(terminated) not in (1, steps) or not np.isin(terminated, (0, 1)).all():
+        raise ValueError(f"its terminations are not {steps} booleans, or one for the last step")
+    terminated = np.pad(terminated.astype(bool), (steps - len(terminated), 0))
+    if len(obs) > steps and (terminated[:-1].any() or np.ravel(arrays.get("truncations", []))[:-1].any()):
+        raise ValueError("it holds several episodes, but only one final observation")
+    return Demonstration(obs[:steps], actions.ravel().astype(np.int64) - first, terminated)

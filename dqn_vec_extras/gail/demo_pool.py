@@ -1,0 +1,101 @@
+"""Demonstrations to sample from, in bounded memory however many there are on disk."""
+
+import zlib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from dqn_vec import CPU, UserError, derive_seed, place_replay
+from dqn_vec_extras.common.messages import reason_of, warn
+from dqn_vec_extras.gail.demo_files import Demonstration, as_demonstration, open_source
+from dqn_vec_extras.scenarios.listing import digest, pass_order
+
+DEMO_SAMPLING = 17  # the number of a random stream
+
+
+class DemoPool:
+    """A ring of up to `capacity` transitions.
+
+    A set that fits is read once. A larger one rotates through the ring in seeded passes without replacement, at the
+    pace that has each transition sampled `reuse` times on average.
+    """
+
+    def __init__(self, demos: str, env: gym.Env, capacity: int, reuse: float, seed: int) -> None:
+        self.demos, self.source, self.spaces = demos, open_source(demos), (env.observation_space, env.action_space)
+        self.capacity, self.reuse, self.seed = capacity, reuse, seed
+        self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+        size = gym.spaces.flatdim(env.observation_space)
+        try:
+            place_replay(capacity, capacity * (4 * size + 9), CPU)
+        except UserError as error:
+            raise UserError(str(error).replace("--buffer-size", "--demo-buffer-size")) from None
+        self.ring = Demonstration(np.zeros((capacity, size), np.float32), np.zeros(capacity, np.int64),
+                                  np.zeros(capacity, bool))  # fmt: skip
+        self.rng = np.random.default_rng(derive_seed(seed, DEMO_SAMPLING))
+        self.skipped: dict[str, str] = {}
+        self.added = self.taken = 0  # transitions put in the ring, and turns given to files
+        self.owed = 0.0  # transitions that should have come in by now
+        self.order = (-1, np.empty(0, int))
+        while self.added <= capacity and self.taken < len(self.source.names):
+            self.take_next()
+        self.rotates, self.owed = self.added > capacity, 0.0
+        self.check_some_are_valid()
+        # Other demonstrations often have the same file names, so what was read from them counts too.
+        checksums = [zlib.crc32(ring[: self.added].data) for ring in self.ring]
+        self.fingerprint = digest("\n".join([*self.source.names, str(checksums)])).hex()
+
+    def files_reached(self, samples: int) -> int:
+        """About how many files will have had a turn after this many more samples."""
+        return round(self.taken * (1 + samples / self.reuse / self.added))
+
+    def check_some_are_valid(self) -> None:
+        if len(self.skipped) == len(self.source.names):
+            example = "".join(f" ({name}: {reason})" for name, reason in list(self.skipped.items())[:1])
+            raise UserError(f"--demos {self.demos} holds no valid demonstration{example}")
+
+    def take_next(self) -> None:
+        passes, cursor = divmod(self.taken, len(self.source.names))
+        if self.order[0] != passes:
+            self.order = passes, pass_order(len(self.source.names), self.seed, DEMO_SAMPLING, 0, passes)
+        name = self.source.names[self.order[1][cursor]]
+        self.taken += 1
+        if name in self.skipped:
+            return
+        try:
+            episode = as_demonstration(self.source.read(name), *self.spaces, self.time_limit)
+        except Exception as error:  # a damaged file fails in many ways
+            self.skipped[name] = reason_of(error)
+            warn(f"skipping {name} of {self.demos}: {self.skipped[name]}")
+            return
+        # Shuffled, so that what is left of an episode longer than the ring, or half overwritten, is a fair sample.
+        steps = self.rng.permutation(len(episode.actions))
+        slots = (self.added + np.arange(len(steps)))[-self.capacity :] % self.capacity
+        for ring, values in zip(self.ring, episode, strict=True):
+            ring[slots] = values[steps[-self.capacity :]]
+        self.added += len(steps)
+        self.owed = max(self.owed - len(steps), -self.capacity)
+
+    def sample(self, count: int) -> Demonstration:
+        self.owed += count / self.reuse
+        while self.rotates and self.owed > 0:
+            self.check_some_are_valid()
+            self.take_next()
+        slots = self.rng.integers(min(self.added, self.capacity), size=count)
+        return Demonstration(*(ring[slots] for ring in self.ring))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "files": self.fingerprint, "counts": [self.added, self.taken, self.owed], "skipped": self.skipped,
+            "rng": self.rng.bit_generator.state, "ring": [torch.from_numpy(ring[: self.added]) for ring in self.ring],
+        }  # fmt: skip
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["files"] != self.fingerprint:
+            warn(f"the files in {self.demos} are not those of the saved run; training goes on with the new ones")
+            return
+        (self.added, self.taken, self.owed), self.skipped = state["counts"], state["skipped"]
+        self.rng.bit_generator.state = state["rng"]
+        for ring, saved in zip(self.ring, state["ring"], strict=True):
+            ring[: len(saved)] = saved.numpy()

@@ -1,0 +1,79 @@
+"""GAIL's flags, and the checks on them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import dqn_vec
+from dqn_vec import Count, UserError, flag
+
+
+@dataclass
+class Args(dqn_vec.Args):
+    """Imitate demonstrations with GAIL. Every step count is in transitions, summed over all envs."""
+
+    exp_name: str = "gail"
+    total_timesteps: Count = 60_000
+    learning_rate: float = 2e-3
+    buffer_size: Count = 100_000
+    target_network_frequency: Count = 250
+    end_e: float = 0.02
+    exploration_fraction: float = 0.1
+    learning_starts: Count = 1_000
+    n_step: Count = 3
+    double_dqn: bool = True
+    layer_norm: bool = True
+    anneal_lr: bool = True
+    normalize_obs: bool = True
+    huber: bool = True
+    eval_frequency: Count = 20_000
+
+    demos: str | None = None
+    """a folder of .npz episodes, or a Minari data set's folder or local id"""
+    demo_buffer_size: Count = 100_000
+    """demonstrated transitions held in memory; a larger set rotates through it"""
+    demo_reuse: float = 4.0
+    """how often a rotating transition is sampled, on average, before it leaves"""
+    method: Literal["gail", "cloning"] = "gail"
+    """cloning is the baseline: it fits the demonstrated actions and ignores the replay"""
+    env_weight: float = 0.0
+    """of the env's reward"""
+    critic_weight: float = 1.0
+    """of the critic's reward"""
+    recognition_weight: float = 0.5
+    """of the recognition model's reward, when there are codes"""
+    codes: Count = 1
+    """styles to tell apart; from 2 on, the agent observes a code and a recognition model recovers it"""
+    code: int | None = None
+    """the code of every evaluation episode; unset, they take turns"""
+    critic_sizes: tuple[int, ...] = (64, 64)
+    """widths of the hidden layers of the critic and of the recognition model"""
+    critic_learning_rate: float = 1e-3
+    """Adam's step size for both"""
+    critic_penalty: float = 0.01
+    """weight of the critic's squared log odds in its loss, which keeps it from growing certain"""
+    reward_clip: float = 3.0
+    """the largest size of the critic's and the recognition model's reward"""
+
+
+def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
+    return dqn_vec.parse_args(argv, args_class)
+
+
+def checked(args: Args) -> Args:
+    args = dqn_vec.checked(args)
+    if not (args.evaluate or (args.demos and isinstance(args.demos, str))):
+        raise UserError("--demos is missing; record some with: python -m dqn_vec_extras.demos RUN_DIR --output DIR")
+    for name in ("demo_buffer_size", "demo_reuse", "codes", "reward_clip"):
+        if getattr(args, name) == 0:
+            raise UserError(f"{flag(name)} 0 is out of range; use more than 0")
+    if min(args.critic_sizes, default=1) < 1:
+        raise UserError(f"--critic-sizes {' '.join(map(str, args.critic_sizes))} has an empty layer; use at least 1")
+    if args.code not in (None, *range(args.codes)):
+        raise UserError(f"--code {args.code} is not one of --codes {args.codes}, which count from 0")
+    if args.conv_channels and not args.evaluate:
+        raise UserError("--conv-channels: GAIL's critic takes flat observations only; drop it")
+    if args.gamma == 1:
+        raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")
+    if args.method == "cloning" and args.codes > 1:
+        raise UserError("--method cloning has no recognition model; drop --codes")
+    return args

@@ -1,0 +1,62 @@
+"""A GAIL run: reading the demonstrations, and running the script's loop."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import dqn_vec
+from dqn_vec import Envs, QNetwork, boundaries, learn, tell
+from dqn_vec_extras.gail.demo_pool import DemoPool
+from dqn_vec_extras.gail.envs import make_env
+from dqn_vec_extras.gail.learners import Cloner, Imitator
+from dqn_vec_extras.gail.replay import ReplayBuffer, Sample
+from dqn_vec_extras.gail.settings import Args, checked, parse_args
+
+
+class Run(dqn_vec.Run):
+    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, "method", "codes", "critic_sizes", "demo_buffer_size")
+
+    def example_batch(self) -> Sample:
+        ids = np.full(self.args.batch_size, max(0, self.replay.added - 1))
+        return self.parts["replay"].with_demos(ids, [ring[ids * 0] for ring in self.parts["demos"].ring])
+
+
+def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
+    updates = len(boundaries(max(step, args.learning_starts), args.total_timesteps, args.train_frequency))
+    reached, total = pool.files_reached(updates * args.gradient_steps * args.batch_size), len(pool.source.names)
+    if reached < total:
+        tell(f"note: this run reads about {reached} of the {total} demonstrations; to use more, lower --demo-reuse "
+             "or raise --demo-buffer-size")  # fmt: skip
+
+
+def read_demos(args: Args) -> DemoPool:
+    with closing(dqn_vec.CheckedEnv(dqn_vec.load_env(args, None), args, 0)) as env:
+        if isinstance(env.env.action_space, gym.spaces.Discrete):  # joint actions are recorded by their number
+            env.action_space = env.env.action_space
+        return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed)
+
+
+def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+    """Run GAIL and return the summary."""
+    args = checked(args)
+    if summary := dqn_vec.without_training(args, make_env):
+        return summary
+    pool = read_demos(args)
+    with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:
+        learner = partial(Imitator, features=pool.ring.obs.shape[1]) if args.method == "gail" else Cloner
+        agent = learner(args, QNetwork(args, envs.obs_shape, envs.num_actions), device=run.device)
+        replay = ReplayBuffer(args, envs.obs_shape, run.device, envs.mask_size, envs.obs_dtype)
+        replay.pool = pool
+        run.start(envs, agent, replay, demos=pool)
+        explain_rotation(args, pool, run.global_step)
+        learn(args, run, envs, agent, replay)
+        return run.finish(demos_skipped=len(pool.skipped))
+
+
+def main(argv: list[str] | None = None) -> None:
+    with dqn_vec.plain_errors():
+        train(parse_args(argv))

@@ -1,1 +1,0 @@
-"""Helpers of `gail` and `demos`."""

@@ -1,1 +1,0 @@
-"""Helpers of `profile_env`."""

@@ -1,1 +1,0 @@
-"""The Rainbow recipe. `layers`, `losses` and `priorities` need only torch and numpy, so they can be copied out."""

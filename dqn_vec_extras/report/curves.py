@@ -1,0 +1,22 @@
+"""The curves of several seeds on one axis."""
+
+import numpy as np
+
+from dqn_vec_extras.report.records import CURVE_POINTS, Record
+
+AXES = {"steps": 0, "seconds": 1}  # the column of `Record.curve`
+
+
+def aligned(runs: list[Record], tag: str, against: str) -> tuple[np.ndarray, np.ndarray]:
+    """Points on the axis, as far as all seeds got, and one row of values for each seed that logged the tag."""
+    curves = [curve for run in runs if len(curve := run.curve(tag))]
+    if not curves:
+        return np.empty(0), np.empty((0, 0))
+    places = [curve[:, AXES[against]] for curve in curves]
+    end = min(place[-1] for place in places)
+    start = min(end, max(place[0] for place in places))
+    grid = np.unique(np.concatenate(places))
+    grid = grid[(start <= grid) & (grid <= end)]
+    if len(grid) > max(map(len, places)):  # the seeds logged at different points
+        grid = np.linspace(start, end, max(CURVE_POINTS, *map(len, places)))
+    return grid, np.array([np.interp(grid, place, curve[:, 2]) for place, curve in zip(places, curves, strict=True)])

@@ -1,0 +1,108 @@
+"""Which runs are seeds of one experiment."""
+
+import json
+import re
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dqn_vec import UserError
+from dqn_vec_extras.report.records import Record
+
+ENOUGH_SEEDS = 5
+# Runs that differ only in these learn the same thing, so they are seeds of one experiment.
+INCIDENTAL = {
+    "log_frequency", "eval_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model", "capture_video",
+    "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity", "stop_at", "save_best", "log_info",
+}  # fmt: skip
+# Runs of earlier releases lack these settings, and ran as with these values.
+ADDED_LATER = {
+    "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
+    "action_gap": 0.0, "huber_delta": 1.0,
+}  # fmt: skip
+Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
+
+
+def sort_key(value: Any) -> list[tuple[str, float]]:
+    """Numbers sort as numbers, also inside a list or a name, and when they are text, as CleanRL's are."""
+    with suppress(TypeError, ValueError):
+        return [("", float(value))]
+    parts = re.findall(r"(\D*)(\d+(?:\.\d+)?)?", str(value))
+    return [(text, float(number or 0)) for text, number in parts]
+
+
+def group(records: list[Record]) -> Groups:
+    """Seeds of the same settings together. A label names the settings that set a group apart from its namesakes."""
+    families: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        settings = {name: value for name, value in (ADDED_LATER | record.settings).items() if name not in INCIDENTAL}
+        families[record.env_id, record.method][json.dumps(settings, sort_keys=True)].append(record)
+    groups: Groups = defaultdict(dict)
+    for (env_id, method), family in sorted(families.items(), key=lambda item: list(map(sort_key, item[0]))):
+        members = [(json.loads(key), runs) for key, runs in family.items()]
+        names = sorted({name for settings, _ in members for name in settings})
+        varied = [name for name in names if len({str(settings.get(name)) for settings, _ in members}) > 1]
+        members.sort(key=lambda member: [sort_key(member[0].get(name)) for name in varied])
+        for settings, runs in members:
+            groups[env_id][" ".join([method, *(f"{name}={settings.get(name)}" for name in varied)])] = runs
+    return groups
+
+
+def check_seeds(groups: Groups) -> list[str]:
+    """Count each seed once, since a repeat would narrow the interval. Returns the warnings."""
+    warnings = []
+    for env_id, labelled in groups.items():
+        for label, runs in labelled.items():
+            distinct = {index if run.seed is None else f"seed {run.seed}": run for index, run in enumerate(runs)}
+            for run in runs:
+                if not any(run is kept for kept in distinct.values()):
+                    warnings.append(f"{run.folder or run.name} repeats seed {run.seed} of {label} and is left out")
+            runs[:] = sorted(distinct.values(), key=lambda run: run.seed or 0)
+            if len(runs) < ENOUGH_SEEDS:
+                warnings.append(f"{env_id}, {label}: {len(runs)} seeds are too few for a trustworthy interval; "
+                                f"use at least {ENOUGH_SEEDS}")  # fmt: skip
+    return warnings
+
+
+def find_rows(groups: Groups, selector: str, option: str) -> dict[str, str]:
+    """For each env that has it, the label of the row that a label, some of its words or a folder picks out."""
+
+    def fits(label: str, runs: list[Record]) -> bool:
+        inside = (Path(run.folder or run.name).resolve().is_relative_to(Path(selector).resolve()) for run in runs)
+        return set(selector.split()) <= set(label.split()) or all(inside)
+
+    found = {}
+    for env_id, labelled in groups.items():
+        labels = [selector] if selector in labelled else [label for label in labelled if fits(label, labelled[label])]
+        if len(labels) > 1:
+            raise UserError(f"{option} {selector!r} fits several rows of {env_id}: {', '.join(map(repr, labels))}")
+        if labels:
+            found[env_id] = labels[0]
+    if not found:
+        known = dict.fromkeys(label for labelled in groups.values() for label in labelled)
+        raise UserError(f"{option} {selector!r} fits no row; the rows are {', '.join(map(repr, known))}")
+    return found
+
+
+def relabel(groups: Groups, names: dict[str, str]) -> Groups:
+    """Give the row that each key picks out its new name. Named rows come first, in the order given."""
+    renamed: Groups = {env_id: {} for env_id in groups}
+    unnamed = {env_id: dict(labelled) for env_id, labelled in groups.items()}
+    for selector, name in names.items():
+        for env_id, label in find_rows(groups, selector, "--labels").items():
+            if label not in unnamed[env_id]:
+                raise UserError(f"--labels names the row {label!r} twice")
+            runs = unnamed[env_id].pop(label)
+            if name in renamed[env_id] or name in unnamed[env_id]:
+                raise UserError(f"--labels would give two rows of {env_id} the name {name!r}")
+            renamed[env_id][name] = runs
+    return {env_id: renamed[env_id] | unnamed[env_id] for env_id in groups}
+
+
+def rows_of(groups: Groups) -> list[tuple[str, str, list[Record]]]:
+    return [(env_id, label, runs) for env_id, labelled in groups.items() for label, runs in labelled.items()]
+
+
+def column(runs: list[Record], name: str) -> list[Any]:
+    return [run.summary.get(name) for run in runs]

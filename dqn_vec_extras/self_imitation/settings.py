@@ -1,0 +1,71 @@
+"""The recipe's flags, and the checks on them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+import dqn_vec_atari
+from dqn_vec_atari import Count, UserError, flag
+
+REWARD = "reward"  # the one label that every env has
+
+
+@dataclass
+class Args(dqn_vec_atari.Args):
+    """Pixel DQN with self-imitation and prediction. Every step count is in transitions, summed over all envs."""
+
+    exp_name: str = "self_imitation"
+    sequence_batch_size: Count = 32
+    """windows in one update, for each of the two losses"""
+
+    imitation_weight: float = 0.01
+    """of the loss for the elite episodes' actions; 0 turns it off"""
+    imitation_temperature: float = 0.1
+    """divides the Q-values to make the logits that imitate"""
+    elite_fraction: float = 0.1
+    """the top share of the finished episodes in the replay"""
+    elite_bar: float | None = None
+    """the score that an elite episode must exceed; unset, the worst one's"""
+    elite_by: Literal["return", "length"] = "return"
+    """an episode's score"""
+
+    prediction_weight: float = 0.1
+    """of the loss for predicting the labels; 0 turns it off"""
+    labels: str = REWARD
+    """what to predict, separated by commas: keys of the env's info, or reward"""
+    horizon: Count = 4
+    """steps predicted ahead"""
+    map_classes: Count = 8
+    """classes in a label that is a map"""
+    map_batch_size: Count = 8
+    """windows of a batch for which maps are predicted"""
+    image_frequency: Count = 10_000
+    """transitions between TensorBoard pictures of predicted and true maps; 0 for none"""
+
+
+def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
+    return dqn_vec_atari.parse_args(argv, args_class)
+
+
+def label_names(args: Args) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in args.labels.split(",") if name.strip()))
+
+
+def checked(args: Args) -> Args:
+    args = dqn_vec_atari.checked(args)
+    unbounded = dict.fromkeys(("sequence_batch_size", "imitation_temperature", "horizon", "map_batch_size"), np.inf)
+    for name, high in (unbounded | {"elite_fraction": 1, "map_classes": 256}).items():
+        if not 0 < getattr(args, name) <= high:
+            limit = f", up to {high}" if high < np.inf else ""
+            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use more than 0{limit}")
+    if not (args.elite_bar is None or (isinstance(args.elite_bar, int | float) and np.isfinite(args.elite_bar))):
+        raise UserError(f"--elite-bar {args.elite_bar!r} is not a finite number")
+    if args.buffer_size < (least := args.sequence_batch_size + args.num_envs * args.horizon):
+        raise UserError(f"--buffer-size {args.buffer_size} holds too few windows of --horizon {args.horizon}; "
+                        f"use at least {least}")  # fmt: skip
+    if args.prediction_weight and not label_names(args):
+        raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
+    if args.vector_env == "ale" and set(label_names(args)) - {REWARD}:
+        raise UserError(f"--vector-env ale loses the info of a game's last step, so its only label is {REWARD}")
+    return args

@@ -1,0 +1,81 @@
+"""A run of the recipe: what it logs, and running the script's loop."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+import dqn_vec_atari
+from dqn_vec_atari import Envs, boundaries, learn
+from dqn_vec_extras.self_imitation.envs import find_labels, make_env
+from dqn_vec_extras.self_imitation.learner import Learner
+from dqn_vec_extras.self_imitation.network import QNetwork
+from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
+from dqn_vec_extras.self_imitation.replay import Replay, Sample
+from dqn_vec_extras.self_imitation.settings import Args, checked, parse_args
+
+
+class Run(dqn_vec_atari.Run):
+    args: Args
+    agent: Learner
+    replay: Replay
+    fixed_on_resume = (
+        *dqn_vec_atari.FIXED_ON_RESUME,
+        "prediction_weight",
+        "labels",
+        "horizon",
+        "map_classes",
+        "elite_by",
+    )
+
+    def example_batch(self) -> Sample:
+        args, batch = self.args, super().example_batch()
+        elite = self.replay.blank() if args.imitation_weight else None
+        achieved = torch.zeros(args.sequence_batch_size, device=self.device) if args.imitation_weight else None
+        return Sample(batch, elite, achieved, self.replay.blank() if args.prediction_weight else None)
+
+    def report(self) -> None:
+        args, step, ranking = self.args, self.global_step, self.replay.ranking
+        if args.imitation_weight and boundaries(step - args.num_envs, step, args.log_frequency):
+            scores = ranking.scores[ranking.elite(args.elite_fraction, args.elite_bar)]
+            mean = {"charts/elite_score": scores.mean()} if len(scores) else {}
+            self.log(step, {"charts/elite_episodes": len(scores)} | mean)
+        if boundaries(step - args.num_envs, step, args.image_frequency):
+            self.show_maps()
+        super().report()
+
+    @torch.no_grad()
+    def show_maps(self) -> None:
+        """Of evenly spaced windows, since drawing them would change what is learned."""
+        predictor, valid = self.agent.q_network.predictor, self.replay.count_windows(partial=True)
+        if predictor and valid:
+            windows = self.replay.windows(self.replay.oldest + np.linspace(0, valid - 1, 4).astype(np.int64))
+            for name, outputs in self.agent.q_network.predict(windows.history, windows.actions, 4).items():
+                if isinstance(head := predictor.heads[name], MapHead):
+                    shown = windows.mask[:, :, None, None]
+                    picture = side_by_side(head.guess(outputs) * shown, windows.labels[name] * shown)
+                    self.writer.add_image(f"predicted_and_true/{name}", picture, self.global_step, dataformats="HWC")
+
+
+def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+    """Run the recipe and return the summary."""
+    args = checked(args)
+    if summary := dqn_vec_atari.without_training(args):
+        return summary
+    labels = find_labels(args)
+    make = partial(make_env, labels=labels)
+    with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make)) as envs:
+        agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), run.device)
+        stored = labels if args.prediction_weight else {}
+        agent.replay = Replay(args, envs.obs_shape, stored, run.device, envs.mask_size)
+        run.start(envs, agent, agent.replay)
+        learn(args, run, envs, agent, agent.replay)
+        return run.finish()
+
+
+def main(argv: list[str] | None = None) -> None:
+    with dqn_vec_atari.plain_errors():
+        train(parse_args(argv))

@@ -1,1 +1,0 @@
-"""Helpers of `sequence_replay` and `self_imitation`."""

@@ -1,0 +1,95 @@
+"""The command: its options, the search, and then the final runs."""
+
+import math
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from dqn_vec import UserError, write_json
+from dqn_vec_extras.common.options import at_least, require
+from dqn_vec_extras.running.command_line import run_tool
+from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
+from dqn_vec_extras.tune.searching import Searcher
+from dqn_vec_extras.tune.space import flags_of
+from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
+from dqn_vec_extras.tune.trials import open_search, sole_user
+from dqn_vec_extras.tune.workers import Workers
+
+DEFAULT_MINUTES = 15
+
+
+@dataclass
+class Options:
+    """Search for good settings. Flags after `--`, such as --env-id and --total-timesteps, go to every run."""
+
+    output: Path = Path("runs/tune")
+    """holds the search, its runs and best.json"""
+    minutes: float | None = None
+    """time for the search, over all its sittings and without the final runs; 15 unless --trials is given"""
+    trials: int | None = None
+    """the most trials to make"""
+    space: tuple[str, ...] = ()
+    """what to search in place of the default space: n-step=1,3 gamma=0.9..0.99 learning-rate=1e-4..1e-2:log"""
+    seeds_per_trial: int = 3
+    """seeds of a trial that is not pruned"""
+    final_seeds: int = 10
+    """fresh seeds on which the best settings are scored"""
+    compare: bool = True
+    """score the untuned settings on the same fresh seeds"""
+    script: str = "dqn_vec"
+    """dqn_vec, dqn_vec_atari, rainbow, gail, self_imitation, or the path of your copy of a script"""
+    workers: int = 0
+    """runs at a time; 0 fills this machine or the Ray cluster"""
+    ray_address: str | None = None
+    """run on this Ray cluster, as in a sweep"""
+    cpus_per_run: int = 1
+    """CPUs reserved for each run"""
+    gpus_per_run: float = 0
+    """GPUs reserved for each run on Ray; may be a fraction"""
+
+
+def budget_of(options: Options) -> tuple[float, float]:
+    """The most seconds, and the most trials."""
+    if options.trials is not None:
+        at_least(1, options, "trials")
+    if options.minutes is None:
+        return (math.inf, options.trials) if options.trials else (60 * DEFAULT_MINUTES, math.inf)
+    if not 0 < options.minutes < math.inf:
+        raise UserError(f"--minutes {options.minutes} is out of range; use more than 0")
+    return 60 * options.minutes, options.trials or math.inf
+
+
+def tune(options: Options, flags: list[str]) -> Scores:
+    """Search, write best.json, and return the final evaluations on fresh seeds."""
+    at_least(0, options, "workers", "gpus_per_run")
+    at_least(1, options, "cpus_per_run", "seeds_per_trial", "final_seeds")
+    if options.final_seeds >= FIRST_SEARCH_SEED:
+        raise UserError(f"--final-seeds {options.final_seeds} would reach the search's; use under {FIRST_SEARCH_SEED}")
+    budget = budget_of(options)
+    for package in ("optuna", "scipy"):
+        require(package, "tune")
+    task = Task(options.script, flags, options.space, options.seeds_per_trial, options.output)
+    workers = Workers(options.workers, options.ray_address, options.cpus_per_run, options.gpus_per_run)
+    workers.fill(task.start)
+    with sole_user(options.output):
+        search = open_search(options.output / "search.json", task.identity())
+        print(f"tuning {task.start.settings['env_id']} for {task.total:,} steps a run, {workers.count} runs at a time, "
+              f"from trial {len(search.trials)}\nspace: {shlex.join(task.words)}", flush=True)  # fmt: skip
+        best = Searcher(task, search, workers, *budget).run()
+        write_json(config := options.output / "best.json", task.settings(best.params))
+        chosen = shlex.join(flags_of(task.space, best.params)) or "the settings as you gave them"
+        print(f"{search.describe()}\nbest: trial {best.number}, {chosen}", flush=True)
+        set_aside_stale_runs(task, search, best)
+        contenders = {"tuned": best.params}
+        if options.compare and best.params:
+            contenders["untuned"] = {}
+        scores = run_final(task, workers, contenders, options.final_seeds)
+    print(f"\n{describe_scores(scores)}\ntrain with: {shlex.join(['--config', str(config)])}")
+    return scores
+
+
+def main(argv: list[str] | None = None) -> None:
+    scores = run_tool(tune, Options, argv)
+    if failed := sum(values.count(None) for values in scores.values()):
+        sys.exit(f"{failed} of the final runs failed; see log.txt in their folders, and repeat the command")
