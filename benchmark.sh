@@ -69,7 +69,9 @@ atari() {
   sweep pong --script dqn_vec_atari --seeds 43 44 -- --config presets/pong.json --torch-threads 1 --save-model \
     --eval-episodes 30
   keep pong "$RUNS/pong"
-  measure atari_memory --pong-run "$RUNS"/pong/*__43__*
+  measure atari_games
+  measure atari_memory
+  measure atari_clip "$RUNS"/pong/*__43__*
 }
 
 play() { sweep "$1" "${@:3}" --config presets/minatar.json --env-kwargs "{\"game\": \"$2\"}" --eval-episodes 4; }

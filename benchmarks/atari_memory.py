@@ -1,4 +1,4 @@
-"""The Atari figures that are not about speed: every game starts, a full buffer's memory, and a clip of the agent."""
+"""The peak memory of an Atari run with a full buffer: filled, saving, and resuming."""
 
 import json
 import resource
@@ -10,37 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
 import dqn_vec_atari as atari
 from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import describe_hardware
-from dqn_vec_extras.common.options import require
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.profile_env.isolation import in_own_process
 
 
 @dataclass
 class Options:
-    """Write results/atari.json, and docs/images/pong.gif."""
+    """Measure a full buffer's memory and disk, into results/atari.json."""
 
-    pong_run: Path | None = None
-    """the run to film; unset, no clip is made"""
     buffer_size: int = 1_000_000
     """transitions in the buffer whose memory is measured; it needs as much free disk as memory"""
     results: Path = Path("results")
     """folder of atari.json"""
-
-
-def step_every_game() -> dict[str, Any]:
-    games = [spec.id for spec in gym.registry.values() if spec.namespace == "ALE"]
-    for env_id in games:
-        with closing(atari.Envs(atari.Args(env_id=env_id, num_envs=1))) as envs:
-            envs.reset()
-            for action in range(20):
-                envs.step(np.array([action % envs.num_actions]))
-    return {"games_started": len(games)}
 
 
 def peak_bytes() -> int:
@@ -78,34 +62,18 @@ def resume_full_buffer(folder: str) -> dict[str, Any]:
     return {"peak_bytes_resuming": peak_bytes()}
 
 
-def film(run_dir: Path, path: Path) -> None:
-    """Twenty seconds of the first evaluation game."""
-    args = atari.checked(atari.Args(evaluate=str(run_dir)))
-    args = replace(args, env_kwargs=args.env_kwargs | {"render_mode": "rgb_array"}, eval_episodes=1, vector_env="sync")
-    agent, pictures = atari.load_agent(args), []
-    with closing(atari.Envs(args, evaluation=True)) as envs:
-        envs.reset()
-        for _ in range(300):
-            envs.step(agent.act(envs.obs, args.eval_epsilon))
-            pictures.append(require("PIL.Image", "bench").fromarray(envs.vector.render()[0]))
-    pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=60, loop=0)
-
-
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
         options = parse_flags(Options, argv)
-        figures = step_every_game()
         folder = tempfile.mkdtemp(dir=".")  # the system's temporary folder may itself live in memory
         try:  # each in a new process, since a peak cannot be reset
-            figures |= in_own_process(save_full_buffer, (folder, options.buffer_size), timeout=3600)
+            figures = in_own_process(save_full_buffer, (folder, options.buffer_size), timeout=3600)
             figures |= in_own_process(resume_full_buffer, (folder,), timeout=3600)
         finally:
             shutil.rmtree(folder)
         if figures.keys() & {"failed", "skipped"}:
             raise UserError(f"the memory check did not finish: {json.dumps(figures)}")
         update_results(options.results / "atari.json", figures | {"hardware": describe_hardware()})
-        if options.pong_run:
-            film(options.pong_run, Path("docs/images/pong.gif"))
 
 
 if __name__ == "__main__":
