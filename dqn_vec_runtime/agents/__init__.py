@@ -1,0 +1,1 @@
+"""Saved agents: finding their weights, scoring them, and playing with them."""

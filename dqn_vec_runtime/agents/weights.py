@@ -1,0 +1,70 @@
+"""A Q-network's weights, in and out of files."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.errors import DamagedFile, UserError, tell
+from dqn_vec_runtime.files import file_name
+
+Weights = dict[str, Tensor]
+
+
+def model_path(run_dir: Path, name: str) -> Path:
+    return run_dir / f"{file_name(name)}.cleanrl_model"
+
+
+def copy_weights(network: nn.Module) -> Weights:
+    state = network.state_dict()
+    return {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in state.items()}
+
+
+def check_finite(network: nn.Module, step: int) -> None:
+    if not all(param.isfinite().all() for param in network.parameters()):
+        raise UserError(f"the weights are not finite at step {step}; try --huber or a lower --learning-rate")
+
+
+def read_weights(path: Path) -> Weights:
+    """The Q-network in a .cleanrl_model, a checkpoint, or a run folder's newest whole checkpoint."""
+    if path.is_dir():
+        models = sorted(path.glob("*.cleanrl_model"), key=lambda model: (model.stem == "best", model))
+        for candidate in [*reversed(list_checkpoints(path)), *models]:
+            try:
+                return read_weights(candidate)
+            except DamagedFile as error:
+                tell(f"warning: {error}")
+        raise UserError(f"{path} holds no whole checkpoint or .cleanrl_model")
+    weights = read_tensors(path)
+    weights = weights["agent"]["q_network"] if "agent" in weights else weights
+    if not weights or not all(isinstance(value, Tensor) for value in weights.values()):
+        raise UserError(f"{path} is not a DQN model: it is neither a checkpoint nor a bare state dict")
+    return weights
+
+
+def misfit(network: nn.Module, weights: Weights) -> str | None:
+    """Which layer does not fit. A part that this network knows nothing of, such as a recipe's extra head, does."""
+    own = network.state_dict()
+    known = [name for name in weights if hasattr(network, name.partition(".")[0])]
+    for name in [*own, *known]:
+        saved, wanted = (list(source[name].shape) if name in source else "absent" for source in (weights, own))
+        if saved != wanted:
+            return f"its {name} is {saved}, and this network's is {wanted}"
+    return None
+
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    network.load_state_dict({name: weights[name] for name in network.state_dict()})
+
+
+def network_settings(weights: Weights) -> dict[str, Any]:
+    """A bare model has no settings, so its weights give the network's shape."""
+    layers = [value for name, value in weights.items() if name.startswith("network.") and name.endswith(".weight")]
+    return {
+        "hidden_sizes": tuple(len(layer) for layer in layers if layer.ndim == 2)[:-1],
+        "conv_channels": tuple(len(layer) for layer in layers if layer.ndim == 4),
+        "layer_norm": any(layer.ndim == 1 for layer in layers),
+        "normalize_obs": "norm.mean" in weights,
+    }

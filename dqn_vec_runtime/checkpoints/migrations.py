@@ -1,0 +1,54 @@
+"""Reading the checkpoints of earlier releases as today's."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from torch import Tensor
+
+from dqn_vec_runtime.checkpoints.states import dicts_with
+from dqn_vec_runtime.envs.episodes import Start
+
+
+def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection[str]) -> None:
+    """`parts` names what the run saves today, and `ring` the arrays that its replay keeps by slot."""
+    if checkpoint["format_version"] < 2:
+        from_version_1(checkpoint)
+    if checkpoint["format_version"] < 3:
+        from_version_2(checkpoint, parts, ring)
+
+
+def from_version_1(checkpoint: dict[str, Any]) -> None:
+    for _, agent in dicts_with("optimizer", checkpoint["agent"]):
+        # Adam's one count, then every first average, then every second one.
+        step, *averages = agent["optimizer"]
+        count = len(averages) // 2
+        agent["optimizer"] = [step] * count + averages
+        agent["optimizer_keys"] = [(index, key) for key in ("step", "exp_avg", "exp_avg_sq") for index in range(count)]
+    checkpoint["counters"] = {"best": {}, "stopped": {}} | checkpoint["counters"]
+    checkpoint["envs"].setdefault("rewards", None)
+    checkpoint["random"].setdefault("cuda", [])
+    checkpoint.setdefault("frames", None)  # dqn_vec.py had its observations in the checkpoint
+
+
+def from_version_2(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection[str]) -> None:
+    for _, agent in dicts_with("optimizer_keys", checkpoint["agent"]):
+        by_param: dict[int, dict[str, Any]] = {}
+        for (index, key), value in zip(agent.pop("optimizer_keys"), agent["optimizer"], strict=True):
+            by_param.setdefault(index, {})[key] = value.clone() if isinstance(value, Tensor) else value
+        agent["optimizer"] = {"state": by_param, "param_groups": []}
+    checkpoint["first_groups"] = {}
+    for name in parts:  # GAIL kept its judges inside the agent
+        if name not in checkpoint and name in checkpoint["agent"]:
+            checkpoint[name] = checkpoint["agent"].pop(name)
+    if ring and "arrays" in checkpoint["replay"]:
+        arrays = checkpoint["replay"]["arrays"]
+        checkpoint["replay"]["ring"] = {name: arrays.pop(name) for name in ring if name in arrays}
+    checkpoint["envs"]["starts"] = [read_start(text)._asdict() for text in checkpoint["envs"]["starts"]]
+    checkpoint["random"]["mps"] = None
+
+
+def read_start(text: str) -> Start:
+    episode, run_state, *later = json.loads(text)
+    emulator = json.dumps(later[0]) if later and later[0] else None
+    return Start(episode, json.dumps(run_state), emulator, is_complete=later[1:] != [False])

@@ -1,0 +1,80 @@
+"""A replay's ring on disk. Each slot is written once, into a piece that all later checkpoints share."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dqn_vec_runtime.checkpoints.files import STEP_PATTERN, read_tensors, step_of, write_tensors
+from dqn_vec_runtime.errors import DamagedFile, tell
+from dqn_vec_runtime.interface import Replay
+
+PIECE_BYTES = 2**25  # the most in one file
+
+
+class Pieces:
+    def __init__(self, replay: Replay, ring: dict[str, Tensor], folder: Path) -> None:
+        self.replay, self.ring, self.folder = replay, ring, folder
+        self.contents: dict[int, set[str]] = {}  # the arrays in each piece, by the id after its last
+
+    def path(self, end: int) -> Path:
+        return self.folder / f"frames_{end:012d}.pt"
+
+    def cut(self, start: int, stop: int) -> dict[str, Any]:
+        slots = torch.arange(start, stop) % self.replay.slots
+        arrays = {name: array.index_select(0, slots.to(array.device)).cpu() for name, array in self.ring.items()}
+        return {"first_id": start, "bulk": arrays}
+
+    def paste(self, piece: dict[str, Any]) -> None:
+        for name, saved in piece["bulk"].items():
+            array = self.ring[name]
+            slots = (piece["first_id"] + torch.arange(len(saved))) % self.replay.slots
+            array[slots.to(array.device)] = saved.to(array.device, array.dtype)
+
+    def save(self) -> dict[str, Any]:
+        """Write what is new. Returns what `load` needs, with the rest that is too small for a file of its own."""
+        replay = self.replay
+        settled = replay.added - replay.num_envs  # a resume may yet close the newest step's episodes
+        head = replay.added + replay.num_envs  # a ring of frames holds the one after the newest transition too
+        oldest = max(0, head - replay.slots)
+        most = max(1, PIECE_BYTES * replay.slots // sum(array.nbytes for array in self.ring.values()))
+        self.contents = {end: names for end, names in self.contents.items() if end > oldest}
+        start = max([oldest, *self.contents])
+        while settled - start > min(most, replay.slots // 256):
+            end = min(settled, start + min(most, 1 + replay.slots // 4))
+            write_tensors(self.path(end), self.cut(start, end))
+            self.contents[end] = set(self.ring)
+            start = end
+        return {"ends": list(self.contents), "newest": self.cut(start, head), "lost_until": replay.lost_until}
+
+    def unsaved(self) -> dict[str, Tensor]:
+        """The arrays that an earlier release's pieces lack. While those serve, each checkpoint holds these whole."""
+        lacking = {name for names in self.contents.values() for name in self.ring.keys() - names}
+        return {name: self.ring[name][: self.replay.added] for name in sorted(lacking)}
+
+    def load(self, saved: dict[str, Any], added: int, salvage: bool) -> None:
+        replay = self.replay
+        self.contents = {}
+        replay.lost_until = saved.get("lost_until", 0)  # version 1 has none
+        for end in saved["ends"]:
+            try:
+                if not self.path(end).exists():
+                    raise DamagedFile(f"{self.path(end)} is missing")
+                piece = read_tensors(self.path(end))
+            except DamagedFile as error:
+                if not salvage:
+                    raise
+                replay.lost_until = min(added, end + replay.slots - replay.capacity)  # stacks reach back
+                kept = f"the weights and the {added - replay.lost_until:,} newer transitions"
+                tell(f"warning: {error}; carrying on with {kept}, so this run is not bit-exact")
+            else:
+                self.paste(piece)
+                self.contents[end] = set(piece["bulk"])
+        self.paste(saved["newest"])
+
+    def prune(self, oldest_step: int) -> None:
+        """Delete the pieces that had left the ring by that step."""
+        for path in self.folder.glob(f"frames_{STEP_PATTERN}.pt"):
+            if step_of(path) <= oldest_step + self.replay.num_envs - self.replay.slots:
+                path.unlink()

@@ -1,0 +1,130 @@
+"""A run's checkpoints: what goes into one, and which one a resume takes."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from dqn_vec_runtime.agents.weights import check_finite, misfit
+from dqn_vec_runtime.checkpoints import files, migrations, optimizers
+from dqn_vec_runtime.checkpoints.pieces import Pieces
+from dqn_vec_runtime.envs.vector import guard_of
+from dqn_vec_runtime.errors import DamagedFile, UserError, tell
+from dqn_vec_runtime.interface import Json, Part, Run
+from dqn_vec_runtime.seeds import global_random_state, set_global_random_state
+from dqn_vec_runtime.settings.merging import check_unchanged
+from dqn_vec_runtime.settings.values import settings_of
+
+COUNTERS = ("global_step", "learned_until", "episodes", "seconds")  # of the script's `Run`
+
+
+class Checkpoints:
+    def __init__(self, run: Run, run_dir: Path, parts: dict[str, Part], defaults: Json) -> None:
+        """Called before any part is loaded. `parts` are those beside the replay, and `defaults` the script's."""
+        self.run, self.run_dir, self.parts, self.defaults = run, run_dir, parts, defaults
+        self.ring = run.replay.state_dict().get("ring", {})
+        self.pieces = Pieces(run.replay, self.ring, run_dir / "checkpoints")
+        states = {name: part.state_dict() for name, part in parts.items()}
+        self.first_groups = optimizers.groups_in(states)
+        for name, state in states.items():
+            files.check_loadable(name, state)
+
+    def spaces(self) -> list[int]:
+        return [*self.run.envs.obs_shape, self.run.envs.num_actions]
+
+    def save(self, more_counters: Json) -> None:
+        run = self.run
+        check_finite(run.agent.q_network, run.global_step)
+        checkpoint = {
+            "format_version": files.CHECKPOINT_VERSION,
+            "settings": settings_of(run.args),
+            "spaces": self.spaces(),
+            "counters": {name: getattr(run, name) for name in COUNTERS} | more_counters,
+            "recent_returns": list(run.recent_returns),
+            "random": global_random_state(),
+            "envs": guard_of(run.envs.vector).state_dict() | {"obs": torch.tensor(run.envs.obs)},
+            "first_groups": self.first_groups,
+            "optimizer_class": type(run.agent.optimizer).__name__,
+            "frames": self.pieces.save() if self.ring else None,
+            "replay": run.replay.state_dict() | ({"ring": self.pieces.unsaved()} if self.ring else {}),
+        }
+        checkpoint |= {name: part.state_dict() for name, part in self.parts.items()}
+        files.write_tensors(files.checkpoint_path(self.run_dir, run.global_step), checkpoint)
+        self.prune(run.args.keep_checkpoints)
+
+    def prune(self, keep: int) -> None:
+        paths = files.list_checkpoints(self.run_dir)
+        for old in [*paths[:-keep], *self.pieces.folder.glob("*.tmp")]:
+            old.unlink()
+        self.pieces.prune(oldest_step=files.step_of(paths[-keep:][0]))
+
+    def restore(self) -> Json | None:
+        """Load the newest whole checkpoint, and return its counters. None means that the run has to start again."""
+        if not (paths := files.list_checkpoints(self.run_dir)):
+            if (self.run_dir / "summary.json").exists():
+                way = "to train its model further, start a new run with --init-from"
+                raise UserError(f"--resume {self.run_dir} is finished and has no checkpoint left; {way}")
+            return None
+        path, checkpoint = self.newest_whole(paths)
+        self.load_parts(checkpoint)
+        for damaged in paths[paths.index(path) + 1 :]:  # or pruning would keep them in place of whole ones
+            damaged.replace(damaged.with_suffix(".damaged"))
+        for name in COUNTERS:
+            setattr(self.run, name, checkpoint["counters"][name])
+        self.run.recent_returns.extend(checkpoint["recent_returns"])
+        if self.run.args.total_timesteps != checkpoint["settings"]["total_timesteps"]:
+            tell("note: the schedules follow the new --total-timesteps, so epsilon and the rate may rise again")
+        self.load_envs(checkpoint["envs"])
+        set_global_random_state(checkpoint["random"])
+        return checkpoint["counters"]
+
+    def newest_whole(self, paths: list[Path]) -> tuple[Path, dict[str, Any]]:
+        """With its pieces in the replay's ring. Only if none has all its pieces does one serve without some."""
+        for salvage, path in itertools.product([False, True], reversed(paths)):
+            try:
+                checkpoint = files.read_tensors(path)
+                self.check_resumable(checkpoint)
+                migrations.upgrade(checkpoint, self.parts, self.ring)
+                if checkpoint["frames"]:
+                    self.pieces.load(checkpoint["frames"], checkpoint["replay"]["added"], salvage)
+                return path, checkpoint
+            except DamagedFile as error:
+                if not salvage:
+                    tell(f"warning: {error}, so {path.name} cannot serve as it is")
+        raise UserError(f"--resume {self.run_dir}: no whole checkpoint is left, the oldest being {paths[0]}")
+
+    def check_resumable(self, checkpoint: dict[str, Any]) -> None:
+        args = self.run.args
+        saved, step = checkpoint["settings"], checkpoint["counters"]["global_step"]
+        check_unchanged(settings_of(args), saved, self.defaults, self.run.fixed_on_resume, self.run_dir)
+        if checkpoint["spaces"] != self.spaces():
+            raise UserError(f"--env-id {args.env_id} no longer has the observations and actions of the saved run")
+        if args.total_timesteps != saved["total_timesteps"] and args.total_timesteps <= step:
+            raise UserError(f"--total-timesteps {args.total_timesteps} is not past the {step} steps already made")
+
+    def load_parts(self, checkpoint: dict[str, Any]) -> None:
+        agent = self.run.agent
+        if missing := [name for name in self.parts if name not in checkpoint]:
+            raise UserError(f"--resume {self.run_dir} has no {missing[0]}; resume it with the program that started it")
+        if problem := misfit(agent.q_network, checkpoint["agent"]["q_network"]):
+            raise UserError(f"--resume: the checkpoint is of another network: {problem}")
+        states = {name: checkpoint[name] for name in self.parts}
+        was_annealed = checkpoint["settings"]["anneal_lr"]  # then the rate was no state, but followed from the step
+        optimizers.apply_changed_options(states, checkpoint["first_groups"], self.first_groups, was_annealed)
+        for name, part in self.parts.items():
+            part.load_state_dict(states[name])
+        self.run.replay.load_state_dict(checkpoint["replay"])
+        own = type(agent.optimizer).__name__
+        if (saved := checkpoint.get("optimizer_class", own)) != own:
+            way = f"make the {saved} again at the top of Agent.load_state_dict"
+            raise UserError(f"--resume: the run had changed to a {saved} optimizer, and this agent has {own}; {way}")
+
+    def load_envs(self, state: dict[str, Any]) -> None:
+        envs = self.run.envs
+        fresh = guard_of(envs.vector).rebuild(state, envs.reset)
+        for env in np.flatnonzero(~fresh):
+            envs.obs[env] = state["obs"][env].numpy()  # a stack also holds earlier frames
+        if fresh.any():
+            self.run.replay.truncate(fresh)

@@ -1,0 +1,58 @@
+"""From a traced graph to Inductor's code."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import get_decompositions
+from torch._inductor.test_operators import realize
+
+Kernel = Callable[[list[Tensor]], list[Tensor]]
+FOR_CPU = {
+    "cpp_wrapper": True,
+    "pattern_matcher": False,  # this and the next slow a small network
+    "layout_optimization": False,
+    "size_asserts": False,  # `Watch` makes these checks itself, and more quickly
+}
+
+
+def addmm(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    """Apart from the product, the bias joins the next kernel for nothing. Very few outputs need no call to BLAS."""
+    product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first @ second
+    return alpha * product + beta * bias
+
+
+def mm(first: Tensor, second: Tensor) -> Any:
+    """BLAS is slow with few columns, as in a first layer's gradient."""
+    return (second.T @ first.T).T if second.shape[1] < 16 <= len(first) else NotImplemented
+
+
+def rsqrt(x: Tensor) -> Tensor:
+    """Stored, or a layer norm would work it out again all along its row."""
+    return realize(x.sqrt().reciprocal())
+
+
+def cpu_rewrites() -> dict[Any, Callable]:
+    """Forms of torch's operators that compile to quicker code on a CPU. They change only the rounding."""
+    aten = torch.ops.aten
+    ours: dict[Any, Callable] = {aten.addmm.default: addmm, aten.mm.default: mm, aten.rsqrt.default: rsqrt}
+    return ours | get_decompositions([aten.native_layer_norm])
+
+
+def count_inputs_and_outputs(graph: Any) -> tuple[int, int]:
+    return len(graph.graph.find_nodes(op="placeholder")), len(graph.graph.output_node().args[0])
+
+
+def build_kernel(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Kernel:
+    """The bare code, if the wrappers round it would change neither inputs nor outputs."""
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    bare: dict[tuple[int, int], Any] = {}
+
+    def compile_inner(inner: Any, *arguments: Any, **options: Any) -> Any:
+        return bare.setdefault(count_inputs_and_outputs(inner), compile_fx_inner(inner, *arguments, **options))
+
+    wanted = count_inputs_and_outputs(graph)
+    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if inputs[-1].is_cpu else {})
+    return bare[wanted].current_callable if wanted in bare else lambda given: wrapped(*given)

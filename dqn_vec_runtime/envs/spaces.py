@@ -1,0 +1,47 @@
+"""Holding an observation to its space."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+def parts_of(space: gym.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
+    """The spaces inside Dicts and Tuples, each with the keys that lead to it."""
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        for key, part in space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space):
+            yield from parts_of(part, (*path, key))
+    else:
+        yield path, space
+
+
+def fits_in_bytes(space: gym.Space) -> bool:
+    one_hot = gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary
+    return all(isinstance(part, one_hot) or part.dtype in (np.bool_, np.uint8) for _, part in parts_of(space))
+
+
+def conform(space: Any, obs: Any) -> Any:
+    """`obs` as a member of the space, or an exception. A Box's bounds are not checked, since many envs exceed them."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: conform(part, obs[key]) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(conform(part, value) for part, value in zip(space, obs, strict=True))
+    if space.shape is not None:
+        obs = conform_array(space, np.asarray(obs))
+    if not (isinstance(space, gym.spaces.Box) or obs in space):
+        raise ValueError("it is outside the space")
+    return obs
+
+
+def conform_array(space: Any, given: np.ndarray) -> np.ndarray:
+    obs = given.reshape(space.shape)
+    if given.dtype.kind not in "biufO":
+        raise TypeError("it holds no numbers")
+    if min(given.ndim, obs.ndim) >= 2 and given.squeeze().shape != obs.squeeze().shape:
+        raise ValueError("its axes are in another order")
+    if fits_in_bytes(space) and obs.dtype != space.dtype:
+        if not (obs.astype(space.dtype) == obs).all():
+            raise ValueError("its values change in the space's type")
+        return obs.astype(space.dtype)
+    return obs

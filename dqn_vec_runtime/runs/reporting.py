@@ -1,0 +1,46 @@
+"""What a run prints about itself, and what its summary says of where it came from."""
+
+import importlib.metadata
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from dqn_vec_runtime.agents.scoring import describe_evaluation
+from dqn_vec_runtime.errors import say
+from dqn_vec_runtime.interface import Json
+
+PACKAGES = ("torch", "gymnasium", "numpy", "tyro", "tensorboard", "stable-baselines3", "ale-py")
+
+
+def say_progress(done: int, total: int, seconds: float, returns: Sequence[float]) -> None:
+    """A plain line, where there is no screen for a bar."""
+    recent = f"{np.mean(returns):.1f}" if returns else "-"
+    say(tqdm.format_meter(done, total, seconds, ncols=0, unit=" steps", postfix=f"return {recent}"))
+
+
+def say_outcome(summary: Json, keys: Iterable[str]) -> None:
+    if "stopped_step" in summary:
+        when = f"at step {summary['stopped_step']}, after {summary['stopped_seconds']:.1f} s of training"
+        say(f"stopped {when}, on a return of {summary['stopped_return']:.2f}")
+    if "best_step" in summary:
+        say(f"best.cleanrl_model, from step {summary['best_step']}: eval_return={summary['best_eval_return']:.2f}")
+    say(describe_evaluation(summary, keys))
+    say(" ".join(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
+    say(f"run folder: {summary['run_dir']}")
+
+
+def provenance(code_folder: Path) -> Json:
+    versions = {"python": sys.version.split()[0]}
+    for package in PACKAGES:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    commit = None
+    with suppress(OSError):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        commit = subprocess.run(command, cwd=code_folder, capture_output=True, text=True).stdout.strip()
+    return {"versions": versions, "git_commit": commit or None}

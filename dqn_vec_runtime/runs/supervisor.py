@@ -1,0 +1,189 @@
+"""What a script's `Run` calls at its start, after each step and at its end. It decides what is due, and when."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dqn_vec_runtime.agents.loading import start_from
+from dqn_vec_runtime.agents.scoring import describe_evaluation
+from dqn_vec_runtime.agents.weights import copy_weights, model_path
+from dqn_vec_runtime.checkpoints.files import write_tensors
+from dqn_vec_runtime.checkpoints.states import leaves
+from dqn_vec_runtime.checkpoints.store import Checkpoints
+from dqn_vec_runtime.compiling import compile_agent, is_compiled
+from dqn_vec_runtime.devices import check_room, preserved_torch, warn_of_slow_precision
+from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
+from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.interface import AnyScript, Json, Run
+from dqn_vec_runtime.runs import folder, hub, logs, reporting
+from dqn_vec_runtime.runs.evaluations import Evaluations
+from dqn_vec_runtime.runs.signals import StopSignals
+from dqn_vec_runtime.runs.whole_steps import WholeStep
+from dqn_vec_runtime.schedule import crossed
+from dqn_vec_runtime.settings.checks import explain_schedule
+from dqn_vec_runtime.settings.values import settings_of
+
+
+class Supervisor:
+    def __init__(self, script: AnyScript, run: Run) -> None:
+        self.script, self.run, self.args = script, run, run.args
+        self.signals = StopSignals()
+        self.whole_step: WholeStep | None = None  # until the run has started
+        self.saved_step = 0
+        self.compile_seconds = 0.0
+        self.wandb_id = os.urandom(4).hex()
+
+    # ---- The start
+
+    def claim_folder(self) -> Path:
+        args, run = self.args, self.run
+        self.dir = Path(args.resume) if args.resume else folder.claim_run_dir(args.run_dir, settings_of(args))
+        run.enter_context(self.surroundings())
+        return self.dir
+
+    @contextmanager
+    def surroundings(self) -> Iterator[None]:
+        try:
+            with explained_system_errors(), folder.locked(self.dir), preserved_torch(), self.signals.installed():
+                # CUDA graphs are recorded on the current device. The index -1 changes nothing.
+                with torch.cuda.device(self.run.device if self.run.device.type == "cuda" else -1), self.rescuing():
+                    yield
+        except BaseException:
+            if not (self.whole_step or self.args.resume):
+                folder.give_up_run_dir(self.dir)
+            raise
+
+    def start(self, more_parts: dict[str, Any]) -> logs.BurstWriter:
+        args, run = self.args, self.run
+        parts = {"agent": run.agent} | more_parts
+        replay_size = self.measure_replay()
+        self.evaluations = Evaluations(self.script, run, self.dir, self.signals)
+        self.checkpoints = Checkpoints(run, self.dir, parts, settings_of(self.script.args_class()))
+        self.begin_or_resume()
+        explain_schedule(args)
+        warn_of_slow_precision(getattr(args, "precision", None), run.device)
+        place = f"on {run.device}, from step {run.global_step}"
+        say(f"{args.env_id} x {args.num_envs} {place}; replay {replay_size}; folder {self.dir}")
+        if args.compile:
+            began = time.perf_counter()
+            compile_agent(run.agent, run.example_batch(), parts)
+            self.compile_seconds = time.perf_counter() - began
+            say(f"--compile warm-up: {self.compile_seconds:.1f} s")
+        write_json(self.dir / "config.json", settings_of(args))
+        if (summary := self.dir / "summary.json").exists():  # only a finished run has one
+            self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint
+            if not run.is_over:
+                summary.unlink()
+        self.open_logs()
+        self.whole_step = whole_step = WholeStep(run)
+        self.signals.is_waiting = lambda: whole_step.vector.waiting
+        if self.evaluation_was_cut_short():
+            self.evaluations.periodic()
+        return self.writer
+
+    def measure_replay(self) -> str:
+        tensors = [value for _, value in leaves(self.run.replay.state_dict()) if isinstance(value, Tensor)]
+        check_room(self.args.buffer_size, sum(tensor.nbytes for tensor in tensors if tensor.device.type == "cpu"))
+        device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), "cpu")
+        return f"{sum(tensor.nbytes for tensor in tensors) / 1e6:,.1f} MB on {device}"
+
+    def begin_or_resume(self) -> None:
+        if self.args.resume and (counters := self.checkpoints.restore()):
+            self.evaluations.load_state_dict(counters)
+            self.wandb_id = counters["wandb_id"]
+            self.saved_step = self.run.global_step
+            return
+        if self.args.init_from:
+            start_from(self.args.init_from, self.run.agent)
+        self.run.envs.reset()
+
+    def open_logs(self) -> None:
+        args, run, settings = self.args, self.run, settings_of(self.args)
+        if args.track:
+            name = self.dir.resolve().name
+            run.enter_context(logs.tracked(args.wandb_project_name, args.wandb_entity, name, self.wandb_id, settings))
+        self.writer = self.evaluations.writer = run.enter_context(logs.BurstWriter(self.dir, run.global_step))
+        if run.global_step == 0:
+            self.writer.add_settings(settings)
+
+    def evaluation_was_cut_short(self) -> bool:
+        step = self.run.global_step
+        was_due = crossed(max(0, step - self.args.num_envs), step, self.evaluations.frequency)
+        return was_due and self.evaluations.evaluated_at < step and not self.run.is_over
+
+    # ---- Each step
+
+    def commit(self) -> None:
+        args, run = self.args, self.run
+        previous, step = run.global_step - args.num_envs, run.global_step
+        assert self.whole_step
+        self.whole_step.mark()
+        self.writer.flush_if_due()
+        if run.bar.disable and crossed(previous * 10, step * 10, args.total_timesteps):
+            reporting.say_progress(run.learned_until, args.total_timesteps, run.seconds, run.recent_returns)
+        if step < args.total_timesteps:  # at the end, `save` and `conclude` do both
+            if crossed(previous, step, self.evaluations.frequency):
+                self.evaluations.periodic()
+            if crossed(previous, step, args.checkpoint_frequency):
+                self.checkpoint()
+        self.signals.check()
+
+    def checkpoint(self) -> None:
+        """Unless the newest one holds this very state."""
+        if self.saved_step == self.run.global_step and not self.evaluations.has_news:
+            return
+        self.saved_step = self.run.global_step  # if this attempt fails, so would another on the way out
+        self.evaluations.has_news = False
+        self.writer.flush()  # a resumed run does not log these steps again
+        self.checkpoints.save(self.evaluations.state_dict() | {"wandb_id": self.wandb_id})
+
+    # ---- The end
+
+    def save(self) -> None:
+        self.checkpoint()
+        write_tensors(model_path(self.dir, self.args.exp_name), copy_weights(self.run.agent.q_network))
+
+    def conclude(self, summary: Json, video_dir: Path | None) -> Json:
+        args = self.args
+        summary = summary | self.evaluations.final(video_dir)
+        self.checkpoint()  # the last network may have become the best
+        summary |= self.evaluations.score_best()
+        summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
+        summary |= reporting.provenance(self.script.path.parent)
+        self.writer.flush()
+        write_json(self.dir / "summary.json", summary)
+        reporting.say_outcome(summary, args.log_info)
+        if args.upload_model:
+            with self.signals.waiting():
+                name = hub.repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed)
+                hub.upload(name, self.dir, settings_of(args), describe_evaluation(summary))
+        return summary
+
+    @contextmanager
+    def rescuing(self) -> Iterator[None]:
+        """However the run ends early, save it if its state is whole, and say how to carry on."""
+        try:
+            yield
+        except BaseException as error:
+            if self.whole_step:
+                self.signals.is_waiting = lambda: False
+                if self.whole_step.go_back():
+                    self.try_to_checkpoint()
+                way = folder.how_to_resume(self.args, self.dir, self.script.path)
+                tell(f"stopped at step {self.run.global_step}; carry on with: {way}")
+            elif isinstance(error, MemoryError) and hasattr(error, "shape"):  # numpy would not reserve the replay
+                check_room(self.args.buffer_size, math.prod(error.shape))
+            raise
+
+    def try_to_checkpoint(self) -> None:
+        try:
+            self.checkpoint()
+        except (UserError, OSError) as failure:
+            tell(f"warning: no checkpoint of step {self.run.global_step}: {failure}")

@@ -1,0 +1,1 @@
+"""From flags, files and Python values to complete settings that can work."""

@@ -1,0 +1,84 @@
+"""Settings as values: their types, and what of them is saved."""
+
+import json
+import os
+import types
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import gymnasium as gym
+
+from dqn_vec_runtime.errors import UserError, briefly, flag
+from dqn_vec_runtime.interface import Json, Settings
+
+NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate")
+KINDS = {bool: "true or false", str: "text", tuple: "a list", dict: "a JSON object such as '{\"size\": 4}'"}
+
+
+class NamedFactory(str):
+    """An env's class or factory given as `env_id`: a name wherever it is saved or shown."""
+
+    factory: Callable[..., gym.Env]
+
+
+def named(factory: Callable[..., gym.Env]) -> NamedFactory:
+    # A partial gets a name that nothing has, or its function would later be found and made without its arguments.
+    name = NamedFactory(f"{factory.__module__}:{getattr(factory, '__name__', 'your_factory')}")
+    name.factory = factory
+    return name
+
+
+def values_of(args: Settings) -> dict[str, Any]:
+    """Every flag's value. A field that plays no part in comparisons is no flag."""
+    return {setting.name: getattr(args, setting.name) for setting in fields(args) if setting.compare}
+
+
+def settings_of(args: Settings) -> Json:
+    """What config.json holds, as plain JSON values."""
+    return json.loads(json.dumps({name: value for name, value in values_of(args).items() if name not in NOT_SAVED}))
+
+
+def parse_count(text: str) -> int:
+    """A whole number, also when written as 1e6."""
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise ValueError(f"{text!r} is not a whole number")
+
+
+def as_type(value: Any, kind: Any) -> Any:
+    """`value` as a setting of this type, or a ValueError. Types that no flag of ours has pass unchecked."""
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    if origin in (Union, types.UnionType):
+        return value if type(value) in parts else as_type(value, parts[0])
+    if kind is int:
+        return parse_count(str(value))
+    if kind is float:
+        return float(str(value))
+    if kind is str and isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if kind is bool and value in (0, 1):
+        return bool(value)
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(as_type(item, parts[0]) if parts[1:] == (...,) else item for item in value)
+    if origin is Literal and value not in parts:
+        raise ValueError(f"{value!r} is not one of {', '.join(map(str, parts))}")
+    if origin in KINDS and not isinstance(value, origin):
+        raise ValueError(f"{briefly(value)} is not {KINDS[origin]}")
+    return value
+
+
+def with_types(values: dict[str, Any], defaults: Settings, source: str = "") -> dict[str, Any]:
+    """Each value in the type of its field. `source` begins the message about one that does not fit."""
+    kinds = get_type_hints(type(defaults))
+    converted = {}
+    for name, value in values.items():
+        try:
+            converted[name] = value if value is getattr(defaults, name) else as_type(value, kinds[name])
+        except ValueError as error:
+            raise UserError(f"{source}{flag(name)}: {error}") from None
+    return converted

@@ -1,0 +1,88 @@
+"""The runtime as a script sees it. Each call only passes the settings that matter on to the module that does it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Generic
+
+import gymnasium as gym
+
+from dqn_vec_runtime.agents.loading import load_agent
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.agents.scoring import score_saved_agent
+from dqn_vec_runtime.devices import check_device
+from dqn_vec_runtime.envs import ale, fit, loading, sources, video
+from dqn_vec_runtime.envs.checked import CheckedEnv
+from dqn_vec_runtime.envs.vector import GuardedVector, guard
+from dqn_vec_runtime.errors import explained_system_errors
+from dqn_vec_runtime.interface import AnyArgs, Json, Make, Purpose, Run, Script
+from dqn_vec_runtime.runs.folder import finished_summary
+from dqn_vec_runtime.runs.supervisor import Supervisor
+from dqn_vec_runtime.seeds import seeded_globals
+from dqn_vec_runtime.settings import checks, flags, merging
+from dqn_vec_runtime.settings.values import settings_of
+
+
+class Support(Generic[AnyArgs]):
+    def __init__(self, script: Script[AnyArgs, Any, Any, Any]) -> None:
+        self.script = script
+
+    def parse_args(self, argv: list[str] | None = None, args_class: type[AnyArgs] | None = None) -> Any:
+        """The command line's settings. `checked` then lays them over those of the files that they name."""
+        return flags.parse_args(args_class or self.script.args_class, argv)
+
+    def checked(self, args: AnyArgs) -> Any:
+        """Complete settings that can work, or a UserError before anything has started."""
+        with explained_system_errors():
+            args = merging.with_stored_settings(args, self.script.fixed_on_resume, self.script.path.parent)
+        checks.check_settings(args)
+        check_device(args.device)
+        sources.forget_edited_files()
+        return args
+
+    def without_training(self, args: AnyArgs, make: Make | None = None) -> Json | None:
+        """The result, where the settings ask for no training: --evaluate, or --auto-resume of a finished run."""
+        if args.evaluate:
+            return score_saved_agent(self.script, args, make or self.script.make_env)
+        if args.auto_resume and args.resume:
+            return finished_summary(args, self.script.fixed_on_resume, settings_of(self.script.args_class()))
+        return None
+
+    def load_policy(self, path: str | Path, **settings: Any) -> Policy:
+        """The agent in a run folder, a checkpoint or a .cleanrl_model. `settings` are fields of `Args` that replace
+        the run's own, such as the `env_id` of a model that has no config.json beside it."""
+        args_class: Any = self.script.args_class
+        return self.policy_of(self.checked(args_class(evaluate=str(path), **settings)))
+
+    def policy_of(self, args: AnyArgs, make: Make | None = None) -> Policy:
+        """The agent that `args.evaluate` names. A recipe passes its own checked settings, and its `make_env`."""
+        make = make or self.script.make_env
+        with seeded_globals(args.seed):
+            return Policy(load_agent(self.script, args, make), make, self.script.stack_frames)
+
+    def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
+        kwargs |= args.env_kwargs | ({"render_mode": "rgb_array"} if video_dir else {})
+        env = loading.load_env(args.env_id, kwargs, args.wrappers)
+        return video.record(env, args.env_id, video_dir) if video_dir else env
+
+    def check_env(self, env: gym.Env, args: AnyArgs, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
+        checked = CheckedEnv(env, args.env_id, index, args.action_masks, args.log_info)
+        checked.tell_place(args.seed, num_envs, purpose)
+        if self.script.stack_frames:
+            fit.check_screen(checked, args.env_kwargs, args.wrappers)
+        elif layers := len(getattr(args, "conv_channels", ())):
+            fit.check_grid(checked, layers)
+        else:
+            fit.check_flat(checked)
+        if purpose != "training":
+            video.keep_to_scored_episodes(env, num_envs, args.eval_episodes)
+        return checked
+
+    def vectorize(
+        self, build: Callable, factories: list[Any], args: AnyArgs, purpose: Purpose, **ale_options: int
+    ) -> GuardedVector:
+        if args.vector_env == "ale" and purpose == "training":  # evaluation needs seeded games and a screen
+            return ale.guard_games(args, ale_options)
+        return guard(build, factories, args.env_id, args.seed, purpose, args.action_masks)
+
+    def supervise(self, run: Run) -> Supervisor:
+        return Supervisor(self.script, run)
