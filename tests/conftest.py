@@ -44,8 +44,7 @@ def traced_only(monkeypatch):
     def build_kernel(graph, _inputs):
         return lambda tensors: graph(*tensors)
 
-    for script in (dqn_vec, dqn_vec_atari):
-        monkeypatch.setattr(script, "build_kernel", build_kernel)
+    monkeypatch.setattr("dqn_vec_runtime.compiling.kernels.build_kernel", build_kernel)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
 
 

@@ -12,10 +12,12 @@ from pathlib import Path
 import psutil
 import torch
 
-import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras.report.records import read_events
 from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.envs.loading import find_env
+from dqn_vec_runtime.settings.values import settings_of
 
 ROOT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
@@ -32,7 +34,7 @@ def unpack(archive, folder="."):
 def go_back(run_dir, checkpoints=1):
     """Make a finished run look killed, before its last few checkpoints."""
     Path(run_dir, "summary.json").unlink()
-    for path in dqn_vec.list_checkpoints(Path(run_dir))[-checkpoints:]:
+    for path in list_checkpoints(Path(run_dir))[-checkpoints:]:
         path.unlink()
 
 
@@ -58,12 +60,20 @@ def small(script, env="Walk", env_kwargs=None, **changes):
 
 def flags(args, name="settings.json"):
     """A command line for these settings."""
-    Path(name).write_text(json.dumps(dqn_vec.settings_of(args)))
+    Path(name).write_text(json.dumps(settings_of(args)))
     return ["--config", name] + (["--run-dir", args.run_dir] if args.run_dir else [])
 
 
 def newest_checkpoint(run_dir):
-    return torch.load(dqn_vec.list_checkpoints(Path(run_dir))[-1], weights_only=True)
+    return torch.load(list_checkpoints(Path(run_dir))[-1], weights_only=True)
+
+
+def stored(run_dir, name):
+    """One of the replay's arrays, oldest first, from the pieces of the newest checkpoint."""
+    checkpoint = newest_checkpoint(run_dir)
+    paths = [Path(run_dir, f"checkpoints/frames_{end:012d}.pt") for end in checkpoint["frames"]["ends"]]
+    pieces = [*map(torch.load, paths), checkpoint["frames"]["newest"]]
+    return torch.cat([piece["bulk"][name] for piece in pieces])[: -checkpoint["settings"]["num_envs"]]
 
 
 def same_weights(first, second):
@@ -153,4 +163,4 @@ def refusal(main, argv, capsys):
 
 def probe_module():
     """The copy of probe_envs.py that the scripts load, for tests that watch its classes."""
-    return sys.modules[dqn_vec.find_env(probe("Probe")).entry_point.__module__]
+    return sys.modules[find_env(probe("Probe")).entry_point.__module__]
