@@ -43,6 +43,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 UserError = gym.error.Error  # something that the user can put right, reported in one line
+CPU = torch.device("cpu")
 
 
 @dataclass
@@ -327,7 +328,9 @@ def only_legal(q: Tensor, mask: Tensor | None) -> Tensor:
 
 def send(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
-    if device.type in ("cpu", "mps"):
+    if device == CPU:
+        return tensor
+    if device.type == "mps":
         return tensor.to(device)
     return tensor.pin_memory().to(device, non_blocking=True)  # so that the host need not wait for the GPU
 
@@ -525,10 +528,10 @@ class ReplayBuffer:
 
     def add(self, step: "Step") -> None:
         before, row, after = (self.row(self.added + rows * self.num_envs) for rows in (-1, 0, 1))
-        self.frames[row] = send(step.obs, self.storage)
-        self.frames[after] = send(step.next_obs, self.storage)
+        self.put(self.frames, row, step.obs)
+        self.put(self.frames, after, step.next_obs)
         if step.next_mask is not None:
-            self.next_masks[row] = send(step.next_mask, self.storage)
+            self.put(self.next_masks, row, step.next_mask)
         if self.added:
             self.ages[row] = np.where(self.done[before], 0, np.minimum(self.ages[before] + 1, self.stack - 1))
         self.actions[row], self.rewards[row] = step.actions, step.rewards
@@ -592,8 +595,14 @@ class ReplayBuffer:
             next_mask=self.take(self.next_masks, last) if self.args.action_masks else None,
         )
 
+    def put(self, array: Tensor, row: slice, values: np.ndarray) -> None:
+        if array.is_cpu:
+            array.numpy()[row] = values  # numpy's indexing has a fraction of torch's overhead
+        else:
+            array[row] = send(values, self.device)
+
     def take(self, array: Tensor, slots: np.ndarray) -> Tensor:
-        return array.index_select(0, send(slots, self.storage)).to(self.device)
+        return send(array.numpy().take(slots, 0), self.device) if array.is_cpu else array[send(slots, self.device)]
 
     def truncate(self, envs: np.ndarray) -> None:
         """Close the running episodes of the envs in this mask."""
@@ -797,7 +806,8 @@ class Envs:
         obs, rewards, terminated, truncated, info = self.vector.step(actions)
         done = terminated | truncated
         self.show(obs, info, done)
-        next_obs, next_mask = obs.copy(), copy.copy(self.mask)
+        next_obs = obs.copy()
+        next_mask = None if self.mask is None else self.mask.copy()
         finished = {}
         for env in done.nonzero()[0].tolist():  # it has been reset already, and the end of its episode is in `info`
             next_obs[env] = info["final_obs"][env]

@@ -11,6 +11,7 @@ import numpy as np
 from dqn_vec_runtime.envs.checked import boundary_of, drifting_layers, run_state_of
 from dqn_vec_runtime.envs.spaces import fits_in_bytes
 from dqn_vec_runtime.envs.workers import in_worker
+from dqn_vec_runtime.envs.wrappers import layers_of
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.interface import Json
 
@@ -69,7 +70,9 @@ class RebuildableEnv(gym.Wrapper):
         self.saved: SavedEpisode | None = None  # set on resume, for the next reset
         self.drifts = bool(drifting_layers(env))
         self.in_worker = in_worker()
-        self.first_episode = self.env.get_wrapper_attr("next_episode")
+        self.counter = next(layer for layer in layers_of(env) if hasattr(layer, "next_episode"))
+        self.first_episode = self.counter.next_episode
+        self.remembers = bool(run_state_of(env))
         if is_training and self.boundary.index == 0 and shows_bytes(env):
             self.metadata = env.metadata | {"obs_dtype": np.uint8}
 
@@ -91,25 +94,30 @@ class RebuildableEnv(gym.Wrapper):
         """A reset. After a lost life it begins no new episode."""
         start = self.describe_start()
         obs, info = self.env.reset(seed=seed, options=options)
-        is_new = self.env.get_wrapper_attr("next_episode") != start.episode
+        is_new = self.counter.next_episode != start.episode
         return obs, Letter(info, start if is_new else None)
 
     def describe_start(self) -> Start:
-        episode = self.env.get_wrapper_attr("next_episode")
-        run_state = run_state_of(self.env)
-        try:
-            text = json.dumps(run_state)
-        except TypeError as error:
-            raise UserError(f"{self.boundary.name} has a run_state that is not JSON ({error})") from None
+        episode = self.counter.next_episode
+        text, is_json = self.describe_run_state() if self.remembers else ("{}", True)
         emulator = None
         ale = getattr(self.unwrapped, "ale", None)
         if self.is_training and episode != self.first_episode and hasattr(ale, "cloneState"):
             snapshot = ale.cloneState(include_rng=True).serialize().hex()  # type: ignore[union-attr]
             emulator = json.dumps([snapshot, self.np_random.bit_generator.state])
-        return Start(episode, text, emulator, json.loads(text) == run_state and not self.drifts)
+        return Start(episode, text, emulator, is_json and not self.drifts)
+
+    def describe_run_state(self) -> tuple[str, bool]:
+        """As JSON, and whether that gives it back as it is."""
+        run_state = run_state_of(self.env)
+        try:
+            text = json.dumps(run_state)
+        except TypeError as error:
+            raise UserError(f"{self.boundary.name} has a run_state that is not JSON ({error})") from None
+        return text, json.loads(text) == run_state
 
     def restore_start(self, start: Start) -> None:
-        self.env.set_wrapper_attr("next_episode", start.episode)
+        self.counter.next_episode = start.episode
         run_state_of(self.env).update(json.loads(start.run_state))
         if start.emulator:
             import ale_py
