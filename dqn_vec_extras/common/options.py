@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import Any
 
-from dqn_vec import UserError, flag
+from dqn_vec_runtime.errors import UserError, flag
 
 
 def require(package: str, extra: str) -> ModuleType:

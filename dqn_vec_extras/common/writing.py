@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dqn_vec import write_atomically
+from dqn_vec_runtime.files import write_atomically
 
 
 def write_text(path: Path, text: str) -> None:

@@ -7,12 +7,13 @@ from typing import Literal
 
 import tyro
 
-from dqn_vec import UserError, parse_flags, plain_errors, tell
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.report import figures, spreadsheets, tables
 from dqn_vec_extras.report.groups import Groups, check_seeds, find_rows, group, relabel, rows_of
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record, read_records, save_results
+from dqn_vec_runtime.errors import UserError, plain_errors, tell
+from dqn_vec_runtime.settings.flags import parse_flags
 
 SHORT_TAGS = {"train": TRAINING, "eval": EVALUATION}
 

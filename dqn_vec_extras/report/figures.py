@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec import write_atomically
 from dqn_vec_extras.common.options import require
 from dqn_vec_extras.report.curves import aligned
 from dqn_vec_extras.report.groups import Groups, column, rows_of
 from dqn_vec_extras.report.intervals import interval, iqm
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record
+from dqn_vec_runtime.files import write_atomically
 
 STYLE = {
     "text.parse_math": False,  # a $ in a name stays text

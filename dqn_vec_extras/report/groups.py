@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dqn_vec import UserError
 from dqn_vec_extras.report.records import Record
+from dqn_vec_runtime.errors import UserError
 
 ENOUGH_SEEDS = 5
 # Runs that differ only in these learn the same thing, so they are seeds of one experiment.

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn_vec import FORMAT_VERSION
 from dqn_vec_extras.common.writing import write_text
+from dqn_vec_runtime.files import FORMAT_VERSION
 
 RESULTS_VERSION = 2  # 2 added each run's folder and tags
 CURVE_POINTS = 40

@@ -93,9 +93,9 @@ class EnvWorker:
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    from dqn_vec import UserError
     from dqn_vec_extras.common.options import require
     from dqn_vec_extras.running.local_ray import confined_to_this_machine
+    from dqn_vec_runtime.errors import UserError
 
     ray = require("ray", "ray")
     try:
@@ -118,9 +118,10 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
 
     The caller may append to `jobs` meanwhile.
     """
-    from dqn_vec import UserError, write_json
     from dqn_vec_extras.running.jobs import SCRIPTS
     from dqn_vec_extras.running.user_code import code_files, shipped_settings
+    from dqn_vec_runtime.errors import UserError
+    from dqn_vec_runtime.files import write_json
 
     with connected(address) as ray:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]

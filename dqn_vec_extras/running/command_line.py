@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from dqn_vec import parse_flags, plain_errors
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 T = TypeVar("T")
 

@@ -19,9 +19,11 @@ from typing import Any
 
 import torch
 
-from dqn_vec import UserError, file_name, settings_of, write_json
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.running.user_code import user_files
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.files import file_name, write_json
+from dqn_vec_runtime.settings.values import settings_of
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from dqn_vec import UserError
+from dqn_vec_runtime.errors import UserError
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import torch
 
-from dqn_vec import CPU, free_bytes
 from dqn_vec_extras.running.jobs import Job
+from dqn_vec_runtime.devices import CPU, free_bytes
 
 USABLE = 0.8  # of the free memory, as when a script places its replay
 GPU_BYTES_A_RUN = 1e9  # an allowance for a process's CUDA context, networks and batches

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dqn_vec import UserError
+from dqn_vec_runtime.errors import UserError
 
 
 def split_file(spec: str) -> tuple[Path | None, str]:
