@@ -19,8 +19,10 @@ class Label(NamedTuple):
         array = np.asarray(value)
         if array.dtype.kind not in "biuf" or not array.size:
             raise ValueError(f"it is a {type(value).__name__}, not a number or an array of numbers")
+        if array.dtype == bool:
+            return cls(array.shape, np.bool_)
         is_map = array.ndim == 2 and array.dtype.kind in "iu"
-        return cls(array.shape, np.bool_ if array.dtype == bool else np.uint8 if is_map else np.float32)
+        return cls(array.shape, np.uint8 if is_map else np.float32)
 
     @property
     def is_map(self) -> bool:
@@ -61,8 +63,8 @@ def read_label(name: str, label: Label, info: Mapping[str, Any], done: np.ndarra
         if reported.shape[1:] != values.shape[1:]:
             raise ValueError(f"the label {name!r} has the shape {reported.shape[1:]}, not {label.shape}")
         if reported.dtype.kind in "biu" and values.dtype.kind == "f":
-            raise ValueError(f"the label {name!r} arrived as {reported.dtype}, so the vector env may have rounded it; "
-                             "wrap each env in CopyLabels")  # fmt: skip
+            cause = f"the label {name!r} arrived as {reported.dtype}, so the vector env may have rounded it"
+            raise ValueError(f"{cause}; wrap each env in CopyLabels")
         values[envs] = reported
         if not (np.isfinite(values).all() if values.dtype.kind == "f" else (values[envs] == reported).all()):
             raise ValueError(f"the label {name!r} has a value that is not {ALLOWED.get(values.dtype.name, 'finite')}")

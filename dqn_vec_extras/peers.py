@@ -21,7 +21,14 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
-from dqn_vec import UserError, boundaries, checked, parse_args
+from dqn_vec import boundaries, checked
+from dqn_vec_runtime.agents.scoring import describe_evaluation
+from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
+from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.runs.folder import claim_run_dir
+from dqn_vec_runtime.runs.reporting import provenance
+from dqn_vec_runtime.settings.values import settings_of
 
 LACKING = ("double_dqn", "action_gap", "action_masks", "init_from", "save_best", "log_info")
 ONLY_FOR_GRIDS = ("layer_norm", "conv_channels")
@@ -43,6 +50,10 @@ class Args(dqn_vec.Args):
     """end the run at the first evaluation that reaches this return"""
 
 
+def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
+    return dqn_vec.parse_args(argv, args_class)
+
+
 def peer_schedule(args: Args) -> tuple[int, int]:
     """SB3's (train_freq, gradient_steps). Its train_freq counts vector steps."""
     if args.schedule == "literal":
@@ -58,19 +69,20 @@ def make_envs(args: Args, num_envs: int, evaluation: bool) -> VecEnv:
 
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         return VecFrameStack(make_atari_env(args.env_id, num_envs, seed, env_kwargs=args.env_kwargs), 4)
-    return make_vec_env(partial(dqn_vec.load_env, args, None), num_envs, seed)
+    return make_vec_env(partial(dqn_vec.support.load_env, args, None), num_envs, seed)
 
 
 class GridLayers(BaseFeaturesExtractor):
     """dqn_vec.py's network for --conv-channels, up to the last layer, which SB3 adds."""
 
     def __init__(self, space: gym.Space, args: Args) -> None:
-        with closing(dqn_vec.CheckedEnv(dqn_vec.load_env(args, None), args, 0)) as game:
-            shape, axes = dqn_vec.grid_layout(game, args)
-        axes = axes if space == game.observation_space else (0, 1, 2)  # SB3 puts an image's channels first itself
+        with closing(dqn_vec.SeededEnv(dqn_vec.support.load_env(args, None), args, 0, 1, "scoring")) as env:
+            shape = env.observation_space.shape or ()
+            axes = env.axes if space == env.space else (0, 1, 2)  # SB3 puts an image's channels first itself
         layers: Any = dqn_vec.QNetwork(args, shape, 1).network
         super().__init__(space, layers[-1].in_features)
-        self.layers, self.axes = layers[:-1], [0, *(axis + 1 for axis in axes)]
+        self.layers = layers[:-1]
+        self.axes = [0, *(axis + 1 for axis in axes)]
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.layers(obs.permute(self.axes))
@@ -84,16 +96,28 @@ def make_model(args: Args, envs: VecEnv) -> Any:
     train_freq, gradient_steps = peer_schedule(args)
     settings: dict[str, Any] = {
         "learning_rate": (lambda left: left * args.learning_rate) if args.anneal_lr else args.learning_rate,
-        "buffer_size": args.buffer_size, "learning_starts": args.learning_starts, "batch_size": args.batch_size,
-        "tau": args.tau, "gamma": args.gamma, "train_freq": train_freq, "gradient_steps": gradient_steps,
-        "n_steps": args.n_step, "target_update_interval": args.target_network_frequency,
-        "exploration_fraction": args.exploration_fraction, "exploration_initial_eps": args.start_e,
-        "exploration_final_eps": args.end_e, "seed": args.seed,
-    }  # fmt: skip
+        "buffer_size": args.buffer_size,
+        "learning_starts": args.learning_starts,
+        "batch_size": args.batch_size,
+        "tau": args.tau,
+        "gamma": args.gamma,
+        "train_freq": train_freq,
+        "gradient_steps": gradient_steps,
+        "n_steps": args.n_step,
+        "target_update_interval": args.target_network_frequency,
+        "exploration_fraction": args.exploration_fraction,
+        "exploration_initial_eps": args.start_e,
+        "exploration_final_eps": args.end_e,
+        "seed": args.seed,
+    }
     network: dict[str, Any] = {"net_arch": list(args.hidden_sizes)}
     if has_grid_layers(args):
-        network = {"net_arch": [], "features_extractor_class": GridLayers, "features_extractor_kwargs": {"args": args},
-                   "normalize_images": False}  # fmt: skip
+        network = {
+            "net_arch": [],
+            "features_extractor_class": GridLayers,
+            "features_extractor_kwargs": {"args": args},
+            "normalize_images": False,
+        }
     if args.peer == "sbx":
         try:
             import sbx
@@ -113,7 +137,8 @@ class Recorder(BaseCallback):
     def __init__(self, args: Args, writer: SummaryWriter) -> None:
         super().__init__()
         self.args, self.writer = args, writer
-        self.episodes, self.recent_returns = 0, deque[float](maxlen=100)
+        self.episodes = 0
+        self.recent_returns: deque[float] = deque(maxlen=100)
         self.origin = time.perf_counter()
         self.reached: dict[str, Any] | None = None
 
@@ -152,11 +177,14 @@ def train(args: Args) -> dict[str, Any]:
     if args.evaluate:
         raise UserError("--evaluate reads dqn-vec's models; peers save none")
     names = LACKING if has_grid_layers(args) else LACKING + ONLY_FOR_GRIDS
-    if lacking := [dqn_vec.flag(name) for name in names if getattr(args, name)]:
-        dqn_vec.tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
-    with dqn_vec.configured_torch(args), closing(make_envs(args, args.num_envs, evaluation=False)) as envs:
+    if lacking := [flag(name) for name in names if getattr(args, name)]:
+        tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
+    with (
+        configured_torch(args.seed, args.torch_threads, args.torch_deterministic),
+        closing(make_envs(args, args.num_envs, evaluation=False)) as envs,
+    ):
         model = make_model(args, VecNormalize(envs, norm_reward=False) if args.normalize_obs else envs)
-        run_dir = Path(args.resume) if args.resume else dqn_vec.claim_run_dir(args)
+        run_dir = Path(args.resume) if args.resume else claim_run_dir(args.run_dir, settings_of(args))
         with SummaryWriter(run_dir, purge_step=0, max_queue=1000) as writer:
             recorder = Recorder(args, writer)
             model.learn(args.total_timesteps, callback=recorder, log_interval=None)
@@ -171,17 +199,17 @@ def train(args: Args) -> dict[str, Any]:
                 **(recorder.reached or recorder.evaluate()),
                 "device": str(model.device),
                 "run_dir": str(run_dir),
-                **dqn_vec.provenance(),
+                **provenance(Path(dqn_vec.__file__).parent),
             }
-    dqn_vec.write_json(run_dir / "summary.json", summary)
-    print(dqn_vec.describe_evaluation(summary), f"updates={summary['updates']} sps={summary['sps']:.0f}")
+    write_json(run_dir / "summary.json", summary)
+    print(describe_evaluation(summary), f"updates={summary['updates']} sps={summary['sps']:.0f}")
     print(f"run folder: {run_dir}")
     return summary
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors():
-        train(parse_args(argv, Args))
+    with plain_errors():
+        train(parse_args(argv))
 
 
 if __name__ == "__main__":

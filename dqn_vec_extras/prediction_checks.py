@@ -11,7 +11,6 @@ import torch
 import tyro
 
 import dqn_vec_atari
-from dqn_vec_atari import UserError
 from dqn_vec_extras import self_imitation
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, update_results
@@ -21,16 +20,21 @@ from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import BooleanHead, Head, MapHead
 from dqn_vec_extras.self_imitation.replay import Replay
 from dqn_vec_extras.self_imitation.settings import REWARD, Args
+from dqn_vec_runtime.agents.weights import read_weights
+from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 CHUNK = 128  # windows predicted at once
 
 
 def play(args: Args, steps: int) -> tuple[Learner, Replay]:
     """The saved agent, and a replay of its evaluation episodes, played with the exploration that ended its training."""
-    weights, labels = dqn_vec_atari.read_weights(Path(str(args.evaluate))), find_labels(args)
+    weights = read_weights(Path(str(args.evaluate)))
+    labels = find_labels(args)
     args = replace(args, buffer_size=steps + args.num_envs * args.horizon, eval_episodes=args.num_envs)
-    make, device = partial(make_env, labels=labels), dqn_vec_atari.choose_device(args)
-    with closing(dqn_vec_atari.Envs(args, evaluation=True, make=make)) as envs:
+    device = dqn_vec_atari.choose_device(args)
+    with closing(dqn_vec_atari.Envs(args, purpose="scoring", make=partial(make_env, labels=labels))) as envs:
         agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), device)
         if not (agent.q_network.predictor and weights.keys() == agent.q_network.state_dict().keys()):
             raise UserError(f"{args.evaluate} was not trained to predict; it needs a --prediction-weight above 0")
@@ -52,7 +56,8 @@ def auc(scores: np.ndarray, truth: np.ndarray) -> float | None:
 
 def compare(head: Head, guesses: np.ndarray, truth: np.ndarray, before: np.ndarray, mask: np.ndarray) -> dict[str, Any]:
     """The errors of the prediction, of the best constant for these very episodes, and of "nothing changes"."""
-    seen, unchanged = truth[mask], np.broadcast_to(before[:, None], truth.shape)[mask]
+    seen = truth[mask]
+    unchanged = np.broadcast_to(before[:, None], truth.shape)[mask]
     if isinstance(head, MapHead):
         commonest = np.array([(seen == kind).sum(0) for kind in range(head.classes)]).argmax(0)
         errors = [(guess != seen).mean() for guess in (guesses[mask], commonest, unchanged)]
@@ -70,12 +75,14 @@ def compare(head: Head, guesses: np.ndarray, truth: np.ndarray, before: np.ndarr
 @torch.no_grad()
 def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
     """Over every window that has a step before it, which is what "nothing changes" repeats."""
-    predictor, ids = agent.q_network.predictor, np.arange(replay.count_windows(partial=True))
+    predictor = agent.q_network.predictor
     assert predictor
-    ids, masks = ids[replay.ages[ids] > 0], []
+    ids = np.arange(replay.count_windows(partial=True))
+    ids = ids[replay.ages[ids] > 0]
     if not len(ids):
         raise UserError("the episodes last one step, so there is nothing to compare a prediction with")
     rng = np.random.default_rng(0)
+    masks = []
     columns: dict[str, list[list[torch.Tensor]]] = {name: [] for name in predictor.heads}
     for chunk in np.split(ids, range(CHUNK, len(ids), CHUNK)):
         windows, earlier = replay.windows(chunk), replay.windows(chunk - replay.num_envs)
@@ -85,11 +92,11 @@ def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
         others = dqn_vec_atari.send(rng.choice(replay.actions[: replay.added], windows.actions.shape), replay.device)
         actions = windows.actions.where(windows.mask, others)
         for name, outputs in agent.q_network.predict(windows.history, actions, CHUNK).items():
-            guesses = (head := predictor.heads[name]).guess(outputs)
-            columns[name].append(
-                [guesses.byte() if isinstance(head, MapHead) else guesses, truth[name], before[name][:, 0]]
-            )
-    mask, scores = torch.cat(masks).cpu().numpy(), {}
+            head = predictor.heads[name]
+            guesses = head.guess(outputs).byte() if isinstance(head, MapHead) else head.guess(outputs)
+            columns[name].append([guesses, truth[name], before[name][:, 0]])
+    mask = torch.cat(masks).cpu().numpy()
+    scores = {}
     for name, rows in columns.items():
         guessed, true, previous = (torch.cat(column).cpu().numpy() for column in zip(*rows, strict=True))
         scores[name] = compare(predictor.heads[name], guessed, true, previous, mask) | {"windows": len(ids)}
@@ -97,11 +104,11 @@ def score(agent: Learner, replay: Replay) -> dict[str, dict[str, Any]]:
 
 
 def table(scores: dict[str, dict[str, Any]]) -> str:
-    rows = [
-        [name, row["error"], *(f"{row[key]:.4f}" for key in ("predicted", "constant", "unchanged")),
-         f"{row['auc']:.3f} ({row['events']:,} events)" if row.get("auc") is not None else "-"]
-        for name, row in scores.items()
-    ]  # fmt: skip
+    rows = []
+    for name, row in scores.items():
+        errors = [f"{row[key]:.4f}" for key in ("predicted", "constant", "unchanged")]
+        area = f"{row['auc']:.3f} ({row['events']:,} events)" if row.get("auc") is not None else "-"
+        rows.append([name, row["error"], *errors, area])
     header = ["Label", "Error", "Predicted", "Constant guess", "Nothing changes", "AUC within the horizon"]
     return markdown_table(header, rows)
 
@@ -119,12 +126,12 @@ class Options:
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec_atari.plain_errors():
-        options = dqn_vec_atari.parse_flags(Options, argv)
+    with plain_errors():
+        options = parse_flags(Options, argv)
         args = self_imitation.checked(self_imitation.parse_args(["--evaluate", options.run]))
         if options.steps < (least := 10 * args.num_envs):
             raise UserError(f"--steps {options.steps} is too few; use at least {least}")
-        with dqn_vec_atari.configured_torch(args):
+        with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
             scores = score(*play(args, options.steps))
         print(table(scores), end="")
         if options.save:

@@ -11,9 +11,8 @@ from helpers import ROOT, refusal, small
 
 import dqn_vec
 from dqn_vec_extras import demos
-from dqn_vec_extras.gail import demo_files
-from dqn_vec_extras.gail.demo_files import as_demonstration, write_episode
-from dqn_vec_extras.gail.demo_pool import DemoPool
+from dqn_vec_extras.demos.files import as_demonstration, write_episode
+from dqn_vec_extras.demos.pool import DemoPool
 
 ENV = SimpleNamespace(observation_space=gym.spaces.Box(0, 99, (2,)), action_space=gym.spaces.Discrete(2, start=1))
 GOOD = {"observations": np.zeros((4, 2)), "actions": [1, 2, 1], "terminations": [False, False, True]}
@@ -81,7 +80,7 @@ def test_an_invalid_file_is_skipped_once_by_name(change, cause, capsys):
 def test_no_valid_file_is_an_error_and_sizes_are_limited(monkeypatch):
     write(2)
     Path("demos/0.npz").write_text("observations,actions")
-    monkeypatch.setattr(demo_files, "MAX_EPISODE_BYTES", 10)
+    monkeypatch.setattr("dqn_vec_extras.demos.files.MAX_EPISODE_BYTES", 10)
     with pytest.raises(dqn_vec.UserError, match="no valid demonstration"):
         pool()
 
@@ -158,10 +157,10 @@ def test_a_minari_data_set_by_id_or_folder(monkeypatch):
 def test_recording_gives_the_agents_own_actions_and_overwrites_nothing(capsys):
     dqn_vec.train(small(dqn_vec, "Line", run_dir="run"))
     demos.main(["run", "--output", "demos", "--episodes", "3"])
-    agent = dqn_vec.load_agent(dqn_vec.checked(dqn_vec.Args(evaluate="run")))
+    agent = dqn_vec.load_policy("run").agent
     assert len(files := sorted(Path("demos").iterdir())) == 3
     with np.load(files[0]) as episode:
-        assert (episode["actions"] == agent.act(episode["observations"][:-1], 0) - 1).all()
+        assert (episode["actions"] == agent.greedy(episode["observations"][:-1]) - 1).all()
         assert episode["terminations"][-1] == (episode["observations"][-1].argmax() in (0, 8))
     assert "already has" in refusal(demos.main, ["run", "--output", "demos"], capsys)
     assert "no file or folder" in refusal(demos.main, ["nowhere", "--output", "other"], capsys)

@@ -1,7 +1,6 @@
 import shutil
 from dataclasses import asdict
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,11 @@ from helpers import CPU, flags, newest_checkpoint, probe, refusal, same_weights,
 import dqn_vec
 from benchmarks import imitation_styles
 from dqn_vec_extras import demos, gail, sweep
-from dqn_vec_extras.gail.judges import Critic, Recognizer
+from dqn_vec_extras.demos.files import Demonstration
+from dqn_vec_extras.gail.judges import Critic, Recognizer, make_judges
 from dqn_vec_extras.gail.learners import Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
 def settings(env="Walk", **changes):
@@ -98,10 +99,12 @@ def test_a_return_is_the_weighted_sum_over_its_steps_and_the_absorbing_state(mon
         replay.add(
             dqn_vec.Step(obs, np.array([0]), np.array([1.0]), obs, np.array([terminated]), np.array([done]), {}, {})
         )
-    sample = replay.with_demos(np.arange(4), (np.zeros((4, 1), np.float32), np.zeros(4, int), np.zeros(4, bool)))
+    shown = Demonstration(np.zeros((4, 1), np.float32), np.zeros(4, int), np.zeros(4, bool))
+    sample = replay.with_demos(np.arange(4), shown)
     monkeypatch.setattr(Critic, "rewards", lambda _, sample: (sample.obs[..., 0], torch.tensor(-9.0)))
     monkeypatch.setattr(Recognizer, "rewards", lambda _, sample: (sample.obs[..., 1], torch.tensor(1.0)))
-    agent, batches, loss = Imitator(args, dqn_vec.QNetwork(args, (3,), 2), 1, CPU), [], dqn_vec.Agent.loss
+    agent = Imitator(args, dqn_vec.QNetwork(args, (3,), 2), make_judges(args, 1, 2, CPU), CPU)
+    batches, loss = [], dqn_vec.Agent.loss
     monkeypatch.setattr(dqn_vec.Agent, "loss", lambda self, batch: batches.append(batch) or loss(self, batch))
     agent.gradient_step(sample)
     env, critic, recognition = [1.5, 1.5, 1, 1], [0.5, 1 + 1 - 3 * 0.5, 2 - 3, 3], [1.5, 2, 2, 1]  # -9 is clipped to -3
@@ -112,7 +115,7 @@ def test_a_return_is_the_weighted_sum_over_its_steps_and_the_absorbing_state(mon
 def test_counts_logs_and_checkpoints(num_envs):
     summary = gail.train(settings(num_envs=num_envs, codes=2, run_dir="run", eval_frequency=100, log_frequency=60,
                                   checkpoint_frequency=50, keep_checkpoints=2))  # fmt: skip
-    logged, agent = scalars("run"), newest_checkpoint("run")["agent"]
+    logged, saved = scalars("run"), newest_checkpoint("run")
     assert (summary["updates"], summary["target_syncs"], len(logged["eval/episodic_return"][0])) == (20, 4, 3)
     assert {
         "rewards/env",
@@ -121,16 +124,27 @@ def test_counts_logs_and_checkpoints(num_envs):
         "losses/critic",
         "losses/recognition",
     } < logged.keys()
-    assert len(dqn_vec.list_checkpoints(Path("run"))) == 2
+    assert len(list_checkpoints(Path("run"))) == 2
     for judge in ("critic", "recognition"):
-        assert agent[judge]["optimizer"][0] == 20 and agent[judge]["q_network"]["norm.count"] == summary["global_step"]
+        assert saved[judge]["optimizer"]["state"][0]["step"] == 20
+        assert saved[judge]["q_network"]["norm.count"] == summary["global_step"]
+
+
+def test_a_changed_critic_learning_rate_applies_on_resume():
+    gail.train(settings(codes=2, run_dir="run", total_timesteps=100))
+    before = newest_checkpoint("run")
+    gail.main(["--resume", "run", "--total-timesteps", "140", "--critic-learning-rate", "0"])
+    after = newest_checkpoint("run")
+    for part, is_frozen in [("agent", False), ("critic", True), ("recognition", True)]:
+        weights = [saved[part]["q_network"]["network.0.weight"] for saved in (before, after)]
+        assert torch.equal(*weights) == is_frozen
 
 
 @pytest.mark.parametrize("changes", [{"codes": 3, "demo_buffer_size": 15, "n_step": 3}, {"vector_env": "async"}])
 def test_resume_is_exact_and_the_run_can_be_scored(changes, capsys):
     summary = gail.train(settings(run_dir="whole", checkpoint_frequency=100, **changes))
     shutil.copytree("whole", "broken")
-    for path in dqn_vec.list_checkpoints(Path("broken"))[1:]:
+    for path in list_checkpoints(Path("broken"))[1:]:
         path.unlink()
     gail.main(["--resume", "broken"])
     assert same_weights("whole", "broken") and "warning" not in capsys.readouterr().err
@@ -166,9 +180,9 @@ def test_it_can_be_swept():
 def test_the_update_is_one_graph(traced_only):
     gail.train(settings(codes=2, n_step=2, run_dir="plain"))
     assert gail.train(settings(codes=2, n_step=2, run_dir="run", compile=True))["compiled"]
-    ours, plain = (newest_checkpoint(name)["agent"] for name in ("run", "plain"))
-    for part in (lambda agent: agent, itemgetter("critic"), itemgetter("recognition")):
-        torch.testing.assert_close(part(ours)["q_network"], part(plain)["q_network"], atol=1e-4, rtol=1e-3)
+    ours, plain = (newest_checkpoint(name) for name in ("run", "plain"))
+    for part in ("agent", "critic", "recognition"):
+        torch.testing.assert_close(ours[part]["q_network"], plain[part]["q_network"], atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.gpu

@@ -21,6 +21,7 @@ from helpers import (
     refusal,
     same_weights,
     small,
+    stored,
 )
 
 import dqn_vec
@@ -28,6 +29,7 @@ import dqn_vec_atari
 from dqn_vec_extras import rainbow, sweep, tune
 from dqn_vec_extras.rainbow.priorities import Priorities
 from dqn_vec_extras.rainbow.training import build
+from dqn_vec_runtime.agents.weights import load_weights
 
 SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
 ALL_PARTS = dict.fromkeys(SWITCHES, True) | {"num_quantiles": 5}
@@ -87,7 +89,7 @@ def test_importance_weights_undo_the_bias_of_priorities():
     """The rare prize has the larger error. Unweighted, the value would settle at 4 / (1 + sqrt 3) = 1.46."""
     rainbow.train(learning("Lottery", prioritized=True, priority_alpha=1.0, priority_beta=1.0, total_timesteps=2000,
                            buffer_size=2000, train_frequency=4, batch_size=128))  # fmt: skip
-    paid = newest_checkpoint("run")["replay"]["arrays"]["rewards"].mean().item()
+    paid = stored("run", "rewards").mean().item()
     assert rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean() == pytest.approx(paid, abs=0.1)
 
 
@@ -98,7 +100,7 @@ def test_a_rare_prize_pulls_as_hard_as_huber_delta(weighted, delta):
     the script's own."""
     rainbow.train(learning("Lottery", prioritized=weighted, priority_alpha=0.0, huber=True, huber_delta=delta,
                            total_timesteps=1000, buffer_size=1000, train_frequency=2, batch_size=128))  # fmt: skip
-    share = newest_checkpoint("run")["replay"]["arrays"]["rewards"].mean().item() / 4
+    share = stored("run", "rewards").mean().item() / 4
     value = rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean()
     assert value == pytest.approx(delta * share / (1 - share), rel=0.15)
 
@@ -157,7 +159,7 @@ def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
     args = rainbow.checked(recipe(dqn_vec, **ALL_PARTS | {"noisy": False, "layer_norm": True, "tau": 0.5}))
     agent, _ = build(args, dqn_vec.Envs(args), torch.device("cpu"))
     plain, obs = dqn_vec.QNetwork(args, (2,), 2), torch.randn(5, 2)
-    assert dqn_vec.load_weights(plain, agent.q_network.state_dict()) is None
+    load_weights(plain, agent.q_network.state_dict())
     torch.testing.assert_close(plain(obs), agent.q_network(obs))
     for param in agent.target_network.parameters():
         param.zero_()
@@ -222,6 +224,13 @@ def test_transitions_lost_with_a_damaged_file_are_never_drawn(monkeypatch):
 def test_the_command_line_chooses_the_script_and_its_defaults(line, atari):
     args = rainbow.checked(rainbow.parse_args(line.split()))
     assert (args.atari, args.batch_size) == ((True, 32) if atari else (False, 128))
+
+
+@pytest.mark.parametrize(("line", "own_flag"), [("--help", "--conv-channels"), ("--atari --help", "--frame-size")])
+def test_help_lists_the_chosen_scripts_flags(line, own_flag, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        rainbow.main(line.split())
+    assert own_flag in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("line", "cause"), [

@@ -16,6 +16,7 @@ from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import BooleanHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
 def settings(env="Labelled", env_kwargs=None, **changes):
@@ -42,7 +43,7 @@ def test_counts_logs_and_exact_resume(num_envs, vector_env, capsys):
     assert logged["losses/imitation"][1][-1] > 0 and len(images) == 2
 
     shutil.copytree("whole", "broken")
-    dqn_vec_atari.list_checkpoints(Path("broken"))[-1].unlink()
+    list_checkpoints(Path("broken"))[-1].unlink()
     self_imitation.main(["--resume", "broken", "--image-frequency", "0"])
     assert same_weights("whole", "broken") and "warning" not in capsys.readouterr().err
     self_imitation.main(["--evaluate", "whole"])

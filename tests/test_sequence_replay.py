@@ -160,7 +160,7 @@ def future(both):
 
 @pytest.mark.parametrize("steps", [2, 37])
 def test_a_loaded_replay_goes_on_as_the_saved_one(steps, monkeypatch):
-    monkeypatch.setattr("dqn_vec_extras.sequence_replay.replay.PIECE_BYTES", 300)
+    monkeypatch.setattr("dqn_vec_extras.sequence_replay.npz.PIECE_BYTES", 300)
     saved, loaded = (Both(horizon=2, batch_size=4, n_step=2).step(steps) for _ in range(2))
     saved.replay.sample_windows(1, partial=True)
     saved.replay.save("replay.npz")

@@ -1,14 +1,16 @@
 """The networks that pay the rewards: the critic and the recognition model."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from dqn_vec import Agent, QNetwork
+from dqn_vec import QNetwork, send
 from dqn_vec_extras.gail.replay import Sample
 from dqn_vec_extras.gail.settings import Args
 
@@ -17,19 +19,48 @@ def of_actions(outputs: Tensor, actions: Tensor) -> Tensor:
     return outputs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
 
 
-class Judge(Agent):
-    """A network that scores a step without seeing its code. From Agent it takes Adam and saving."""
-
-    args: Args
+class Judge(ABC):
+    """A network that scores a step without seeing its code, and learns with an optimizer of its own."""
 
     def __init__(self, args: Args, features: int, outputs: int, device: torch.device) -> None:
-        args = replace(args, hidden_sizes=args.critic_sizes, learning_rate=args.critic_learning_rate,
-                       layer_norm=False, normalize_obs=True)  # fmt: skip
-        super().__init__(args, QNetwork(args, (features,), outputs), device)
-        self.features = features
+        self.args, self.features, self.device = args, features, device
+        layout = replace(args, hidden_sizes=args.critic_sizes, layer_norm=False, normalize_obs=True)
+        self.network = QNetwork(layout, (features,), outputs).to(device)
+        self.params = list(self.network.parameters())
+        self.lr = torch.tensor(args.critic_learning_rate, device=device)
+        self.optimizer = torch.optim.Adam(self.params, lr=self.lr, fused=True)
+
+    @abstractmethod
+    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]: ...
+
+    @abstractmethod
+    def rewards(self, sample: Sample) -> tuple[Tensor, Tensor]:
+        """Of each step, and of the absorbing state."""
 
     def scores(self, obs: Tensor) -> Tensor:
-        return self.q_network(obs[..., : self.features])
+        return self.network(obs[..., : self.features])
+
+    def observe(self, obs: np.ndarray) -> None:
+        assert self.network.norm
+        self.network.norm.observe(send(obs[:, : self.features], self.device))
+
+    def gradient_step(self, sample: Sample) -> dict[str, Tensor]:
+        loss, metrics = self.loss(sample)
+        self.optimizer.zero_grad()
+        loss.backward()
+        if self.args.max_grad_norm:
+            nn.utils.clip_grad_norm_(self.params, self.args.max_grad_norm)
+        self.optimizer.step()
+        return metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"q_network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["q_network"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        for group in self.optimizer.param_groups:  # loading has put a copy there, which may be on another device
+            group["lr"] = self.lr.fill_(float(group["lr"]))
 
 
 class Critic(Judge):
@@ -43,7 +74,7 @@ class Critic(Judge):
         super().__init__(args, features, num_actions, device)
         self.absorption = torch.zeros(2, device=device)  # how often a demonstrated and a replayed step terminate
 
-    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:  # type: ignore[override]
+    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:
         obs = torch.stack([sample.demo_obs, sample.batch.obs[:, : self.features]])
         odds = of_actions(self.scores(obs), torch.stack([sample.demo_actions, sample.batch.actions]))
         margins = torch.cat([odds[0], -odds[1]])
@@ -52,7 +83,7 @@ class Critic(Judge):
         return loss, {"losses/critic": loss.detach(), "charts/critic_accuracy": (margins > 0).float()}
 
     def rewards(self, sample: Sample) -> tuple[Tensor, Tensor]:
-        """Of each step, and of the absorbing state. That is a single state, so its odds need counting, not learning."""
+        """The absorbing state is a single state, so its odds need counting, not learning."""
         demonstrated, replayed = self.absorption + 1e-6
         return of_actions(self.scores(sample.obs), sample.actions), (demonstrated / replayed).log()
 
@@ -72,13 +103,20 @@ class Recognizer(Judge):
         by_action = self.scores(obs).unflatten(-1, (self.args.codes, -1)).log_softmax(-2)
         return of_actions((by_action * obs[..., self.features :, None]).sum(-2), actions)
 
-    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:  # type: ignore[override]
+    def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:
         loss = -self.log_chance(sample.batch.obs, sample.batch.actions).mean()
         return loss, {"losses/recognition": loss.detach()}
 
     def rewards(self, sample: Sample) -> tuple[Tensor, Tensor]:
         """0 for a blind guess. The absorbing state gets the mean, so that this reward has no say in when to stop."""
-        rewards = (self.log_chance(sample.obs, sample.actions) + math.log(self.args.codes)).clamp(
-            -self.args.reward_clip
-        )
+        over_blind_guess = self.log_chance(sample.obs, sample.actions) + math.log(self.args.codes)
+        rewards = over_blind_guess.clamp(min=-self.args.reward_clip)
         return rewards, rewards.mean()
+
+
+def make_judges(args: Args, features: int, num_actions: int, device: torch.device) -> dict[str, Judge]:
+    """By the names that their weights' flags, their logs and checkpoints use."""
+    judges: dict[str, Judge] = {"critic": Critic(args, features, num_actions, device)}
+    if args.codes > 1:
+        judges["recognition"] = Recognizer(args, features, args.codes * num_actions, device)
+    return judges

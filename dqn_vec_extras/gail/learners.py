@@ -1,14 +1,12 @@
 """The agents: GAIL's, and behaviour cloning as its baseline."""
 
-from typing import Any
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dqn_vec import Agent, QNetwork
-from dqn_vec_extras.gail.judges import Critic, Recognizer
+from dqn_vec_extras.gail.judges import Judge
 from dqn_vec_extras.gail.replay import Sample
 from dqn_vec_extras.gail.settings import Args
 
@@ -16,38 +14,28 @@ from dqn_vec_extras.gail.settings import Args
 class Imitator(Agent):
     args: Args
 
-    def __init__(self, args: Args, q_network: QNetwork, features: int, device: torch.device) -> None:
+    def __init__(self, args: Args, q_network: QNetwork, judges: dict[str, Judge], device: torch.device) -> None:
         super().__init__(args, q_network, device)
-        self.judges: dict[str, Critic | Recognizer] = {"critic": Critic(args, features, q_network.num_actions, device)}
-        if args.codes > 1:
-            self.judges["recognition"] = Recognizer(args, features, args.codes * q_network.num_actions, device)
+        self.judges = judges
 
     def observe(self, obs: np.ndarray) -> None:
         super().observe(obs)
         for judge in self.judges.values():
-            judge.observe(obs[:, : judge.features])
+            judge.observe(obs)
 
     def gradient_step(self, sample: Sample) -> dict[str, Tensor]:  # type: ignore[override]
         """Each judge learns, and then pays its rewards, so that none of them is ever stale."""
-        returns, metrics = self.args.env_weight * sample.batch.returns, {"rewards/env": sample.env_rewards}
+        clip = self.args.reward_clip
+        returns = self.args.env_weight * sample.batch.returns
+        metrics = {"rewards/env": sample.env_rewards}
         for name, judge in self.judges.items():
-            metrics |= judge.gradient_step(sample)  # type: ignore[arg-type]
+            metrics |= judge.gradient_step(sample)
             with torch.no_grad():
-                steps, absorbing = (
-                    r.clamp(-self.args.reward_clip, self.args.reward_clip) for r in judge.rewards(sample)
-                )
+                steps, absorbing = (rewards.clamp(-clip, clip) for rewards in judge.rewards(sample))
                 earned = (steps * sample.weights).sum(1) + absorbing * sample.absorbed
                 returns = returns + getattr(self.args, f"{name}_weight") * earned
             metrics |= {f"rewards/{name}": steps[:, 0], f"rewards/{name}_absorbing": absorbing}
         return metrics | super().gradient_step(sample.batch._replace(returns=returns))
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {name: judge.state_dict() for name, judge in self.judges.items()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        for name, judge in self.judges.items():
-            judge.load_state_dict(state[name])
 
 
 class Cloner(Agent):

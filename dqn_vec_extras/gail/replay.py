@@ -7,8 +7,9 @@ import numpy as np
 from torch import Tensor
 
 import dqn_vec
-from dqn_vec import Batch, send_together, take
-from dqn_vec_extras.gail.demo_pool import DemoPool
+from dqn_vec import Batch, send
+from dqn_vec_extras.demos.files import Demonstration
+from dqn_vec_extras.demos.pool import DemoPool
 
 
 class Sample(NamedTuple):
@@ -29,17 +30,27 @@ class Sample(NamedTuple):
 class ReplayBuffer(dqn_vec.ReplayBuffer):
     pool: DemoPool
 
-    def with_demos(self, ids: np.ndarray, demos: tuple[np.ndarray, ...]) -> Sample:
-        gamma, steps, first = self.args.gamma, np.arange(self.args.n_step), ids % self.slots
-        last = self.look_ahead(ids)[2]
+    def with_demos(self, ids: np.ndarray, demos: Demonstration) -> Sample:
+        gamma, device = self.args.gamma, self.device
+        steps = np.arange(self.args.n_step)
+        first = ids % self.slots
+        _, _, last = self.look_ahead(ids)
         counts = (last - first) % self.slots // self.num_envs + 1
         window = (ids[:, None] + self.num_envs * np.minimum(steps, counts[:, None] - 1)) % self.slots
         weights = gamma**steps * (steps < counts[:, None])
         absorbed = self.terminated[last] * gamma**counts / (1 - gamma)
-        arrays = (self.actions[window], np.float32(weights), np.float32(absorbed), self.rewards[first],
-                  self.terminated[first], *demos)  # fmt: skip
-        obs = take(self.obs, window).to(self.device).float()
-        return Sample(self.gather(ids), obs, *send_together(list(map(np.asarray, arrays)), self.device))
+        return Sample(
+            batch=self.gather(ids),
+            obs=self.take(self.obs, window).float(),
+            actions=send(self.actions[window], device),
+            weights=send(weights.astype(np.float32), device),
+            absorbed=send(absorbed.astype(np.float32), device),
+            env_rewards=send(self.rewards[first], device),
+            terminated=send(self.terminated[first], device),
+            demo_obs=send(demos.obs, device),
+            demo_actions=send(demos.actions, device),
+            demo_terminated=send(demos.terminated, device),
+        )
 
     def sample(self, batches: int) -> Iterator[Sample]:
         for _ in range(batches):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import dqn_vec
-from dqn_vec import Count, UserError, flag
+from dqn_vec_runtime.errors import UserError, flag
 
 
 @dataclass
@@ -12,24 +12,24 @@ class Args(dqn_vec.Args):
     """Imitate demonstrations with GAIL. Every step count is in transitions, summed over all envs."""
 
     exp_name: str = "gail"
-    total_timesteps: Count = 60_000
+    total_timesteps: int = 60_000
     learning_rate: float = 2e-3
-    buffer_size: Count = 100_000
-    target_network_frequency: Count = 250
+    buffer_size: int = 100_000
+    target_network_frequency: int = 250
     end_e: float = 0.02
     exploration_fraction: float = 0.1
-    learning_starts: Count = 1_000
-    n_step: Count = 3
+    learning_starts: int = 1_000
+    n_step: int = 3
     double_dqn: bool = True
     layer_norm: bool = True
     anneal_lr: bool = True
     normalize_obs: bool = True
     huber: bool = True
-    eval_frequency: Count = 20_000
+    eval_frequency: int = 20_000
 
     demos: str | None = None
     """a folder of .npz episodes, or a Minari data set's folder or local id"""
-    demo_buffer_size: Count = 100_000
+    demo_buffer_size: int = 100_000
     """demonstrated transitions held in memory; a larger set rotates through it"""
     demo_reuse: float = 4.0
     """how often a rotating transition is sampled, on average, before it leaves"""
@@ -41,7 +41,7 @@ class Args(dqn_vec.Args):
     """of the critic's reward"""
     recognition_weight: float = 0.5
     """of the recognition model's reward, when there are codes"""
-    codes: Count = 1
+    codes: int = 1
     """styles to tell apart; from 2 on, the agent observes a code and a recognition model recovers it"""
     code: int | None = None
     """the code of every evaluation episode; unset, they take turns"""

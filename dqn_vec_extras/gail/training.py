@@ -2,39 +2,46 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import dqn_vec
-from dqn_vec import Envs, QNetwork, boundaries, learn, tell
-from dqn_vec_extras.gail.demo_pool import DemoPool
+from dqn_vec import Agent, Envs, QNetwork, boundaries, learn
+from dqn_vec_extras.demos.files import Demonstration
+from dqn_vec_extras.demos.pool import DemoPool
 from dqn_vec_extras.gail.envs import make_env
+from dqn_vec_extras.gail.judges import Judge, make_judges
 from dqn_vec_extras.gail.learners import Cloner, Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer, Sample
 from dqn_vec_extras.gail.settings import Args, checked, parse_args
+from dqn_vec_runtime.envs.checked import CheckedEnv
+from dqn_vec_runtime.errors import plain_errors, tell
 
 
 class Run(dqn_vec.Run):
+    replay: ReplayBuffer
     fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, "method", "codes", "critic_sizes", "demo_buffer_size")
 
     def example_batch(self) -> Sample:
+        """Nothing is drawn for it, since that would change the run."""
         ids = np.full(self.args.batch_size, max(0, self.replay.added - 1))
-        return self.parts["replay"].with_demos(ids, [ring[ids * 0] for ring in self.parts["demos"].ring])
+        first_slots = np.zeros_like(ids)
+        return self.replay.with_demos(ids, Demonstration(*(ring[first_slots] for ring in self.replay.pool.ring)))
 
 
 def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
     updates = len(boundaries(max(step, args.learning_starts), args.total_timesteps, args.train_frequency))
-    reached, total = pool.files_reached(updates * args.gradient_steps * args.batch_size), len(pool.source.names)
+    reached = pool.files_reached(updates * args.gradient_steps * args.batch_size)
+    total = len(pool.source.names)
     if reached < total:
-        tell(f"note: this run reads about {reached} of the {total} demonstrations; to use more, lower --demo-reuse "
-             "or raise --demo-buffer-size")  # fmt: skip
+        way = "to use more, lower --demo-reuse or raise --demo-buffer-size"
+        tell(f"note: this run reads about {reached} of the {total} demonstrations; {way}")
 
 
 def read_demos(args: Args) -> DemoPool:
-    with closing(dqn_vec.CheckedEnv(dqn_vec.load_env(args, None), args, 0)) as env:
+    with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, uses_masks=args.action_masks)) as env:
         if isinstance(env.env.action_space, gym.spaces.Discrete):  # joint actions are recorded by their number
             env.action_space = env.env.action_space
         return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed)
@@ -47,16 +54,21 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         return summary
     pool = read_demos(args)
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:
-        learner = partial(Imitator, features=pool.ring.obs.shape[1]) if args.method == "gail" else Cloner
-        agent = learner(args, QNetwork(args, envs.obs_shape, envs.num_actions), device=run.device)
+        q_network = QNetwork(args, envs.obs_shape, envs.num_actions)
+        judges: dict[str, Judge] = {}
+        if args.method == "gail":
+            judges = make_judges(args, pool.ring.obs.shape[1], envs.num_actions, run.device)
+            agent: Agent = Imitator(args, q_network, judges, run.device)
+        else:
+            agent = Cloner(args, q_network, run.device)
         replay = ReplayBuffer(args, envs.obs_shape, run.device, envs.mask_size, envs.obs_dtype)
         replay.pool = pool
-        run.start(envs, agent, replay, demos=pool)
+        run.start(envs, agent, replay, demos=pool, **judges)
         explain_rotation(args, pool, run.global_step)
         learn(args, run, envs, agent, replay)
         return run.finish(demos_skipped=len(pool.skipped))
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors():
+    with plain_errors():
         train(parse_args(argv))

@@ -18,8 +18,10 @@ class Head(nn.Module):
 
     def __init__(self, args: Parts, inputs: int, actions: int) -> None:
         super().__init__()
-        self.dueling, self.quantiles = args.dueling, args.num_quantiles if args.quantile else 1
-        self.linear = linear(args, inputs, (self.dueling + actions) * self.quantiles)
+        self.dueling = args.dueling
+        self.quantiles = args.num_quantiles if args.quantile else 1
+        rows = actions + 1 if args.dueling else actions
+        self.linear = linear(args, inputs, rows * self.quantiles)
 
     def combine(self, outputs: Tensor) -> Tensor:
         values = outputs.unflatten(1, (-1, self.quantiles))
@@ -27,7 +29,8 @@ class Head(nn.Module):
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """Dueling and the quantiles' mean are linear, so without noise the Q-values are one plain layer's: this one."""
-        weight, bias = self.combine(self.linear.weight.T).mean(2), self.combine(self.linear.bias[None]).mean(2)
+        weight = self.combine(self.linear.weight.T).mean(2)
+        bias = self.combine(self.linear.bias[None]).mean(2)
         return weight.T.contiguous(), bias[0]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -42,7 +45,8 @@ class RainbowNetwork(nn.Module):
 
     def __init__(self, args: Parts, plain: Any) -> None:
         super().__init__()
-        self.rainbow, self.num_actions = plain, plain.num_actions
+        self.rainbow = plain
+        self.num_actions = plain.num_actions
         for index, layer in enumerate(plain.network[:-1]):
             if args.noisy and isinstance(layer, nn.Linear):
                 plain.network[index] = linear(args, layer.in_features, layer.out_features)
@@ -59,7 +63,8 @@ class RainbowNetwork(nn.Module):
         return self.values(obs).mean(2)
 
     def state_dict(self) -> dict[str, Tensor]:  # type: ignore[override]
-        layers, own = self.rainbow.network, self.rainbow.state_dict()
+        layers = self.rainbow.network
+        own = self.rainbow.state_dict()
         head = f"network.{len(layers) - 1}."
         plain = {name: value for name, value in own.items() if not (name.startswith(head) or name.endswith("_sigma"))}
         plain[head + "weight"], plain[head + "bias"] = layers[-1].folded()
@@ -68,3 +73,7 @@ class RainbowNetwork(nn.Module):
 
     def load_state_dict(self, state: dict[str, Tensor]) -> Any:  # type: ignore[override]
         return super().load_state_dict({name: value for name, value in state.items() if name.startswith("rainbow.")})
+
+
+def with_parts(args: Parts, plain: nn.Module) -> nn.Module:
+    return RainbowNetwork(args, plain) if args.dueling or args.quantile or args.noisy else plain

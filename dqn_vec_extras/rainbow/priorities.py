@@ -12,7 +12,8 @@ class Priorities:
     """
 
     def __init__(self, slots: int, alpha: float) -> None:
-        self.alpha, self.highest = alpha, 1.0
+        self.alpha = alpha
+        self.highest = 1.0
         self.levels: list[np.ndarray] = []
         while not self.levels or slots > 1:
             slots = -(-slots // BRANCHES)
@@ -27,7 +28,8 @@ class Priorities:
 
     def replace(self, values: np.ndarray) -> None:
         """Start again with these priorities in the first slots, and none in the others."""
-        self.values[: len(values)], self.values[len(values) :] = values, 0
+        self.values[: len(values)] = values
+        self.values[len(values) :] = 0
         for children, parents in zip(self.levels, self.levels[1:], strict=False):
             parents.ravel()[: len(children)] = children.sum(1)
 

@@ -1,19 +1,17 @@
 """What the recipe adds to either script's replay: priorities, and the legal actions that Munchausen's policy needs."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_vec import send_together
+import dqn_vec
+import dqn_vec_atari
+from dqn_vec import send
 from dqn_vec_extras.rainbow.priorities import Priorities
-
-if TYPE_CHECKING:
-    from dqn_vec import ReplayBuffer
-else:
-    ReplayBuffer = object  # `rainbow.build` puts the script's own beneath
+from dqn_vec_extras.rainbow.settings import AnyArgs
 
 
 class Sample(NamedTuple):
@@ -29,17 +27,27 @@ class Sample(NamedTuple):
     mask: Tensor | None = None  # the legal actions at `obs`, with --munchausen and --action-masks
 
 
-class Replay(ReplayBuffer):
-    """The transition with the id i has its priority and its mask in row i % capacity."""
+class Replay:
+    """Goes round a script's replay. The transition with the id i has its priority and its mask in row i % capacity."""
 
-    args: Any
-
-    def __init__(self, args: Any, obs_shape: tuple[int, ...], device: torch.device, mask_size: int, *more: Any) -> None:
-        super().__init__(args, obs_shape, device, mask_size, *more)
-        self.priorities = Priorities(self.capacity * args.prioritized, args.priority_alpha)
-        self.masks = np.ones((self.capacity, mask_size * args.munchausen), bool)
+    def __init__(self, args: AnyArgs, plain: dqn_vec.ReplayBuffer | dqn_vec_atari.ReplayBuffer, mask_size: int) -> None:
+        self.args, self.plain = args, plain
+        self.num_envs, self.capacity, self.slots = plain.num_envs, plain.capacity, plain.slots
+        self.priorities = Priorities(self.capacity if args.prioritized else 0, args.priority_alpha)
+        self.masks = np.ones((self.capacity, mask_size if args.munchausen else 0), bool)
         self.acting_mask: np.ndarray | None = None  # set by the agent, for the step that is added next
-        self.nbytes += self.masks.nbytes + sum(level.nbytes for level in self.priorities.levels)
+
+    @property
+    def added(self) -> int:
+        return self.plain.added
+
+    @property
+    def lost_until(self) -> int:
+        return self.plain.lost_until
+
+    @lost_until.setter
+    def lost_until(self, first_kept_id: int) -> None:
+        self.plain.lost_until = first_kept_id
 
     def add(self, step: Any) -> None:
         rows = self.added % self.capacity + np.arange(self.num_envs)
@@ -47,40 +55,49 @@ class Replay(ReplayBuffer):
             self.priorities.add(rows)
         if self.masks.size:
             self.masks[rows] = self.acting_mask
-        super().add(step)
+        self.plain.add(step)
 
-    def sample(self, batches: int) -> Iterator[Any]:
+    def truncate(self, envs: np.ndarray) -> None:
+        self.plain.truncate(envs)
+
+    def sample(self, batches: int) -> Iterator[Sample]:
+        for _ in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
+            yield self.gather(self.draw(self.args.batch_size))
+
+    def draw(self, count: int) -> np.ndarray:
         if not self.args.prioritized:
-            yield from super().sample(batches)
-            return
+            return self.plain.draw(count)
         oldest = max(0, self.added - self.capacity)
         if self.lost_until > oldest and self.priorities.values[(self.lost_until - 1) % self.capacity]:
             self.priorities.values[np.arange(oldest, self.lost_until) % self.capacity] = 0  # their file was damaged
             self.priorities.replace(self.priorities.values)
-        for _ in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
-            self.drawn = self.priorities.draw(self.args.batch_size, self.rng)
-            yield self.gather(oldest + (self.drawn - oldest) % self.capacity)
+        self.drawn = self.priorities.draw(count, self.plain.rng)
+        return oldest + (self.drawn - oldest) % self.capacity
 
-    def learned(self, batch: Any, td_errors: Tensor | None) -> None:
+    def learned(self, batch: Sample, td_errors: Tensor | None) -> None:
         if self.args.prioritized and td_errors is not None:
             self.priorities.update(self.drawn, td_errors.cpu().numpy())
+        self.plain.learned(batch, td_errors)
 
-    def gather(self, ids: np.ndarray) -> Any:
-        rows, more = ids % self.capacity, {}
+    def gather(self, ids: np.ndarray) -> Sample:
+        rows = ids % self.capacity
+        columns = self.plain.gather(ids)._asdict()
         if self.args.prioritized:  # --compile takes an example before anything is stored
-            more["weights"] = self.priorities.weights(rows, beta=1) if self.added else np.ones(len(ids), np.float32)
+            weights = self.priorities.weights(rows, beta=1) if self.added else np.ones(len(ids), np.float32)
+            columns["weights"] = send(weights, self.plain.device)
         if self.masks.size:
-            more["mask"] = self.masks[rows]
-        tensors = send_together(list(more.values()), self.device) if more else []
-        return Sample(*super().gather(ids), **dict(zip(more, tensors, strict=True)))  # type: ignore[misc]
+            columns["mask"] = send(self.masks[rows], self.plain.device)
+        return Sample(**columns)
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = {"priorities": self.priorities.values, "masks": self.masks}
-        own = {name: torch.from_numpy(array[: self.added]) for name, array in arrays.items()}
-        return super().state_dict() | own | {"highest_priority": self.priorities.highest}
+        return self.plain.state_dict() | {
+            "priorities": torch.from_numpy(self.priorities.values[: self.added]),
+            "masks": torch.from_numpy(self.masks[: self.added]),
+            "highest_priority": self.priorities.highest,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
+        self.plain.load_state_dict(state)
         self.masks[: len(state["masks"])] = state["masks"].numpy()
         self.priorities.replace(state["priorities"].numpy())
         self.priorities.highest = state["highest_priority"]

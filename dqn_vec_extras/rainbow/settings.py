@@ -1,15 +1,26 @@
 """The recipe's flags, and which of the two scripts a command line is meant for."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec import UserError, flag
+from dqn_vec_runtime.envs.ale import ale_settings
+from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.settings.flags import parse_flags, typed_names
+from dqn_vec_runtime.settings.stored import find_config, read_settings, settings_near
 
 MAX_QUANTILES = 1000  # the loss compares every one with every other
+RANGES = {
+    "priority_alpha": (0, 1),
+    "priority_beta": (0, 1),
+    "munchausen_alpha": (0, 1),
+    "munchausen_temperature": (1e-6, 1000),
+    "num_quantiles": (1, MAX_QUANTILES),
+}
+ONLY_ATARI = {"frame_size", "clip_rewards", "precision"}
 
 
 @dataclass
@@ -54,69 +65,74 @@ class AtariArgs(Parts, dqn_vec_atari.Args):
     """Atari DQN with Rainbow's parts, each behind a switch. Every step count is in transitions, over all envs."""
 
 
-def script_of(args: Any) -> Any:
+AnyArgs = Args | AtariArgs
+
+
+@dataclass
+class Clues:
+    """The flags whose values tell which script is meant, and so which flags and defaults the rest of a line has."""
+
+    atari: bool = False
+    env_id: str = ""
+    vector_env: str = ""
+    config: str | None = None
+    init_from: str | None = None
+    evaluate: str | None = None
+    run_dir: str | None = None
+    resume: str | None = None
+
+
+def script_of(args: AnyArgs) -> Any:
     return dqn_vec_atari if isinstance(args, AtariArgs) else dqn_vec
 
 
-def settings_near(path: str | Path) -> dict[str, Any]:
-    """Those of the run that a folder, model or checkpoint belongs to, unless it is another program's."""
-    folder = Path(path) if Path(path).is_dir() else Path(path).parent
-    config = (folder.parent if folder.name == "checkpoints" else folder) / "config.json"
-    is_ours = Path(path).exists() and config.is_file() and b'"format_version"' in config.read_bytes()
-    return dqn_vec.read_settings(config) if is_ours else {}
-
-
-def class_for(typed: dict[str, Any]) -> Any:
+def class_for(typed: dict[str, Any]) -> type[AnyArgs]:
     """--atari or --no-atari decides; else a setting that only one script has; else the env."""
     given: dict[str, Any] = {}
     for name in ("init_from", "evaluate", "run_dir", "resume"):
-        given |= settings_near(str(typed[name])) if typed.get(name) else {}
-    if isinstance(typed.get("config"), str | Path):
-        given |= dqn_vec.read_settings(dqn_vec.find_config(str(typed["config"])))
+        if typed.get(name):
+            given |= settings_near(typed[name])
+    if typed.get("config"):
+        given |= read_settings(find_config(str(typed["config"]), Path(dqn_vec.__file__).parent))
     given |= typed
     if "atari" in given:
         return AtariArgs if given["atari"] else Args
-    if given.keys() & {"frame_size", "clip_rewards", "precision"} or given.get("vector_env") == "ale":
+    if given.keys() & ONLY_ATARI or given.get("vector_env") == "ale":
         return AtariArgs
-    is_game = "conv_channels" not in given and dqn_vec_atari.ale_settings(str(given.get("env_id")))
+    is_game = "conv_channels" not in given and ale_settings(str(given.get("env_id")))
     return AtariArgs if is_game else Args
 
 
-def glance(argv: list[str]) -> dict[str, Any]:
-    """Each typed setting's first word, or whether a switch is on. The real parser checks them later."""
-    words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    typed: dict[str, Any] = {}
-    for word, after in zip(words, [*words[1:], "--"], strict=False):
-        if word.startswith("--"):
-            name = word[2:].replace("-", "_")
-            typed[name.removeprefix("no_")] = after if not after.startswith("--") else not name.startswith("no_")
-    return typed
-
-
-def parse_args(argv: list[str] | None = None, args_class: Any = Args) -> Any:
+def parse_args(argv: list[str] | None = None, args_class: type[AnyArgs] = Args) -> Any:
     """An `Args` or an `AtariArgs`, whichever the command line is meant for."""
+    words = sys.argv[1:] if argv is None else argv
     if args_class is Args:
-        args_class = class_for(glance(sys.argv[1:] if argv is None else argv))
-    return script_of(args_class()).parse_args(argv, args_class)
+        parsed: Any = parse_flags(Clues, words, return_unknown_args=True, add_help=False)
+        clues = asdict(parsed[0])
+        args_class = class_for({name: clues.get(name) for name in typed_names(words)})
+    return script_of(args_class()).parse_args(words, args_class)
 
 
-def check_same_network(args: Any) -> None:
+def check_same_network(args: AnyArgs) -> None:
     """--init-from takes the env and the layers' sizes from the earlier run, but not the switches."""
-    earlier = settings_near(args.init_from)
-    for name in ("dueling", "noisy", "quantile", *["num_quantiles"] * args.quantile) if earlier else ():
-        if (before := earlier.get(name, False)) != getattr(args, name):
-            raise UserError(f"--init-from {args.init_from} was trained with {flag(name)} {before}, and this run has "
-                            f"{getattr(args, name)}; give the same")  # fmt: skip
+    if not (earlier := settings_near(str(args.init_from))):
+        return
+    names = ["dueling", "noisy", "quantile"]
+    if args.quantile:
+        names.append("num_quantiles")
+    for name in names:
+        before, now = earlier.get(name, False), getattr(args, name)
+        if before != now:
+            cause = f"--init-from {args.init_from} was trained with {flag(name)} {before}"
+            raise UserError(f"{cause}, and this run has {now}; give the same")
 
 
-def checked(args: Any) -> Any:
+def checked(args: AnyArgs) -> Any:
     script = script_of(args)
     args = script.checked(args)
     if args.atari and script is dqn_vec:
         raise UserError("these settings are for Atari; use rainbow.AtariArgs in place of rainbow.Args")
-    ranges = {"priority_alpha": (0, 1), "priority_beta": (0, 1), "munchausen_alpha": (0, 1),
-              "munchausen_temperature": (1e-6, 1000), "num_quantiles": (1, MAX_QUANTILES)}  # fmt: skip
-    for name, (low, high) in ranges.items():
+    for name, (low, high) in RANGES.items():
         if not low <= getattr(args, name) <= high:
             raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
     if args.init_from and not args.resume:

@@ -5,47 +5,65 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from dqn_vec import plain_errors
-from dqn_vec_extras.rainbow.learner import Learner
-from dqn_vec_extras.rainbow.network import RainbowNetwork
+import torch
+
+import dqn_vec
+import dqn_vec_atari
+from dqn_vec_extras.rainbow.learner import AtariLearner, Learner
+from dqn_vec_extras.rainbow.network import with_parts
 from dqn_vec_extras.rainbow.replay import Replay
-from dqn_vec_extras.rainbow.settings import Args, AtariArgs, checked, class_for, parse_args, script_of
+from dqn_vec_extras.rainbow.settings import AnyArgs, AtariArgs, checked, class_for, parse_args, script_of
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.runs.folder import finished_summary
+from dqn_vec_runtime.settings.values import settings_of
 
 FIXED_ON_RESUME = ("dueling", "prioritized", "quantile", "noisy", "munchausen", "num_quantiles", "priority_alpha")
 
 
-def build(args: Args | AtariArgs, envs: Any, device: Any) -> tuple[Learner, Replay]:
-    """The script's agent and replay, each with the recipe's class on top."""
-    script = script_of(args)
-    replay_class = type("Replay", (Replay, script.ReplayBuffer), {})
-    replay = replay_class(args, envs.obs_shape, device, envs.mask_size, *([] if args.atari else [envs.obs_dtype]))
-    network = script.QNetwork(args, envs.obs_shape, envs.num_actions)
-    if args.dueling or args.quantile or args.noisy:
-        network = RainbowNetwork(args, network)
-    return type("Learner", (Learner, script.Agent), {})(args, network, device, replay), replay
+class Run(dqn_vec.Run):
+    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, *FIXED_ON_RESUME)
 
 
-def train(args: Args | AtariArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+class AtariRun(dqn_vec_atari.Run):
+    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, *FIXED_ON_RESUME)
+
+
+def build(args: AnyArgs, envs: Any, device: torch.device) -> tuple[Learner | AtariLearner, Replay]:
+    """The script's agent and replay, with the recipe's parts."""
+    network = with_parts(args, script_of(args).QNetwork(args, envs.obs_shape, envs.num_actions))
+    if isinstance(args, AtariArgs):
+        frames = dqn_vec_atari.ReplayBuffer(args, envs.obs_shape, device, envs.mask_size)
+        replay = Replay(args, frames, envs.mask_size)
+        return AtariLearner(args, network, device, replay), replay
+    vectors = dqn_vec.ReplayBuffer(args, envs.obs_shape, device, envs.mask_size, envs.obs_dtype)
+    replay = Replay(args, vectors, envs.mask_size)
+    return Learner(args, network, device, replay), replay
+
+
+def train(args: AnyArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
-    args, script = checked(args), script_of(args)
-    if args.resume:  # also of a finished run, which --auto-resume would only report
-        script.check_unchanged(args, script.read_settings(Path(args.resume, "config.json")), FIXED_ON_RESUME)
-    if summary := script.without_training(args):
+    args = checked(args)
+    script = script_of(args)
+    run_class: Any = AtariRun if args.atari else Run
+    if args.auto_resume and args.resume:  # a finished run with other switches is not the one that was asked for
+        summary = finished_summary(args, run_class.fixed_on_resume, settings_of(script.Args()))
+    else:
+        summary = script.without_training(args)
+    if summary:
         return summary
-    with script.Run(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
+    with run_class(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
         agent, replay = build(args, envs, run.device)
         run.start(envs, agent, replay)
         script.learn(args, run, envs, agent, replay)
         return run.finish()
 
 
-def load_policy(path: str | Path, **settings: Any) -> Any:
+def load_policy(path: str | Path, **settings: Any) -> Policy:
     """As the scripts' `load_policy`, for a run of either kind."""
     settings |= {"evaluate": str(path)}
     args = checked(class_for(settings)(**settings))
-    script = script_of(args)
-    with script.seeded_globals(args.seed):
-        return script.Policy(script.load_agent(args))
+    return script_of(args).support.policy_of(args)
 
 
 def main(argv: list[str] | None = None) -> None:

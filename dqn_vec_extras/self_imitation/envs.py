@@ -7,9 +7,10 @@ import gymnasium as gym
 import numpy as np
 
 import dqn_vec_atari
-from dqn_vec_atari import UserError
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args, label_names
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.seeds import seeded_globals
 
 
 def make_env(args: Args, *place: Any, labels: dict[str, Label] | None = None) -> gym.Env:
@@ -21,7 +22,7 @@ def find_labels(args: Args) -> dict[str, Label]:
     if not (names := [name for name in label_names(args) if name != REWARD]):
         return {}
     labels = {}
-    with dqn_vec_atari.seeded_globals(args.seed), closing(dqn_vec_atari.make_env(args, 0, 1, True, None)) as env:
+    with seeded_globals(args.seed), closing(dqn_vec_atari.make_env(args, 0, 1, "scoring", None)) as env:
         legal = env.reset()[1].get("action_mask", [True])
         info = env.step(np.argmax(legal))[4]
     for name in names:

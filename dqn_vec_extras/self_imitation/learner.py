@@ -20,28 +20,36 @@ class Learner(Agent):
 
     def observe(self, obs: np.ndarray) -> None:
         super().observe(obs)
-        for name, head in self.q_network.predictor.heads.items() if self.q_network.predictor else ():
+        if self.q_network.predictor is None:
+            return
+        for name, head in self.q_network.predictor.heads.items():
             if isinstance(head, NumberHead):
                 head.norm.observe(self.replay.newest(name).to(self.device))
 
     def imitation_loss(self, elite: Windows, achieved: Tensor) -> Tensor:
         """Where an elite step did better than the network expects, prefer its action, and value that action at no
         less than it achieved. Other steps are left alone, so the detours of early successes are not kept for ever."""
-        q, actions, temperature = self.q_network(elite.history), elite.actions[:, 0], self.args.imitation_temperature
-        shortfall = (achieved.nan_to_num(posinf=-torch.inf) - q.gather(1, actions[:, None])[:, 0]).relu() / temperature
+        temperature = self.args.imitation_temperature
+        actions = elite.actions[:, 0]
+        q = self.q_network(elite.history)
+        known = achieved.nan_to_num(posinf=-torch.inf)  # an unknown return raises no value
+        shortfall = (known - q.gather(1, actions[:, None])[:, 0]).relu() / temperature
         losses = F.cross_entropy(q / temperature, actions, reduction="none")
         losses = losses + 2 * F.huber_loss(shortfall, torch.zeros_like(shortfall), reduction="none")
         return (losses * (elite.mask[:, 0] & (achieved > q.amax(1)))).mean()
 
     def loss(self, sample: Sample) -> tuple[Tensor, dict[str, Tensor]]:  # type: ignore[override]
-        args, (batch, elite, achieved, windows) = self.args, sample
+        args = self.args
+        batch, elite, achieved, windows = sample
         loss, metrics = super().loss(batch)
         if elite is not None and achieved is not None:
             imitation = self.imitation_loss(elite, achieved)
-            loss, metrics["losses/imitation"] = loss + args.imitation_weight * imitation, imitation.detach()
+            loss = loss + args.imitation_weight * imitation
+            metrics["losses/imitation"] = imitation.detach()
         if windows is not None and self.q_network.predictor is not None:
             outputs = self.q_network.predict(windows.history, windows.actions, args.map_batch_size)
             truth = windows.labels | {REWARD: windows.rewards}
             for name, error in self.q_network.predictor.losses(outputs, truth, windows.mask).items():
-                loss, metrics[f"losses/predict_{name}"] = loss + args.prediction_weight * error, error.detach()
+                loss = loss + args.prediction_weight * error
+                metrics[f"losses/predict_{name}"] = error.detach()
         return loss, metrics

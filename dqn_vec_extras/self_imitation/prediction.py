@@ -20,7 +20,8 @@ class BooleanHead(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.shape, self.linear = shape, nn.Linear(WIDTH, math.prod(shape))
+        self.shape = shape
+        self.linear = nn.Linear(WIDTH, math.prod(shape))
 
     def forward(self, states: Tensor, _frames: Tensor) -> Tensor:
         return self.linear(states).reshape(*states.shape[:2], *self.shape)
@@ -65,8 +66,9 @@ class MapHead(nn.Module):
         rows, columns = ((torch.arange(side, device=states.device) + 0.5) * 2 / side - 1 for side in self.shape)
         sources = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1) + 0.1 * change[:, :2].movedim(1, -1)
         # One call moves the present to all of a window's steps, laid one below the other.
-        moved = F.grid_sample(present, sources.reshape(len(states), -1, self.shape[1], 2), padding_mode="border",
-                              align_corners=False).unflatten(2, (-1, self.shape[0])).transpose(1, 2)  # fmt: skip
+        stacked = sources.reshape(len(states), -1, self.shape[1], 2)
+        moved = F.grid_sample(present, stacked, padding_mode="border", align_corners=False)
+        moved = moved.unflatten(2, (-1, self.shape[0])).transpose(1, 2)
         return 4 * (moved + self.fixed) + change[:, 2:].unflatten(0, states.shape[:2])
 
     def losses(self, outputs: Tensor, truth: Tensor) -> Tensor:
@@ -80,6 +82,12 @@ class MapHead(nn.Module):
 Head = BooleanHead | MapHead
 
 
+def head_for(label: Label, classes: int, stack: int) -> Head:
+    if label.is_map:
+        return MapHead(label.shape, classes, stack)
+    return BooleanHead(label.shape) if label.dtype is np.bool_ else NumberHead(label.shape)
+
+
 class Predictor(nn.Module):
     """Rolls a state forward, one action at a time, from the Q-network's features."""
 
@@ -87,23 +95,25 @@ class Predictor(nn.Module):
         super().__init__()
         self.first = nn.Sequential(nn.Linear(features, WIDTH), nn.LayerNorm(WIDTH))
         self.action = nn.Embedding(num_actions, WIDTH)
-        self.mix, self.move, self.settle = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH)
-        self.heads: dict[str, Head] = {
-            name: MapHead(label.shape, classes, stack) if label.is_map
-            else BooleanHead(label.shape) if label.dtype is np.bool_ else NumberHead(label.shape)
-            for name, label in labels.items()
-        }  # fmt: skip
+        self.mix = nn.Linear(WIDTH, WIDTH)
+        self.move = nn.Linear(WIDTH, WIDTH)
+        self.settle = nn.LayerNorm(WIDTH)
+        self.heads = {name: head_for(label, classes, stack) for name, label in labels.items()}
         self.modules_of_heads = nn.ModuleList(self.heads.values())  # a ModuleDict would refuse some names
 
     def forward(self, features: Tensor, history: Tensor, actions: Tensor, maps: int) -> dict[str, Tensor]:
         """Each head's outputs, as (windows, horizon, ...). Maps cost the most, and only the first `maps` get them."""
-        state, imagined = self.first(features), []
+        state = self.first(features)
+        imagined = []
         for action in self.action(actions).unbind(1):
             state = self.settle(state + self.move(F.relu(self.mix(state) + action)))
             imagined.append(state)
-        states, frames = torch.stack(imagined, 1), history[:maps].float() / 64 - 2
-        return {name: head(states[:maps] if isinstance(head, MapHead) else states, frames)
-                for name, head in self.heads.items()}  # fmt: skip
+        states = torch.stack(imagined, 1)
+        frames = history[:maps].float() / 64 - 2
+        outputs = {}
+        for name, head in self.heads.items():
+            outputs[name] = head(states[:maps] if isinstance(head, MapHead) else states, frames)
+        return outputs
 
     def losses(self, outputs: dict[str, Tensor], labels: Mapping[str, Tensor], mask: Tensor) -> dict[str, Tensor]:
         """Each label's mean loss over the steps in `mask`."""

@@ -1,7 +1,6 @@
 """A sequence replay whose batches hold what each of the three losses needs."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -9,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dqn_vec_atari
-from dqn_vec_atari import Batch, Step, UserError, send, tell
+from dqn_vec_atari import Batch, Step, send
 from dqn_vec_extras.labels import Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
+from dqn_vec_runtime.errors import UserError, tell
 
 
 class Sample(NamedTuple):
@@ -31,10 +30,21 @@ class Replay(SequenceReplay):
     def __init__(
         self, args: Args, obs_shape: tuple[int, ...], labels: dict[str, Label], device: torch.device, mask_size: int = 0
     ) -> None:
-        settings = {setting.name: getattr(args, setting.name) for setting in fields(dqn_vec_atari.Args)}
-        super().__init__(obs_shape[1:], labels, history=obs_shape[0], horizon=args.horizon, elite_by=args.elite_by,
-                         mask_size=mask_size, **settings | {"device": device})  # fmt: skip
-        self.args, self.warned = args, set[str]()
+        history, *frame_shape = obs_shape
+        super().__init__(
+            tuple(frame_shape),
+            labels,
+            history=history,
+            horizon=args.horizon,
+            elite_by=args.elite_by,
+            device=device,
+            mask_size=mask_size,
+            buffer_size=args.buffer_size,
+            num_envs=args.num_envs,
+            seed=args.seed,
+        )
+        self.args = args
+        self.warned: set[str] = set()
         self.achieved = np.zeros(self.slots, np.float32)  # infinite where it is unknown, or beside the point
         self.nbytes += self.achieved.nbytes
 
@@ -45,19 +55,28 @@ class Replay(SequenceReplay):
         except ValueError as error:
             raise UserError(f"--labels: at step {self.added + self.num_envs}, {error}") from None
         self.achieved[self.row(self.added - self.num_envs)] = np.inf
-        for env in np.flatnonzero(step.terminated) if self.args.elite_by == "return" else ():
-            slots = (self.added + env - self.num_envs * np.arange(1, lengths[env] + 1)) % self.slots  # last step first
-            returns = accumulate(self.rewards[slots].tolist(), lambda later, reward: reward + self.args.gamma * later)
-            self.achieved[slots] = list(returns)
-        for name in (name for name, label in self.labels.items() if label.is_map):
-            if name not in self.warned and (top := int(self.newest(name).max())) >= self.args.map_classes:
+        if self.args.elite_by == "return":
+            for env in np.flatnonzero(step.terminated).tolist():
+                self.note_returns(env, lengths[env])
+        self.warn_of_unknown_classes()
+
+    def note_returns(self, env: int, length: int) -> None:
+        """Of each step of the episode that this env has just ended."""
+        slots = (self.added + env - self.num_envs * np.arange(1, length + 1)) % self.slots  # last step first
+        returns = accumulate(self.rewards[slots].tolist(), lambda later, reward: reward + self.args.gamma * later)
+        self.achieved[slots] = list(returns)
+
+    def warn_of_unknown_classes(self) -> None:
+        classes = self.args.map_classes
+        for name, label in self.labels.items():
+            if label.is_map and name not in self.warned and (top := int(self.newest(name).max())) >= classes:
                 self.warned.add(name)
-                tell(f"warning: {name!r} has a class {top}; pixels of --map-classes {self.args.map_classes} and "
-                     "above are not learned")  # fmt: skip
+                result = f"pixels of --map-classes {classes} and above are not learned"
+                tell(f"warning: {name!r} has a class {top}; {result}")
 
     def newest(self, name: str) -> Tensor:
         row = self.row(self.added - self.num_envs)
-        return send(self.rewards[row], self.device) if name == REWARD else self.bulk[f"labels/{name}"][row]
+        return send(self.rewards[row], self.device) if name == REWARD else self.ring[f"labels/{name}"][row]
 
     def blank(self) -> Windows:
         """A batch that counts for nothing. It stands in until there are enough, so that an update keeps one shape."""

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 import dqn_vec_atari
-from dqn_vec_atari import Count, UserError, flag
+from dqn_vec_runtime.errors import UserError, flag
 
 REWARD = "reward"  # the one label that every env has
 
@@ -16,7 +16,7 @@ class Args(dqn_vec_atari.Args):
     """Pixel DQN with self-imitation and prediction. Every step count is in transitions, summed over all envs."""
 
     exp_name: str = "self_imitation"
-    sequence_batch_size: Count = 32
+    sequence_batch_size: int = 32
     """windows in one update, for each of the two losses"""
 
     imitation_weight: float = 0.01
@@ -34,13 +34,13 @@ class Args(dqn_vec_atari.Args):
     """of the loss for predicting the labels; 0 turns it off"""
     labels: str = REWARD
     """what to predict, separated by commas: keys of the env's info, or reward"""
-    horizon: Count = 4
+    horizon: int = 4
     """steps predicted ahead"""
-    map_classes: Count = 8
+    map_classes: int = 8
     """classes in a label that is a map"""
-    map_batch_size: Count = 8
+    map_batch_size: int = 8
     """windows of a batch for which maps are predicted"""
-    image_frequency: Count = 10_000
+    image_frequency: int = 10_000
     """transitions between TensorBoard pictures of predicted and true maps; 0 for none"""
 
 
@@ -62,8 +62,8 @@ def checked(args: Args) -> Args:
     if not (args.elite_bar is None or (isinstance(args.elite_bar, int | float) and np.isfinite(args.elite_bar))):
         raise UserError(f"--elite-bar {args.elite_bar!r} is not a finite number")
     if args.buffer_size < (least := args.sequence_batch_size + args.num_envs * args.horizon):
-        raise UserError(f"--buffer-size {args.buffer_size} holds too few windows of --horizon {args.horizon}; "
-                        f"use at least {least}")  # fmt: skip
+        cause = f"--buffer-size {args.buffer_size} holds too few windows of --horizon {args.horizon}"
+        raise UserError(f"{cause}; use at least {least}")
     if args.prediction_weight and not label_names(args):
         raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
     if args.vector_env == "ale" and set(label_names(args)) - {REWARD}:

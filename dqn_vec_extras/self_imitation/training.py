@@ -16,41 +16,46 @@ from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
 from dqn_vec_extras.self_imitation.settings import Args, checked, parse_args
+from dqn_vec_runtime.errors import plain_errors
+
+FIXED_ON_RESUME = ("prediction_weight", "labels", "horizon", "map_classes", "elite_by")
 
 
 class Run(dqn_vec_atari.Run):
     args: Args
     agent: Learner
     replay: Replay
-    fixed_on_resume = (
-        *dqn_vec_atari.FIXED_ON_RESUME,
-        "prediction_weight",
-        "labels",
-        "horizon",
-        "map_classes",
-        "elite_by",
-    )
+    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, *FIXED_ON_RESUME)
 
     def example_batch(self) -> Sample:
-        args, batch = self.args, super().example_batch()
-        elite = self.replay.blank() if args.imitation_weight else None
-        achieved = torch.zeros(args.sequence_batch_size, device=self.device) if args.imitation_weight else None
-        return Sample(batch, elite, achieved, self.replay.blank() if args.prediction_weight else None)
+        args = self.args
+        return Sample(
+            batch=super().example_batch(),
+            elite=self.replay.blank() if args.imitation_weight else None,
+            achieved=torch.zeros(args.sequence_batch_size, device=self.device) if args.imitation_weight else None,
+            windows=self.replay.blank() if args.prediction_weight else None,
+        )
 
-    def report(self) -> None:
-        args, step, ranking = self.args, self.global_step, self.replay.ranking
+    def commit(self) -> None:
+        args, step = self.args, self.global_step
         if args.imitation_weight and boundaries(step - args.num_envs, step, args.log_frequency):
-            scores = ranking.scores[ranking.elite(args.elite_fraction, args.elite_bar)]
-            mean = {"charts/elite_score": scores.mean()} if len(scores) else {}
-            self.log(step, {"charts/elite_episodes": len(scores)} | mean)
+            self.log_elite()
         if boundaries(step - args.num_envs, step, args.image_frequency):
             self.show_maps()
-        super().report()
+        super().commit()  # last, since it may save the run and stop it
+
+    def log_elite(self) -> None:
+        ranking = self.replay.ranking
+        scores = ranking.scores[ranking.elite(self.args.elite_fraction, self.args.elite_bar)]
+        self.log(self.global_step, {"charts/elite_episodes": len(scores)})
+        if len(scores):
+            self.log(self.global_step, {"charts/elite_score": scores.mean()})
 
     @torch.no_grad()
     def show_maps(self) -> None:
         """Of evenly spaced windows, since drawing them would change what is learned."""
-        predictor, valid = self.agent.q_network.predictor, self.replay.count_windows(partial=True)
+        predictor = self.agent.q_network.predictor
+        valid = self.replay.count_windows(partial=True)
         if predictor and valid:
             windows = self.replay.windows(self.replay.oldest + np.linspace(0, valid - 1, 4).astype(np.int64))
             for name, outputs in self.agent.q_network.predict(windows.history, windows.actions, 4).items():
@@ -77,5 +82,5 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec_atari.plain_errors():
+    with plain_errors():
         train(parse_args(argv))

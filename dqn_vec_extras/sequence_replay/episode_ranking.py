@@ -15,8 +15,11 @@ class EpisodeRanking:
             raise ValueError(f"episodes are ranked by 'return' or 'length', not {by!r}")
         self.num_envs, self.by = num_envs, by
         # Worst first. Of two equal scores, the later episode's counts as better.
-        self.scores, self.first_ids, self.lengths = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64)
-        self.running_returns, self.running_lengths = np.zeros(num_envs), np.zeros(num_envs, np.int64)
+        self.scores = np.zeros(0)
+        self.first_ids = np.zeros(0, np.int64)
+        self.lengths = np.zeros(0, np.int64)
+        self.running_returns = np.zeros(num_envs)
+        self.running_lengths = np.zeros(num_envs, np.int64)
         self.earliest = math.inf  # of `first_ids`
 
     def add(self, row_id: int, rewards: np.ndarray, done: np.ndarray, oldest_id: int) -> None:
@@ -46,7 +49,9 @@ class EpisodeRanking:
         """The top `fraction`, rounded up, without those that do not exceed `bar`. The default bar is the worst."""
         if not 0 < fraction <= 1:
             raise ValueError(f"the elite fraction {fraction} is out of range; use more than 0, up to 1")
-        total, bar = len(self.scores), (self.scores[0] if len(self.scores) else 0) if bar is None else bar
+        total = len(self.scores)
+        if bar is None:
+            bar = self.scores[0] if total else 0
         top = math.ceil(round(fraction * total, 9))  # 0.07 * 100 is a little over 7
         return slice(max(total - top, int(self.scores.searchsorted(bar, side="right"))), total)
 

@@ -1,34 +1,21 @@
-"""The replay: recording steps, sampling windows, and its file."""
+"""The replay: recording steps, and sampling windows."""
 
-import json
 import math
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_vec_atari import (
-    CPU,
-    PIECE_BYTES,
-    Args,
-    ReplayBuffer,
-    Step,
-    allocate,
-    derive_seed,
-    place_replay,
-    put,
-    send,
-    take,
-    write_atomically,
-)
+from dqn_vec_atari import Args, ReplayBuffer, Step, allocate, derive_seed, send
 from dqn_vec_extras.labels import Label, read_label
+from dqn_vec_extras.sequence_replay import npz
 from dqn_vec_extras.sequence_replay.episode_ranking import EpisodeRanking
+from dqn_vec_runtime.devices import CPU, check_room, free_bytes
 
-SEQUENCE_VERSION = 1
+SMALL_ARRAYS = ("ages", "actions", "rewards", "terminated", "done")  # of the ring; its file has each of these whole
 WINDOW_SAMPLING = 18  # the number of a random stream
 
 
@@ -57,11 +44,19 @@ class SequenceReplay(ReplayBuffer):
     """
 
     def __init__(
-        self, frame_shape: tuple[int, ...], labels: Mapping[str, Label] | None = None, *, history: int = 4,
-        horizon: int = 4, elite_by: str = "return", device: torch.device | str = CPU, mask_size: int = 0,
+        self,
+        frame_shape: tuple[int, ...],
+        labels: Mapping[str, Label] | None = None,
+        *,
+        history: int = 4,
+        horizon: int = 4,
+        elite_by: str = "return",
+        device: torch.device | str = CPU,
+        mask_size: int = 0,
         **settings: Any,
-    ) -> None:  # fmt: skip
-        args, device = Args(**settings), torch.device(device)
+    ) -> None:
+        args = Args(**settings)
+        device = torch.device(device)
         args.buffer_size = int(args.buffer_size)  # such as 1e6
         if not (1 <= history <= 255 and horizon >= 1 and args.num_envs >= 1):
             raise ValueError(f"history {history} (1 to 255), horizon {horizon} or num_envs is out of range")
@@ -70,15 +65,20 @@ class SequenceReplay(ReplayBuffer):
         self.labels = {
             name: Label(tuple(shape), np.dtype(dtype).type) for name, (shape, dtype) in (labels or {}).items()
         }
-        self.horizon, self.ranking = horizon, EpisodeRanking(args.num_envs, elite_by)
-        extra = 8 + sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.labels.values())
-        storage = place_replay(args.buffer_size, args.buffer_size * (math.prod(frame_shape) + extra), device)
-        super().__init__(args, (history, *frame_shape), storage, mask_size)
-        self.device, self.nbytes = device, self.nbytes + self.slots * extra
-        for name, (shape, dtype) in self.labels.items():
-            self.bulk[f"labels/{name}"] = allocate((self.slots, *shape), dtype, self.storage)
+        self.horizon = horizon
+        self.ranking = EpisodeRanking(args.num_envs, elite_by)
+        label_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.labels.values())
+        needed = args.buffer_size * (math.prod(frame_shape) + label_bytes)
+        if device.type != "cuda" or needed > free_bytes(device):
+            check_room(args.buffer_size, needed)
+        super().__init__(args, (history, *frame_shape), device, mask_size)
+        zeros = [np.zeros((self.slots, *shape), dtype) for shape, dtype in self.labels.values()]
+        for name, array in zip(self.labels, allocate(zeros, self.storage), strict=True):
+            self.ring[f"labels/{name}"] = array
         # The first ids of the whole windows, as a queue, so that drawing needs no search and no retries.
-        self.starts, self.starts_added, self.starts_dropped = np.zeros(self.capacity, np.int64), 0, 0
+        self.starts = np.zeros(self.capacity, np.int64)
+        self.starts_added = self.starts_dropped = 0
+        self.nbytes = sum(array.nbytes for array in self.ring.values()) + self.slots * self.starts.itemsize
         self.window_rng = np.random.default_rng(derive_seed(args.seed, WINDOW_SAMPLING))
 
     # ---- Storing
@@ -88,9 +88,15 @@ class SequenceReplay(ReplayBuffer):
         return max(self.lost_until, self.added - self.capacity)
 
     def record(
-        self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray, rewards: np.ndarray,
-        terminated: np.ndarray, truncated: np.ndarray, info: dict[str, Any],
-    ) -> None:  # fmt: skip
+        self,
+        obs: np.ndarray,
+        actions: np.ndarray,
+        next_obs: np.ndarray,
+        rewards: np.ndarray,
+        terminated: np.ndarray,
+        truncated: np.ndarray,
+        info: dict[str, Any],
+    ) -> None:
         """Store `record(obs, actions, *envs.step(actions))` of a Gymnasium vector env in SAME_STEP mode."""
         shape = (self.num_envs, *self.frames.shape[1:])
         if obs.shape != shape or obs.dtype != np.uint8:
@@ -111,7 +117,7 @@ class SequenceReplay(ReplayBuffer):
         super().add(step)
         self.keep_final_frames(step.terminated)  # DQN has no use for the frame of a crash, but a window has
         for name, values in labels.items():
-            put(self.bulk[f"labels/{name}"], self.row(row_id), values)
+            self.put(self.ring[f"labels/{name}"], self.row(row_id), values)
 
         while self.count_windows() and self.starts[self.starts_dropped % self.capacity] < self.oldest:
             self.starts_dropped += 1
@@ -142,16 +148,15 @@ class SequenceReplay(ReplayBuffer):
         """Distinct windows, uniformly. Whole ones hold an episode's end only as their last step. With `partial`, those
         that an episode's end cuts short count too, so that ends are seen at every distance."""
         picks = self.distinct(count, self.count_windows(partial), "windows")
-        return self.windows(
-            self.oldest + picks if partial else self.starts[(self.starts_dropped + picks) % self.capacity]
-        )
+        ids = self.oldest + picks if partial else self.starts[(self.starts_dropped + picks) % self.capacity]
+        return self.windows(ids)
 
     def elite_counts(self, fraction: float, bar: float | None, partial: bool) -> tuple[np.ndarray, np.ndarray]:
         """The first id of each elite episode, and how many windows it has."""
         elite = self.ranking.elite(fraction, bar)
-        return self.ranking.first_ids[elite], (self.ranking.lengths[elite] - (0 if partial else self.horizon - 1)).clip(
-            0
-        )
+        lengths = self.ranking.lengths[elite]
+        counts = lengths if partial else (lengths - self.horizon + 1).clip(0)
+        return self.ranking.first_ids[elite], counts
 
     def count_elite(self, fraction: float = 0.1, bar: float | None = None, partial: bool = False) -> int:
         return int(self.elite_counts(fraction, bar, partial)[1].sum())
@@ -171,29 +176,34 @@ class SequenceReplay(ReplayBuffer):
         ends = self.done[(ids[:, None] + self.num_envs * offsets) % self.slots]
         ends[:, -1] = True
         last = ends.argmax(1)[:, None]
-        steps, past = ids[:, None] + self.num_envs * np.minimum(offsets, last), self.history(ids)
+        steps = ids[:, None] + self.num_envs * np.minimum(offsets, last)
+        past = self.history(ids)
         slots = steps % self.slots
-        frames = take(self.frames, (steps + self.num_envs) % self.slots)
+        frames = self.take(self.frames, (steps + self.num_envs) % self.slots)
         for window, offset in np.argwhere(self.done[slots]).tolist():
-            frames[window, offset] = self.final_frames[steps[window, offset]]
+            frames[window, offset] = self.final_frames[steps[window, offset]].to(self.device)
         past_actions = np.where(past[:, :-1] < past[:, 1:], self.actions[past[:, :-1] % self.slots], -1)
-        device = self.device
         return Windows(
-            torch.from_numpy(ids), take(self.frames, past % self.slots).to(device), send(past_actions, device),
-            send(self.actions[slots], device), frames.to(device), send(self.rewards[slots], device),
-            send(self.terminated[slots], device),
-            {name: take(self.bulk[f"labels/{name}"], slots).to(device) for name in self.labels},
-            send(offsets <= last, device),
-        )  # fmt: skip
+            ids=torch.from_numpy(ids),
+            history=self.take(self.frames, past % self.slots),
+            past_actions=send(past_actions, self.device),
+            actions=send(self.actions[slots], self.device),
+            frames=frames,
+            rewards=send(self.rewards[slots], self.device),
+            terminated=send(self.terminated[slots], self.device),
+            labels={name: self.take(self.ring[f"labels/{name}"], slots) for name in self.labels},
+            mask=send(offsets <= last, self.device),
+        )
 
     # ---- Saving
 
     def state_dict(self) -> dict[str, Any]:
-        """All but `bulk`. The final frames go as one tensor, since there is one for every episode."""
-        state, finals = super().state_dict(), self.final_frames
-        state["arrays"]["starts"] = torch.from_numpy(self.starts[: self.starts_added])
+        """`arrays` are those whose entries change later. The final frames go as one tensor, since there is one for
+        every episode."""
+        finals = self.final_frames
         frames = torch.stack(list(finals.values())) if finals else self.frames[:0].clone()
-        return state | {
+        return super().state_dict() | {
+            "arrays": {"starts": torch.from_numpy(self.starts[: self.starts_added])},
             "final_frames": {"ids": torch.tensor(list(finals), dtype=torch.int64), "frames": frames},
             "ranking": self.ranking.state_dict(),
             "queue": [self.starts_added, self.starts_dropped],
@@ -203,63 +213,48 @@ class SequenceReplay(ReplayBuffer):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         finals = zip(state["final_frames"]["ids"].tolist(), state["final_frames"]["frames"], strict=True)
         super().load_state_dict(state | {"final_frames": dict(finals)})
+        for name, saved in state["arrays"].items():
+            getattr(self, name)[: len(saved)] = saved.numpy()
         self.ranking.load_state_dict(state["ranking"])
         self.starts_added, self.starts_dropped = state["queue"]
         self.window_rng.bit_generator.state = state["window_rng"]
 
-    def pieces(self) -> dict[str, Tensor]:
-        """Views of the filled part of `bulk`, small enough that saving and loading add little memory."""
-        size, filled = max(1, PIECE_BYTES * self.slots // self.nbytes), min(self.slots, self.added + self.num_envs)
-        return {f"bulk/{name}/{start}": array[start : min(filled, start + size)]
-                for name, array in self.bulk.items() for start in range(0, filled, size)}  # fmt: skip
+    @property
+    def bulk(self) -> dict[str, Tensor]:
+        """The large arrays of the ring: frames, labels, and masks if there are any."""
+        return {name: array for name, array in self.ring.items() if name not in SMALL_ARRAYS and array.numel()}
+
+    def filled_slots(self, added: int) -> int:
+        """The frames after the newest transitions count too."""
+        return min(self.slots, added + self.num_envs)
 
     def save(self, path: str | Path) -> None:
         """Write one .npz file, all of it or nothing."""
-        state = self.state_dict()
-        tensors = {f"{group}/{name}": tensor for group in ("arrays", "final_frames", "ranking")
-                   for name, tensor in state.pop(group).items()}  # fmt: skip
         settings = {
-            name: getattr(self.args, name) for name in ("buffer_size", "num_envs", "batch_size", "n_step", "gamma")
-        }
-        settings |= {
-            "frame_shape": self.frames.shape[1:], "history": self.stack, "horizon": self.horizon,
+            "buffer_size": self.args.buffer_size,
+            "num_envs": self.args.num_envs,
+            "batch_size": self.args.batch_size,
+            "n_step": self.args.n_step,
+            "gamma": self.args.gamma,
+            "frame_shape": self.frames.shape[1:],
+            "history": self.stack,
+            "horizon": self.horizon,
             "labels": {name: (shape, dtype.__name__) for name, (shape, dtype) in self.labels.items()},
             "elite_by": self.ranking.by,
-        }  # fmt: skip
-
-        def write(file: IO[bytes]) -> None:
-            with zipfile.ZipFile(file, "w") as archive:
-                contents = {"format_version": SEQUENCE_VERSION, "settings": settings, "state": state}
-                archive.writestr("replay.json", json.dumps(contents, default=lambda number: number.item()))
-                for name, tensor in (tensors | self.pieces()).items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, tensor.cpu().numpy(), allow_pickle=False)
-
-        write_atomically(Path(path), write)
+        }
+        state = self.state_dict()
+        ring = state.pop("ring")
+        state["arrays"] = {name: ring[name][: self.added] for name in SMALL_ARRAYS} | state["arrays"]
+        filled = {name: array[: self.filled_slots(self.added)] for name, array in self.bulk.items()}
+        npz.write(Path(path), settings, state, filled, self.nbytes // self.slots)
 
     @classmethod
     def load(cls, path: str | Path, device: torch.device | str = CPU) -> Self:
         """A new buffer that goes on exactly as the saved one would, or a ValueError."""
-        try:
-            with zipfile.ZipFile(path) as archive:
-                contents = json.loads(archive.read("replay.json"))
-                if (version := contents["format_version"]) != SEQUENCE_VERSION:
-                    raise ValueError(f"it has format_version {version!r}; this release reads {SEQUENCE_VERSION}")
-                replay, state, filled = cls(**contents["settings"], device=device), contents["state"], 0
-                for member in archive.namelist():
-                    if member.endswith(".npy"):
-                        with archive.open(member) as file:
-                            tensor = torch.from_numpy(np.load(file, allow_pickle=False))
-                        group, _, name = member.removesuffix(".npy").partition("/")
-                        if group == "bulk":
-                            name, _, start = name.rpartition("/")
-                            replay.bulk[name][int(start) : int(start) + len(tensor)] = tensor
-                            filled += len(tensor)
-                        else:
-                            state.setdefault(group, {})[name] = tensor
-                replay.load_state_dict(state)
-                if filled != sum(map(len, replay.pieces().values())):
-                    raise ValueError("some of its frames or labels are missing")
-        except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, RuntimeError) as error:
-            raise ValueError(f"{path} is not a whole sequence replay: {error}") from None
+        with npz.opened(Path(path)) as archive:
+            settings, state = npz.read_header(archive)
+            replay = cls(**settings, device=device)
+            npz.read_arrays(archive, state, replay.bulk, replay.filled_slots(state["added"]))
+            state["ring"] = {name: state["arrays"].pop(name) for name in SMALL_ARRAYS}
+            replay.load_state_dict(state)
         return replay

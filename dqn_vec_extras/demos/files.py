@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec import UserError, write_atomically
 from dqn_vec_extras.common.messages import reason_of
 from dqn_vec_extras.common.options import require
 from dqn_vec_extras.scenarios.listing import list_files
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.files import write_atomically
 
 DEMO_VERSION = 1
 MAX_EPISODE_BYTES = 2**30
@@ -37,9 +38,13 @@ class Source(NamedTuple):
 def write_episode(path: Path, observations: Any, actions: Any, rewards: Any, terminated: bool) -> None:
     is_last = np.arange(len(actions)) == len(actions) - 1
     arrays: dict[str, Any] = {
-        "format_version": DEMO_VERSION, "observations": observations, "actions": actions, "rewards": rewards,
-        "terminations": is_last & bool(terminated), "truncations": is_last & (not terminated),
-    }  # fmt: skip
+        "format_version": DEMO_VERSION,
+        "observations": observations,
+        "actions": actions,
+        "rewards": rewards,
+        "terminations": is_last & bool(terminated),
+        "truncations": is_last & (not terminated),
+    }
     write_atomically(path, lambda file: np.savez_compressed(file, allow_pickle=False, **arrays))
 
 
@@ -70,12 +75,13 @@ def open_source(demos: str) -> Source:
     """A folder of .npz files, one such file, or a Minari data set's folder or local id."""
     path = Path(demos).expanduser()
     by_id = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / demos
-    for data in [path / "data"] if path.exists() else [by_id / "data"]:
-        if (data / "metadata.json").is_file():
-            return minari_source(data)
+    data = (path if path.exists() else by_id) / "data"
+    if (data / "metadata.json").is_file():
+        return minari_source(data)
     if not path.exists():
         raise UserError(f"--demos {demos} is neither a folder nor the id of a local Minari data set")
-    folder, names = (path, list_files(path, "*.npz")) if path.is_dir() else (path.parent, [path.name])
+    folder = path if path.is_dir() else path.parent
+    names = list_files(path, "*.npz") if path.is_dir() else [path.name]
     if not names:
         raise UserError(f"--demos {demos} holds no .npz file")
     return Source(names, lambda name: read_npz(folder / name))
@@ -86,7 +92,8 @@ def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:
     if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple) and not isinstance(observations, np.ndarray):
         keys = space.keys() if isinstance(space, gym.spaces.Dict) else range(len(space))
         return np.hstack([flat_observations(observations[key], space[key]) for key in keys])  # type: ignore[index]
-    rows, size = np.asarray(observations), gym.spaces.flatdim(space)
+    rows = np.asarray(observations)
+    size = gym.spaces.flatdim(space)
     if rows.ndim and rows.size == len(rows) * size and rows.dtype.kind in "biuf":
         return rows.reshape(len(rows), size).astype(np.float32)
     if rows.ndim and not isinstance(space, gym.spaces.Box) and all(row in space for row in rows):
@@ -120,10 +127,12 @@ def as_demonstration(
     # Without `terminations`, every demonstration would seem to say that an episode should never end.
     if missing := [name for name in FIELDS[:3] if name not in arrays]:
         raise ValueError(f"it has no array named {missing[0]!r}")
-    obs, actions = flat_observations(arrays["observations"], observation_space), np.asarray(arrays["actions"])
+    obs = flat_observations(arrays["observations"], observation_space)
+    actions = np.asarray(arrays["actions"])
     if actions.shape[1:] not in ((), (1,)) or not actions.size:
         raise ValueError(f"its actions have the shape {actions.shape}; give one number for each step")
-    steps, first = actions.size, int(action_space.start)
+    steps = actions.size
+    first = int(action_space.start)
     if not np.isin(actions, np.arange(first, first + action_space.n)).all():
         raise ValueError(f"its actions are not all in the env's {action_space}")
     if len(obs) not in (steps, steps + 1):

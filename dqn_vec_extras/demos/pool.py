@@ -7,10 +7,12 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_vec import CPU, UserError, derive_seed, place_replay
 from dqn_vec_extras.common.messages import reason_of, warn
-from dqn_vec_extras.gail.demo_files import Demonstration, as_demonstration, open_source
+from dqn_vec_extras.demos.files import Demonstration, as_demonstration, open_source
 from dqn_vec_extras.scenarios.listing import digest, pass_order
+from dqn_vec_runtime.devices import check_room
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.seeds import derive_seed
 
 DEMO_SAMPLING = 17  # the number of a random stream
 
@@ -23,24 +25,31 @@ class DemoPool:
     """
 
     def __init__(self, demos: str, env: gym.Env, capacity: int, reuse: float, seed: int) -> None:
-        self.demos, self.source, self.spaces = demos, open_source(demos), (env.observation_space, env.action_space)
+        self.demos = demos
+        self.source = open_source(demos)
+        self.spaces = (env.observation_space, env.action_space)
         self.capacity, self.reuse, self.seed = capacity, reuse, seed
         self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
         size = gym.spaces.flatdim(env.observation_space)
         try:
-            place_replay(capacity, capacity * (4 * size + 9), CPU)
+            check_room(capacity, capacity * (4 * size + 9))
         except UserError as error:
             raise UserError(str(error).replace("--buffer-size", "--demo-buffer-size")) from None
-        self.ring = Demonstration(np.zeros((capacity, size), np.float32), np.zeros(capacity, np.int64),
-                                  np.zeros(capacity, bool))  # fmt: skip
+        self.ring = Demonstration(
+            obs=np.zeros((capacity, size), np.float32),
+            actions=np.zeros(capacity, np.int64),
+            terminated=np.zeros(capacity, bool),
+        )
         self.rng = np.random.default_rng(derive_seed(seed, DEMO_SAMPLING))
         self.skipped: dict[str, str] = {}
         self.added = self.taken = 0  # transitions put in the ring, and turns given to files
         self.owed = 0.0  # transitions that should have come in by now
-        self.order = (-1, np.empty(0, int))
+        self.order = np.empty(0, int)  # of the files, in the pass `ordered_pass`
+        self.ordered_pass = -1
         while self.added <= capacity and self.taken < len(self.source.names):
             self.take_next()
-        self.rotates, self.owed = self.added > capacity, 0.0
+        self.rotates = self.added > capacity
+        self.owed = 0.0
         self.check_some_are_valid()
         # Other demonstrations often have the same file names, so what was read from them counts too.
         checksums = [zlib.crc32(ring[: self.added].data) for ring in self.ring]
@@ -57,9 +66,10 @@ class DemoPool:
 
     def take_next(self) -> None:
         passes, cursor = divmod(self.taken, len(self.source.names))
-        if self.order[0] != passes:
-            self.order = passes, pass_order(len(self.source.names), self.seed, DEMO_SAMPLING, 0, passes)
-        name = self.source.names[self.order[1][cursor]]
+        if self.ordered_pass != passes:
+            self.order = pass_order(len(self.source.names), self.seed, DEMO_SAMPLING, 0, passes)
+            self.ordered_pass = passes
+        name = self.source.names[self.order[cursor]]
         self.taken += 1
         if name in self.skipped:
             return
@@ -87,15 +97,19 @@ class DemoPool:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "files": self.fingerprint, "counts": [self.added, self.taken, self.owed], "skipped": self.skipped,
-            "rng": self.rng.bit_generator.state, "ring": [torch.from_numpy(ring[: self.added]) for ring in self.ring],
-        }  # fmt: skip
+            "files": self.fingerprint,
+            "counts": [self.added, self.taken, self.owed],
+            "skipped": self.skipped,
+            "rng": self.rng.bit_generator.state,
+            "ring": [torch.from_numpy(ring[: self.added]) for ring in self.ring],
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["files"] != self.fingerprint:
             warn(f"the files in {self.demos} are not those of the saved run; training goes on with the new ones")
             return
-        (self.added, self.taken, self.owed), self.skipped = state["counts"], state["skipped"]
+        self.added, self.taken, self.owed = state["counts"]
+        self.skipped = state["skipped"]
         self.rng.bit_generator.state = state["rng"]
         for ring, saved in zip(self.ring, state["ring"], strict=True):
             ring[: len(saved)] = saved.numpy()

@@ -1,0 +1,99 @@
+"""Recording a policy's episodes as demonstrations."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import tyro
+
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.demos.files import write_episode
+from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.interface import Settings
+from dqn_vec_runtime.settings.flags import parse_flags
+
+
+@dataclass
+class Options:
+    """Record a trained agent's episodes as .npz demonstrations."""
+
+    run: tyro.conf.Positional[str]
+    """a run folder of dqn_vec.py or GAIL, or a .cleanrl_model"""
+    output: Path
+    """the folder that gets one file for each episode"""
+    episodes: int = 10
+    epsilon: float = 0.0
+    """chance of a random action"""
+    seed: int = 1000
+    """decides the episodes, and is part of the files' names"""
+    env_id: str | None = None
+    """for a model that has no config.json beside it"""
+
+
+def episode_path(folder: Path, seed: int, number: int) -> Path:
+    return folder / f"episode_{seed}_{number:06d}.npz"
+
+
+def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Path) -> list[float]:
+    """Write these many episodes of a policy, which maps a flat observation to an action counted from 0. With
+    --action-masks it is also given the mask.
+
+    They are training episodes, so that a held-out split stays unseen. Returns their scores.
+    """
+    scores = []
+    with closing(load_script("dqn_vec").make_env(args, 0, 1, "training", None)) as env:
+        env.cap = args.eval_max_steps
+        choices = boundary_of(env).actions
+        for number in range(episodes):
+            obs, info = env.reset()
+            observations, actions, rewards = [obs], [], []
+            terminated = truncated = False
+            while not (terminated or truncated):
+                action = int(policy(obs, info["action_mask"]) if args.action_masks else policy(obs))
+                obs, reward, terminated, truncated, info = env.step(action)
+                observations.append(obs)
+                actions.append(choices.own(action) if choices.is_single else action)  # a joint one goes by its number
+                rewards.append(float(reward))
+            write_episode(episode_path(folder, args.seed, number), observations, actions, rewards, terminated)
+            scores.append(env.score)
+    return scores
+
+
+def check_options(options: Options) -> None:
+    at_least(1, options, "episodes")
+    at_least(0, options, "seed")
+    if not 0 <= options.epsilon <= 1:
+        raise UserError(f"--epsilon {options.epsilon} is out of range; use from 0 to 1")
+    if any(episode_path(options.output, options.seed, number).exists() for number in range(options.episodes)):
+        raise UserError(f"--output {options.output} already has episodes of --seed {options.seed}; use another")
+
+
+def settings_of_run(options: Options) -> Settings:
+    gail = load_script("gail")  # its settings include the script's
+    flags = ["--evaluate", options.run]
+    if options.env_id:
+        flags += ["--env-id", options.env_id]
+    args = gail.checked(gail.parse_args(flags))
+    if args.codes > 1:
+        raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
+    return replace(args, seed=options.seed)
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        check_options(options)
+        args = settings_of_run(options)
+        with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
+            agent = load_script("dqn_vec").support.policy_of(args).agent
+
+            def act(obs: np.ndarray, mask: np.ndarray | None = None) -> int:
+                return agent.act(obs[None], options.epsilon, mask=None if mask is None else mask[None])[0]
+
+            scores = record(args, act, options.episodes, options.output)
+        print(f"wrote {len(scores)} episodes to {options.output}, with a mean return of {np.mean(scores):.1f}")
