@@ -11,13 +11,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dqn_vec import UserError, flag
 from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.running.cluster import run_on_ray
 from dqn_vec_extras.running.command_line import run_tool
 from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job, run_locally
 from dqn_vec_extras.running.memory import runs_that_fit
+from dqn_vec_runtime.errors import UserError, flag, say
 
 
 @dataclass
@@ -58,7 +58,8 @@ def split_values(text: str) -> Iterator[str]:
 def parse_axis(axis: str, defaults: Any) -> list[list[str]]:
     """The flags for each value of NAME=A,B."""
     name, equals, text = axis.partition("=")
-    name, values = name.strip("-").replace("-", "_"), list(split_values(text))
+    name = name.strip("-").replace("-", "_")
+    values = list(split_values(text))
     if not equals or not hasattr(defaults, name):
         raise UserError(f"--grid {axis}: expected a flag of the script and its values, such as num-envs=1,8")
     if name == "seed":
@@ -108,8 +109,7 @@ def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
     with closing(results):
         for job, failure in tqdm(results, total=len(due), unit="run", disable=None):
             outcomes[job.folder] = failure
-            tqdm.write(f"failed: {job.folder}: {failure}" if failure else f"done: {job.folder}")
-            sys.stdout.flush()
+            say(f"failed: {job.folder}: {failure}" if failure else f"done: {job.folder}")
     return outcomes
 
 

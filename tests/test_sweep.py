@@ -1,9 +1,11 @@
 import json
+import multiprocessing.process
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from dqn_vec_extras import peers, sweep
 from dqn_vec_extras.report import records
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.running import cluster, memory, user_code
+from dqn_vec_extras.running.jobs import plan_job, run_locally
 from dqn_vec_extras.sweep import Options
 
 
@@ -102,6 +105,7 @@ def test_the_files_that_a_run_names_travel_with_all_of_dqn_vec():
         "env_id": "world.py:World", "wrappers": ["shaping.py:Shape(key='a:b')", *elsewhere]}  # fmt: skip
     files = user_code.code_files("dqn_vec", settings).keys()
     assert {"world.py", "helper.py", "shaping.py", "dqn_vec.py", "dqn_vec_extras/commonroad/bird_view.py"} <= files
+    assert {"dqn_vec_runtime/envs/vector.py", "dqn_vec_runtime/presets/cartpole.json"} <= files
     with pytest.raises(dqn_vec.UserError, match="rename one"):
         user_code.code_files("dqn_vec", settings | {"wrappers": ["other/world.py:Shape"]})
 
@@ -114,6 +118,21 @@ def test_a_run_on_a_ray_worker_sees_only_the_gpus_that_it_reserved(gpus, seen, m
     status, files = cluster.run_on_worker(code, "job", [], cluster.pack({"job.json": Path("job.py")}), 1, gpus)
     cluster.unpack(files, Path("back"))
     assert status == 0 and Path("back/log.txt").read_text().strip() == seen
+
+
+def test_the_code_that_travels_runs_a_preset_by_itself():
+    cluster.unpack(cluster.pack(user_code.code_files("dqn_vec", {"env_id": "CartPole-v1"})), Path("node"))
+    program = "import dqn_vec as d; print(d.runtime.__file__, d.checked(d.Args(config='acrobot')).env_id)"
+    printed = subprocess.run([sys.executable, "-c", program], cwd="node", capture_output=True, text=True).stdout
+    assert printed == f"{Path('node/dqn_vec_runtime/__init__.py').resolve()} Acrobot-v1\n"
+
+
+def test_a_local_run_on_the_cpu_sees_no_gpu():
+    Path("spy.py").write_text("import os\ndef spy(env): print('sees', os.getenv('CUDA_VISIBLE_DEVICES')); return env")
+    line = flags(small(dqn_vec, device=None, wrappers=("spy.py:spy",), total_timesteps=8))
+    jobs = [plan_job("dqn_vec", line + more, Path("out")) for more in (["--device", "cpu"], ["--no-cuda"], [])]
+    assert not any(failure for _, failure in run_locally(jobs, 1, 1))
+    assert ["sees -1" in (job.folder / "log.txt").read_text() for job in jobs] == [True, True, False]
 
 
 def test_an_edited_wrapper_makes_another_run():
@@ -145,6 +164,18 @@ def test_stopping_a_sweep_saves_its_runs():
         finally:
             process.send_signal(signal.SIGTERM)
     assert process.returncode and list(Path().glob("out/*/checkpoints/step_*.pt"))
+
+
+def test_where_another_process_can_only_kill_a_run_a_stop_still_saves_it(monkeypatch):
+    """As on Windows, which also lacks pthread_kill."""
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "terminate", multiprocessing.process.BaseProcess.kill)
+    Path("windows.py").write_text("import signal\ndel signal.pthread_kill\ndef same(env): return env")
+    line = flags(small(dqn_vec, wrappers=("windows.py:same",), log_frequency=1, checkpoint_frequency=0))
+    endless, brief = (plan_job("dqn_vec", [*line, "--total-timesteps", steps], Path("out")) for steps in ("1e7", "8"))
+    with closing(run_locally([endless, brief], 2, 1)) as results:
+        assert next(results) == (brief, None)
+        wait_until(lambda: any(path.stat().st_size > 9000 for path in endless.folder.glob("*tfevents*")))
+    assert list(endless.folder.glob("checkpoints/step_*.pt")) and "carry on with" in endless.last_words()
 
 
 @pytest.mark.parametrize(("schedule", "num_envs", "updates"), [("equal", 1, 20), ("equal", 8, 20), ("literal", 4, 5)])

@@ -25,4 +25,5 @@ def usable_cpus() -> int:
 
 def usable_devices() -> list[str]:
     """The CPU, and the kind of GPU that is here, as --device names them."""
-    return ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available()
+    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    return [name for name, is_here in present.items() if is_here]

@@ -62,7 +62,7 @@ def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: 
             files = files_in(root / "run")
             checkpoints = [name for name in files if name.startswith("checkpoints/")]
             if sum(files[name].stat().st_size for name in checkpoints) > MAX_CHECKPOINT_BYTES:
-                print("note: the checkpoints were too large to bring back; use --save-model", file=log)
+                print("note: the checkpoints were too large to bring back; the model comes without them", file=log)
                 files = {name: path for name, path in files.items() if name not in checkpoints}
         return status, pack(files)
 
@@ -71,7 +71,8 @@ class EnvWorker:
     """A Ray actor that steps some envs for the profiler."""
 
     def __init__(self, code: bytes, script: str, settings: dict[str, Any]) -> None:
-        self.folder, self.script, self.settings = tempfile.TemporaryDirectory(), script, settings
+        self.script, self.settings = script, settings
+        self.folder = tempfile.TemporaryDirectory()
         unpack(code, Path(self.folder.name))
         os.environ.update(NO_GPUS)
         os.chdir(self.folder.name)
@@ -137,10 +138,12 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
                 flags += ["--wrappers", *shipped["wrappers"]]
             module = SCRIPTS.get(job.script, Path(job.script).stem)
             if job.launcher:
-                module, flags = job.launcher[0], [*job.launcher[1:], Path(job.script).name, *flags]
+                module = job.launcher[0]
+                flags = [*job.launcher[1:], Path(job.script).name, *flags]
             return task.remote(code, module, flags, pack(files_in(job.folder)), cpus, gpus)
 
-        started, running = 0, dict[Any, "Job"]()
+        started = 0
+        running: dict[Any, Job] = {}
         while started < len(jobs) or running:
             running |= {submit(job): job for job in jobs[started:]}
             started = len(jobs)

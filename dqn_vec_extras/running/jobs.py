@@ -12,10 +12,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import wait
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -37,7 +37,8 @@ def load_script(script: str) -> ModuleType:
         return importlib.import_module(SCRIPTS[script])
     if path.suffix != ".py" or not path.is_file():
         raise UserError(f"--script {script} is neither a .py file nor one of {', '.join(SCRIPTS)}")
-    sys.path.insert(0, str(path.resolve().parent))
+    if (folder := str(path.resolve().parent)) not in sys.path[:1]:
+        sys.path.insert(0, folder)
     module = importlib.import_module(path.stem)
     if not path.samefile(str(module.__file__)):
         raise UserError(f"--script {script} has the name of the module {module.__file__}; rename it")
@@ -63,6 +64,11 @@ class Job:
     @property
     def finished(self) -> bool:
         return (self.folder / "summary.json").exists()
+
+    @property
+    def device(self) -> str:
+        """The one that it asks for. With "cuda" it may still get the CPU, where there is no GPU."""
+        return self.settings["device"] or ("cuda" if self.settings["cuda"] else "cpu")
 
     def flags(self, folder: str) -> list[str]:
         """What starts or resumes this job, when its files are in `folder`."""
@@ -95,7 +101,8 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
     args = module.checked(module.parse_args(flags, module.Args))
     if args.run_dir or args.resume or args.evaluate:
         raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
-    settings, defaults = settings_of(args), settings_of(type(args)())
+    settings = settings_of(args)
+    defaults = settings_of(type(args)())
     chosen = {name: value for name, value in settings.items() if value != defaults[name]}
     code = b"".join(path.read_bytes() for path in user_files(script, settings))
     digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code)
@@ -112,48 +119,73 @@ def process_context(preload: list[str]) -> Any:
     return context
 
 
-def run_here(script: str, flags: list[str], log: Path, cpus: int, launcher: tuple[str, ...] = ()) -> None:
+def stop_when_closed(lifeline: Connection) -> None:
+    """The tool closes its end to stop this run, and the system does if the tool dies.
+
+    The run signals itself, because on Windows a signal from another process ends it with no checkpoint.
+    """
+    wait([lifeline])
+    if hasattr(signal, "pthread_kill"):  # which also wakes a main thread that is waiting for an env
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:
+        signal.raise_signal(signal.SIGTERM)
+
+
+def run_here(job: Job, flags: list[str], cpus: int, lifeline: Connection) -> None:
     """The body of a job's process."""
-
-    def stop_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    with open(log, "a") as file:
+    threading.Thread(target=stop_when_closed, args=[lifeline], daemon=True).start()
+    with open(job.folder / "log.txt", "a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    if job.device == "cpu":  # or Adam's first step would take GPU memory for a CUDA context
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Windows takes an empty value to mean unset
     torch.set_num_threads(cpus)
     multiprocessing.set_start_method(None, force=True)  # async envs start their workers as they would outside a sweep
-    program = ["-m", SCRIPTS[script]] if script in SCRIPTS else [script]
-    sys.orig_argv, sys.argv = [sys.executable, *program], [script]  # for the resume command that a run prints
-    if launcher:
-        importlib.import_module(launcher[0]).main([*launcher[1:], script, *flags])
+    program = ["-m", SCRIPTS[job.script]] if job.script in SCRIPTS else [job.script]
+    sys.orig_argv = [sys.executable, *program]  # these two make the resume command that a run prints
+    sys.argv = [job.script]
+    if job.launcher:
+        importlib.import_module(job.launcher[0]).main([*job.launcher[1:], job.script, *flags])
     else:
-        load_script(script).main(flags)
+        load_script(job.script).main(flags)
+
+
+class Running(NamedTuple):
+    job: Job
+    process: Any
+    lifeline: Connection  # closing it makes the run save a checkpoint and stop
+
+
+def start(job: Job, context: Any, cpus: int) -> Running:
+    its_end, our_end = context.Pipe(duplex=False)
+    with its_end:
+        process = context.Process(target=run_here, args=(job, job.flags(str(job.folder)), cpus, its_end))
+        process.start()
+    return Running(job, process, our_end)
 
 
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
     """Yields each job as it ends, with the reason if it failed. The caller may append to `jobs` meanwhile."""
-    compiles = any(job.settings["compile"] for job in jobs)
-    scripts = {SCRIPTS.get(job.script, "dqn_vec") for job in jobs}
-    context = process_context([*LIBRARIES, *scripts, *["dqn_vec_extras.running.warm_compiler"] * compiles])
-    started, running = 0, dict[Any, tuple[Any, Job]]()
+    preload = [*LIBRARIES, __name__, *{SCRIPTS[job.script] for job in jobs if job.script in SCRIPTS}]
+    if any(job.settings["compile"] for job in jobs):
+        preload.append("dqn_vec_extras.running.warm_compiler")
+    context = process_context(preload)
+    started = 0
+    running: dict[Any, Running] = {}  # by the sentinel of its process
     try:
         while started < len(jobs) or running:
             while started < len(jobs) and len(running) < workers:
-                job, started = jobs[started], started + 1
-                work = (job.script, job.flags(str(job.folder)), job.folder / "log.txt", cpus_per_run, job.launcher)
-                process = context.Process(target=run_here, args=work)
-                process.start()
-                running[process.sentinel] = process, job
+                run = start(jobs[started], context, cpus_per_run)
+                running[run.process.sentinel] = run
+                started += 1
             for sentinel in wait(list(running)):
-                process, job = running.pop(sentinel)
+                job, process, lifeline = running.pop(sentinel)
                 process.join()
+                lifeline.close()
                 ended_well = process.exitcode == 0 and job.finished
                 yield job, None if ended_well else f"exit code {process.exitcode}: {job.last_words()}"
     finally:
-        for process, _ in running.values():
-            process.terminate()  # each saves a checkpoint
-        for process, _ in running.values():
-            process.join()
+        for run in running.values():
+            run.lifeline.close()
+        for run in running.values():
+            run.process.join()

@@ -16,9 +16,8 @@ def replay_bytes(job: Job) -> int:
 
 def gpu_of(job: Job) -> torch.device | None:
     """The CUDA device that the run will choose, if this machine has it."""
-    name = job.settings["device"] or ("cuda" if job.settings["cuda"] else "cpu")
     present = {f"cuda:{index}": torch.device("cuda", index) for index in range(torch.cuda.device_count())}
-    return present.get("cuda:0" if name == "cuda" else name)
+    return present.get("cuda:0" if job.device == "cuda" else job.device)
 
 
 def runs_that_fit(jobs: list[Job]) -> int:

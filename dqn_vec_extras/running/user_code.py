@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import dqn_vec_runtime
 from dqn_vec_runtime.errors import UserError
 
 
@@ -33,13 +34,21 @@ def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return changes
 
 
+def own_files() -> dict[str, Path]:
+    """The two scripts and the two packages, with the presets, by their paths in a clone."""
+    extras = Path(__file__).parents[1]
+    files = {name: extras.parent / name for name in ("dqn_vec.py", "dqn_vec_atari.py")}
+    for package in (extras, Path(dqn_vec_runtime.__file__).parent):
+        for path in [*package.rglob("*.py"), *package.glob("presets/*.json")]:
+            files[path.relative_to(package.parent).as_posix()] = path
+    return files
+
+
 def code_files(script: str, settings: dict[str, Any]) -> dict[str, Path]:
     """What a Ray worker needs, by its path there: dqn-vec, and the user's files with the .py files beside them."""
     named: dict[str, Path] = {}
     for path in user_files(script, settings):
         if not path.samefile(other := named.setdefault(path.name, path)):
             raise UserError(f"{other} and {path} would be the same file on a Ray worker; rename one")
-    root = Path(__file__).parents[2]
-    ours = [root / "dqn_vec.py", root / "dqn_vec_atari.py", *(root / "dqn_vec_extras").rglob("*.py")]
     beside = {path.name: path for file in named.values() for path in file.parent.glob("*.py")}
-    return {path.relative_to(root).as_posix(): path for path in ours} | beside | named
+    return own_files() | beside | named
