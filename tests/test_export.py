@@ -9,6 +9,7 @@ import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import export, rainbow
 from dqn_vec_extras.export import graph
+from dqn_vec_extras.running.jobs import load_script
 
 ENVS = '''
 import gymnasium as gym
@@ -109,6 +110,26 @@ def test_a_rainbow_run_plays_as_the_recipes_policy():
     unpack(ROOT / "tests/formats/v2/rainbow.tar.xz")
     export.main(["run", "--check-steps", "10"])
     assert_plays_like(rainbow.load_policy("run"), "run/policy.onnx", lambda obs, info: {"obs": obs[None]})
+
+
+def edited_copy(name, old, new):
+    source = Path(dqn_vec.__file__).read_text(encoding="utf-8")
+    assert source.count(old) == 1
+    Path(f"{name}.py").write_text(source.replace(old, new), encoding="utf-8")
+    return load_script(f"{name}.py")
+
+
+def test_a_copy_with_dropout_and_batch_norm_exports():
+    layer = "nn.Linear(inputs, width), "
+    script = edited_copy("with_dropout", layer, layer + "nn.BatchNorm1d(width), nn.Dropout(0.5), ")
+    script.train(script.Args(run_dir="run", total_timesteps=200, learning_starts=100, eval_episodes=1))
+    export.main(["run", "--script", "with_dropout.py", "--check-steps", "20"])
+    assert_plays_like(script.load_policy("run"), "run/policy.onnx", lambda obs, info: {"obs": obs[None]})
+
+
+def test_a_script_whose_policy_is_not_the_runtimes_is_refused(capsys):
+    edited_copy("own_policy", "\ndef main(", "\nload_policy = lambda path, **settings: max\ndef main(")
+    assert "dqn_vec_runtime" in refusal(export.main, ["run", "--script", "own_policy.py"], capsys)
 
 
 def test_what_cannot_be_exported_is_refused(capsys):

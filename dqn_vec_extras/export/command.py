@@ -4,22 +4,25 @@ import io
 import json
 import logging
 import warnings
-from contextlib import redirect_stderr, suppress
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 import tyro
 
-from dqn_vec import UserError, parse_flags, plain_errors, write_atomically
 from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.export.checks import compare, play
 from dqn_vec_extras.export.graph import WholePolicy
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import shipped_settings
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.files import write_atomically
+from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.stored import settings_near
 
 EXPORT_VERSION = 1  # of the names and meanings of the file's inputs and outputs
 OPSET = 18
@@ -41,26 +44,27 @@ class Options:
     """states of the env on which to compare the file with the network"""
 
 
-def script_of(run: Path) -> ModuleType:
-    folder = run if run.is_dir() else run.parent
-    with suppress(OSError, ValueError, TypeError):  # `load_policy` says what is wrong with the file
-        config = (folder.parent if folder.name == "checkpoints" else folder) / "config.json"
-        if "frame_size" in json.loads(config.read_bytes()):
-            return load_script("dqn_vec_atari")
-    return load_script("dqn_vec")
-
-
-def load(options: Options) -> Any:
+def load(options: Options) -> Policy:
     """On the CPU and in float32, as the file will be."""
-    script = load_script(options.script) if options.script else script_of(options.run)
+    name = options.script or ("dqn_vec_atari" if "frame_size" in settings_near(options.run) else "dqn_vec")
+    script = load_script(name)
     if not hasattr(script, "load_policy"):
-        raise UserError(f"--script {options.script} has no load_policy; use one of the two scripts, or a copy of one")
-    settings = {"device": "cpu"} | ({"precision": "fp32"} if hasattr(script.Args, "precision") else {})
-    return script.load_policy(options.run, **settings | ({"env_id": options.env_id} if options.env_id else {}))
+        raise UserError(f"--script {name} has no load_policy; use one of the two scripts, or a copy of one")
+    settings = {"device": "cpu"}
+    if hasattr(script.Args, "precision"):
+        settings["precision"] = "fp32"
+    if options.env_id:
+        settings["env_id"] = options.env_id
+    policy = script.load_policy(options.run, **settings)
+    if not isinstance(policy, Policy):
+        way = "leave --script out, or make your edits in a copy of the present script"
+        raise UserError(f"--script {name} does not load its policy through dqn_vec_runtime; {way}")
+    return policy
 
 
 def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str, Any]) -> Any:
-    example, batch = [torch.from_numpy(values[:2]) for values in inputs.values()], torch.export.Dim("batch")
+    example = [torch.from_numpy(values[:2]) for values in inputs.values()]
+    batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):  # torch prints failed graphs
@@ -86,13 +90,13 @@ def export(options: Options) -> Path:
     if (output := options.output or usual).suffix != ".onnx":
         raise UserError(f"--output {output} does not end in .onnx")
     policy = load(options)
-    states, game = play(policy, options.check_steps), policy.reader.game
+    states = play(policy, options.check_steps)
     module = WholePolicy(policy, len(states.masks[0]) if states.masks else 0).eval()
     inputs = module.feed(states.observations, states.masks)
     env_id = shipped_settings({"env_id": policy.args.env_id})["env_id"]  # without the folders of an env's file
     about = {"format_version": EXPORT_VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
     contents = to_onnx(module, inputs, about).SerializeToString()
-    gap, ties = compare(contents, inputs, states, game)
+    gap, ties = compare(contents, inputs, states, policy.actions)
     write_atomically(output, lambda file: file.write(contents))
 
     outputs = {"action": states.actions.astype(np.int64), "q_values": states.q_values}

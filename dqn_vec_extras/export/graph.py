@@ -1,7 +1,6 @@
 """A policy as one torch module, from the env's own observation to the env's own action."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from dqn_vec import UserError
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.envs.spaces import parts_of
+from dqn_vec_runtime.errors import UserError
 
 MASK = "action_mask"
 
@@ -34,15 +35,13 @@ class Part(NamedTuple):
         return obs
 
 
-def parts_of(space: Any, keys: tuple[Any, ...] = ()) -> Iterator[Part]:
+def inputs_for(space: Any) -> list[Part]:
     """In the order in which Gymnasium flattens them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from parts_of(inner, (*keys, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield Part(keys, space)
-    else:
-        raise UserError(f"cannot export a policy that observes {space}; wrap the env so that it gives arrays")
+    parts = [Part(keys, inner) for keys, inner in parts_of(space)]
+    for part in parts:
+        if not isinstance(part.space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            raise UserError(f"cannot export a policy that observes {part.space}; wrap the env so that it gives arrays")
+    return parts
 
 
 def flatten(space: Any, values: Tensor) -> Tensor:
@@ -62,18 +61,21 @@ class WholePolicy(nn.Module):
     actions: Tensor
     forbids: Tensor | None
 
-    def __init__(self, policy: Any, mask_size: int) -> None:
+    def __init__(self, policy: Policy, mask_size: int) -> None:
         super().__init__()
-        reader, game = policy.reader, policy.reader.game
-        self.q_network, self.mask_size, self.is_stacked = policy.agent.q_network, mask_size, reader.is_stacked
+        reader = policy.reader
+        actions = policy.actions
+        self.q_network = policy.agent.q_network
+        self.mask_size = mask_size
+        self.is_stacked = policy.stack_frames is not None
         self.axes = getattr(reader.env, "axes", ())  # of a grid, to put its channels first
-        self.parts = list(parts_of(reader.observation_space))
-        if game.observation_space is not game.env.observation_space:  # the mask is no input of the network
+        self.parts = inputs_for(reader.observation_space)
+        if reader.boundary.observation_space is not reader.boundary.env.observation_space:  # which hides the mask
             self.parts = [part for part in self.parts if part.keys[:1] != (MASK,)]
-        self.register_buffer("actions", torch.as_tensor(np.array(game.actions, np.int64)))
+        self.register_buffer("actions", torch.as_tensor(np.array(actions.table, np.int64)))
         forbids = None
-        if mask_size not in (0, len(game.actions)):  # a mask for each part of the action: what each value rules out
-            forbids = torch.as_tensor(np.array([~game.read_mask(row) for row in ~np.eye(mask_size, dtype=bool)]))
+        if mask_size not in (0, len(actions)):  # a mask for each part of the action: what each value rules out
+            forbids = torch.as_tensor(np.array([~actions.legal(row) for row in ~np.eye(mask_size, dtype=bool)]))
         self.register_buffer("forbids", None if forbids is None else forbids.float())
 
     def feed(self, observations: list[Any], masks: list[Any]) -> dict[str, np.ndarray]:
