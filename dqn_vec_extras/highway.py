@@ -5,10 +5,12 @@ from pathlib import Path
 
 import tyro
 
-from dqn_vec import derive_seed, parse_flags, plain_errors
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.commonroad.highways import generate, to_xml
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.seeds import derive_seed
+from dqn_vec_runtime.settings.flags import parse_flags
 
 
 @dataclass

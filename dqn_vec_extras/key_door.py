@@ -8,7 +8,9 @@ import numpy as np
 FLOOR, WALL, DOOR, GOAL, KEY, AGENT = range(6)
 GREYS = np.array([0, 60, 110, 150, 200, 255], np.uint8)
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-SIDE, WALL_COLUMN, CELL_PIXELS = 6, 3, 6
+SIDE = 6
+WALL_COLUMN = 3
+CELL_PIXELS = 6
 
 
 class KeyDoor(gym.Env):
@@ -24,7 +26,8 @@ class KeyDoor(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.place = divmod(int(self.np_random.integers(1, SIDE * WALL_COLUMN)), WALL_COLUMN)
-        self.grid, self.has_key = np.full((SIDE, SIDE), FLOOR, np.uint8), False
+        self.grid = np.full((SIDE, SIDE), FLOOR, np.uint8)
+        self.has_key = False
         self.grid[:, WALL_COLUMN] = WALL
         self.grid[0, 0], self.grid[-1, WALL_COLUMN], self.grid[0, -1] = KEY, DOOR, GOAL
         return self.observe(bumped=False)
@@ -34,7 +37,9 @@ class KeyDoor(gym.Env):
         ahead = int(self.grid[row, column]) if 0 <= row < SIDE and 0 <= column < SIDE else WALL
         bumped = ahead == WALL or (ahead == DOOR and not self.has_key)
         if not bumped:
-            self.place, self.has_key, self.grid[row, column] = (row, column), self.has_key or ahead == KEY, FLOOR
+            self.place = (row, column)
+            self.has_key = self.has_key or ahead == KEY
+            self.grid[row, column] = FLOOR
         obs, info = self.observe(bumped)
         return obs, float(ahead == GOAL), ahead == GOAL, False, info
 

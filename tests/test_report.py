@@ -16,6 +16,7 @@ from dqn_vec_extras.report.figures import curves_figure
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
 from dqn_vec_extras.report.records import read_records
+from dqn_vec_runtime.files import write_json
 
 
 def cleanrl_run(seed, score, name="dqn", rate=0.1):
@@ -40,9 +41,9 @@ def evaluated_run(seed, scores, name="dqn_vec", **settings):
             values = {"charts/episodic_return": 0, "charts/SPS": 50, "eval/episodic_return": score}
             for tag, value in (values | {"eval/is_success": score >= 1, "info/is_success": 0}).items():
                 writer.add_scalar(tag, value, step)
-    dqn_vec.write_json(folder / "config.json", {"env_id": "Maze", "exp_name": name, "seed": seed} | settings)
+    write_json(folder / "config.json", {"env_id": "Maze", "exp_name": name, "seed": seed} | settings)
     summary = {"global_step": end, "eval_return": scores[-1], "eval_is_success": float(scores[-1] >= 1)}
-    dqn_vec.write_json(folder / "summary.json", summary)
+    write_json(folder / "summary.json", summary)
 
 
 def run_report(*paths, **options):

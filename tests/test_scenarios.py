@@ -15,6 +15,7 @@ from benchmarks import streaming
 from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream
 from dqn_vec_extras.scenarios.listing import list_files
 from dqn_vec_extras.scenarios.sizes import size_in_memory
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
 def write(count, invalid=(), folder="set"):
@@ -40,18 +41,14 @@ def test_each_pass_is_a_new_seeded_order_of_the_whole_shard():
 def test_shards_are_disjoint_under_autoreset_and_other_wrappers(backend):
     args = small(dqn_vec, "streamed", {"folder": write(20), "held_out": 0.2}, vector_env=backend)
     seen = {}
-    for evaluation in (False, True):
-        with closing(
-            dqn_vec.Envs(
-                args if not evaluation else small(dqn_vec, "streamed", args.env_kwargs, eval_episodes=4),
-                evaluation=evaluation,
-            )
-        ) as envs:
+    held_out = small(dqn_vec, "streamed", args.env_kwargs, eval_episodes=4)
+    for purpose, settings in [("training", args), ("scoring", held_out)]:
+        with closing(dqn_vec.Envs(settings, purpose=purpose)) as envs:
             envs.reset()
             shown = np.array([envs.step(np.zeros(4, int)).obs[:, 0] for _ in range(12)])
-        seen[evaluation] = [set(column) for column in shown.T.tolist()]
-    assert [len(shard) for shard in seen[False]] == [4] * 4 and len(set().union(*seen[False])) == 16
-    assert set().union(*seen[True]) == set(range(20)) - set().union(*seen[False])
+        seen[purpose] = [set(column) for column in shown.T.tolist()]
+    assert [len(shard) for shard in seen["training"]] == [4] * 4 and len(set().union(*seen["training"])) == 16
+    assert set().union(*seen["scoring"]) == set(range(20)) - set().union(*seen["training"])
 
 
 def test_it_works_in_a_plain_vector_env():
@@ -167,7 +164,7 @@ def test_a_resumed_run_carries_on_exactly(script, capsys):
     settings = {"env_kwargs": {"folder": write(23, invalid=[2, 9])}, "checkpoint_frequency": 100}
     script.train(small(script, "streamed", run_dir="whole", keep_checkpoints=9, **settings))
     shutil.copytree("whole", "broken")
-    for path in script.list_checkpoints(Path("broken"))[1:]:
+    for path in list_checkpoints(Path("broken"))[1:]:
         path.unlink()
     script.train(script.Args(resume="broken"))
     assert same_weights("whole", "broken") and "bit-exact" not in capsys.readouterr().err

@@ -63,7 +63,7 @@ def test_the_best_trial_is_scored_on_fresh_seeds_and_a_failed_one_ends_nothing(c
     assert sorted(trial.state for trial in trials()).count("failed") == 1 and len(trials()) == 4  # the space is used up
     assert "| tuned | 3.00 (3.00 to 3.00) | 3.00, 3.00 |" in printed and "| difference | +3.00 (" in printed
     assert "could not convert string to float" in printed
-    best = dqn_vec.parse_args(["--config", "out/best.json"])
+    best = dqn_vec.checked(dqn_vec.parse_args(["--config", "out/best.json"]))
     assert (best.env_kwargs, best.total_timesteps, best.seed, best.exp_name) == ({"pay": 3}, 100, 1, "dqn_vec")
     assert not list(Path("out/trials").rglob("*.pt"))
     assert "--total-timesteps (it had 100)" in refusal(

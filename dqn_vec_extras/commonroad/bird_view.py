@@ -31,7 +31,8 @@ class BirdView:
         def project(outlines: list[np.ndarray]) -> list[np.ndarray]:
             return [(outline @ matrix + offset).clip(-(2**30), 2**30).astype(np.int32) for outline in outlines]
 
-        scenario, traffic = self.scenario, self.scenario.traffic[step]
+        scenario = self.scenario
+        traffic = self.scenario.traffic[step]
         near = np.flatnonzero(np.abs(traffic[:, :2] - state[:2]).max(1) < self.reach)
         vehicles = [placed(outline, *traffic[i, :3]) for i in near for outline in scenario.shapes[i]]
         layers = {

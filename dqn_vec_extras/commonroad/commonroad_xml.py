@@ -235,7 +235,8 @@ def read_scenario(path: str | Path) -> Scenario:
         if steps > MAX_STEPS or steps * len(obstacles) > MAX_STATES:
             raise ValueError(f"{steps:,} time steps of {len(obstacles):,} obstacles are over the limits of "
                              f"{MAX_STEPS:,} steps and {MAX_STATES:,} states")  # fmt: skip
-        shapes, traffic = [], np.empty((steps, len(obstacles), 4))
+        shapes = []
+        traffic = np.empty((steps, len(obstacles), 4))
         for index, part in enumerate(obstacles):
             outlines = read_outlines(child(part, "shape"), lanelets)
             centre = area_of(outlines).centroid.coords[0]  # a shape turns around this, wherever it is drawn

@@ -20,7 +20,9 @@ CAR = rectangle(CAR_LENGTH, CAR_WIDTH)
 ACTION_SECONDS = 0.4
 ACCELERATIONS = (-3.0, 0.0, 2.0)  # m/s², for action // 3
 STEERING = (1, 0, -1)  # left, straight or right, for action % 3
-SIDEWAYS_ACCELERATION, TIGHTEST_RADIUS, TOP_SPEED = 2.5, 6.0, 40.0
+SIDEWAYS_ACCELERATION = 2.5
+TIGHTEST_RADIUS = 6.0
+TOP_SPEED = 40.0
 SIGHT = 60.0  # metres
 LANE_WIDTH = 3.6  # of the three strips in which neighbours are looked for
 SIDEWAYS = np.arange(1, 13) * 0.5  # metres at which the road's edge is looked for
@@ -43,7 +45,8 @@ class Road:
         centres = [(lanelet.left + lanelet.right) @ (0.5, 0.5j) for lanelet in scenario.lanelets]
         starts = np.concatenate([centre[:-1] for centre in centres])
         spans = np.concatenate([np.diff(centre) for centre in centres])
-        self.starts, self.lengths = starts[spans != 0], abs(spans[spans != 0])
+        self.starts = starts[spans != 0]
+        self.lengths = abs(spans[spans != 0])
         self.directions = spans[spans != 0] / self.lengths
 
     def nearest_lane(self, place: complex, heading: complex) -> tuple[complex, float]:
@@ -66,7 +69,8 @@ class Driving(gym.Env):
             raise ScenarioError(f"shaping {shaping!r} is neither true nor false")
         self.pixels, self.shaping, self.render_mode = pixels, shaping, render_mode
         self.action_space = gym.spaces.Discrete(len(ACCELERATIONS) * len(STEERING))
-        picture, vector = gym.spaces.Box(0, 255, (pixels, pixels, 3), np.uint8), gym.spaces.Box(-5, 5, (32,))
+        picture = gym.spaces.Box(0, 255, (pixels, pixels, 3), np.uint8)
+        vector = gym.spaces.Box(-5, 5, (32,))
         self.observation_space = picture if pixels else vector
         self.run_state: dict[str, Any] = {"evaluation": False}
 
@@ -75,7 +79,9 @@ class Driving(gym.Env):
         # Evaluation gets the odd highways and training the even ones, so they share none.
         number = 2 * int(self.np_random.integers(2**62)) + self.run_state["evaluation"]
         self.scenario: Scenario = (options or {}).get("scenario") or highways.generate(number)
-        self.road, self.state, self.time = Road(self.scenario), self.scenario.start.copy(), self.scenario.start_step
+        self.road = Road(self.scenario)
+        self.state = self.scenario.start.copy()
+        self.time = self.scenario.start_step
         outlines = [np.concatenate(shape) for shape in self.scenario.shapes]
         self.radii = np.array([np.hypot(*outline.T).max() for outline in outlines])
         self.half_lengths = np.array([np.ptp(outline[:, 0]) / 2 for outline in outlines])
@@ -91,8 +97,10 @@ class Driving(gym.Env):
         events = np.array([self.collisions(path, times), self.off_road(path), self.arrivals(path, times)])
         last = int(events.any(0).argmax()) if events.any() else len(path) - 1  # the episode ends at the first event
         collision, offroad, arrived = events[:, last].tolist()
-        crashed, before = collision or offroad, self.potential()
-        self.state, self.time = path[last], int(times[last])
+        crashed = collision or offroad
+        before = self.potential()
+        self.state = path[last]
+        self.time = int(times[last])
         self.locate()
         reward = -1.0 if crashed else float(arrived)
         if self.shaping and not (crashed or arrived):
@@ -103,7 +111,8 @@ class Driving(gym.Env):
 
     def drive(self, acceleration: float, steering: int) -> tuple[np.ndarray, np.ndarray]:
         """The car's state at each of the scenario's time steps during one action, and those steps."""
-        dt, (x, y, heading, speed) = self.scenario.time_step, self.state.tolist()
+        dt = self.scenario.time_step
+        x, y, heading, speed = self.state.tolist()
         count = min(max(1, round(ACTION_SECONDS / dt)), len(self.scenario.traffic) - 1 - self.time)
         path = []
         for _ in range(count):
@@ -111,12 +120,14 @@ class Driving(gym.Env):
             mean = (speed + next_speed) / 2
             turn = steering * mean * dt / max(TIGHTEST_RADIUS, mean**2 / SIDEWAYS_ACCELERATION)
             x, y = x + mean * dt * math.cos(heading + turn / 2), y + mean * dt * math.sin(heading + turn / 2)
-            heading, speed = heading + turn, next_speed
+            heading = heading + turn
+            speed = next_speed
             path.append((x, y, heading, speed))
         return np.array(path), np.arange(self.time + 1, self.time + 1 + count)
 
     def collisions(self, path: np.ndarray, times: np.ndarray) -> np.ndarray:
-        traffic, hit = self.scenario.traffic[times], np.zeros(len(path), bool)
+        traffic = self.scenario.traffic[times]
+        hit = np.zeros(len(path), bool)
         apart = np.hypot(traffic[..., 0] - path[:, :1], traffic[..., 1] - path[:, 1:2])
         for moment, other in np.argwhere(apart < self.radii + math.hypot(CAR_LENGTH, CAR_WIDTH) / 2).tolist():
             car = shapely.polygons(placed(CAR, *path[moment, :3]))
@@ -154,7 +165,8 @@ class Driving(gym.Env):
         return place, self.road.nearest_lane(place, self.lane)[0]
 
     def locate(self) -> None:
-        self.place, self.heading = complex(*self.state[:2]), complex(math.cos(self.state[2]), math.sin(self.state[2]))
+        self.place = complex(*self.state[:2])
+        self.heading = complex(math.cos(self.state[2]), math.sin(self.state[2]))
         self.lane, self.lane_offset = self.road.nearest_lane(self.place, self.heading)
         self.to_goal = 0j  # metres along the road, and to the left
         if self.goal_point:
@@ -168,11 +180,13 @@ class Driving(gym.Env):
     def neighbours(self) -> list[float]:
         """Gap, speed difference and sideways offset of the nearest obstacle ahead and behind, in each of 3 strips."""
         nearest = [[1.0, 0.0, 0.0] for _ in range(6)]
-        traffic, speed = self.scenario.traffic[self.time].tolist(), float(self.state[3])
+        traffic = self.scenario.traffic[self.time].tolist()
+        speed = float(self.state[3])
         for (x, y, heading, other_speed), half_length in zip(traffic, self.half_lengths.tolist(), strict=True):
             offset = (complex(x, y) - self.place) / self.lane
             if abs(offset.real) < SIGHT + half_length and abs(offset.imag) < 1.5 * LANE_WIDTH:  # NaN is neither
-                strip, gap = round(offset.imag / LANE_WIDTH), (abs(offset.real) - half_length - CAR_LENGTH / 2) / SIGHT
+                strip = round(offset.imag / LANE_WIDTH)
+                gap = (abs(offset.real) - half_length - CAR_LENGTH / 2) / SIGHT
                 if gap < nearest[slot := 2 * (strip + 1) + (offset.real < 0)][0]:
                     closing = other_speed * (complex(math.cos(heading), math.sin(heading)) / self.lane).real - speed
                     nearest[slot] = [gap, closing / 10, offset.imag / LANE_WIDTH - strip]
@@ -186,7 +200,8 @@ class Driving(gym.Env):
         if self.structures is None:
             return
         for slot in range(6):
-            strip, ahead = slot // 2 - 1, -1 if slot % 2 else 1
+            strip = slot // 2 - 1
+            ahead = -1 if slot % 2 else 1
             window = rectangle(SIGHT, LANE_WIDTH) + (ahead * SIGHT / 2, strip * LANE_WIDTH)
             window = placed(window, self.place.real, self.place.imag, cmath.phase(self.lane))
             corners = shapely.get_coordinates(self.structures.intersection(shapely.Polygon(window)))
@@ -197,8 +212,10 @@ class Driving(gym.Env):
 
     def features(self) -> np.ndarray:
         goal: Goal = self.scenario.goals[0]
-        speed, seconds = self.state[3], (np.subtract(goal.steps, self.time) * self.scenario.time_step).clip(0)
-        askew, bend = self.heading / self.lane, self.road.nearest_lane(self.place + 15 * self.lane, self.lane)[0]
+        speed = self.state[3]
+        seconds = (np.subtract(goal.steps, self.time) * self.scenario.time_step).clip(0)
+        askew = self.heading / self.lane
+        bend = self.road.nearest_lane(self.place + 15 * self.lane, self.lane)[0]
         on_road = shapely.contains_xy(self.road.area, placed(PROBES, *self.state[:3])).reshape(2, -1)
         low, high = goal.speed or (speed, speed)
         return np.array([

@@ -8,8 +8,10 @@ import numpy as np
 
 from dqn_vec_extras.commonroad.commonroad_xml import Goal, Lanelet, Scenario, rectangle
 
-TIME_STEP, STEPS = 0.1, 150
-LANES, LANE_WIDTH = 3, 3.75
+TIME_STEP = 0.1
+STEPS = 150
+LANES = 3
+LANE_WIDTH = 3.75
 ROAD_BEHIND, ROAD_AHEAD = 40, 440  # metres from the car's start
 GOAL_LENGTH = 40
 
@@ -21,7 +23,8 @@ def generate(seed: int) -> Scenario:
 
     def position(along: Any, lane: Any) -> np.ndarray:
         """Lane 0 is the rightmost, and halves are the lanes' bounds."""
-        angle, radius = along * curvature, 1 / curvature - (lane - (LANES - 1) / 2) * LANE_WIDTH
+        angle = along * curvature
+        radius = 1 / curvature - (lane - (LANES - 1) / 2) * LANE_WIDTH
         return np.stack([radius * np.sin(angle), 1 / curvature - radius * np.cos(angle)], -1)
 
     def stretch(along: np.ndarray, lane: int) -> Lanelet:
@@ -83,7 +86,8 @@ def to_xml(scenario: Scenario, name: str) -> bytes:
     for index, (outline,) in enumerate(scenario.shapes):
         if len(present := np.flatnonzero(~np.isnan(scenario.traffic[:, index, 0]))) < 2:
             continue
-        element, (length, width) = SubElement(root, "dynamicObstacle", id=str(100 + index)), np.ptp(outline, axis=0)
+        element = SubElement(root, "dynamicObstacle", id=str(100 + index))
+        length, width = np.ptp(outline, axis=0)
         SubElement(element, "type").text = "truck" if length > 8 else "car"
         add(add(element, "shape"), "rectangle", length=length, width=width)
         add_state(element, "initialState", present[0], scenario.traffic[present[0], index])

@@ -7,8 +7,6 @@ from typing import Literal
 
 from tqdm import tqdm
 
-from dqn_vec import Count, Json, UserError, parse_flags, plain_errors
-from dqn_vec_atari import ale_settings
 from dqn_vec_extras.common.machine import describe_hardware, usable_devices
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import markdown_table, write_text
@@ -17,6 +15,10 @@ from dqn_vec_extras.profile_env.env_timing import time_random_steps, time_traini
 from dqn_vec_extras.profile_env.findings import plot, recommend, table
 from dqn_vec_extras.profile_env.isolation import in_own_process
 from dqn_vec_extras.profile_env.limits import reason_to_skip
+from dqn_vec_runtime.envs.ale import ale_settings
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.settings.flags import parse_flags
 
 PROFILE_VERSION = 1
 
@@ -47,7 +49,7 @@ class Options:
     """seconds after which a cell is given up"""
     train: bool = False
     """also time short real training, on the CPU and on a GPU if there is one, and recommend flags"""
-    train_steps: Count = 0
+    train_steps: int = 0
     """length of that training; 0 is 5,000 steps, or 600 on Atari"""
     output: Path = Path("profile")
     """folder to write to"""
@@ -56,12 +58,14 @@ class Options:
 
 
 def plan(options: Options) -> list[Cell]:
-    backends: tuple[str, ...] = options.backends or ("sync", "async", "native", *["ray"] * bool(options.ray_address))
+    usual = ["sync", "async", "native"]
+    if options.ray_address:
+        usual.append("ray")
     cells = []
     for env_id in dict.fromkeys(options.env_ids):
         automatic = "dqn_vec_atari" if ale_settings(env_id) else "dqn_vec"
         script = automatic if options.script == "auto" else options.script
-        for backend in dict.fromkeys(backends):
+        for backend in dict.fromkeys(options.backends or usual):
             for workers in options.ray_workers if backend == "ray" else [0]:
                 counts = sorted(set(options.num_envs))
                 cells += [Cell(script, env_id, options.env_kwargs, backend, count, workers) for count in counts]
@@ -102,13 +106,15 @@ def measure(cell: Cell, smaller: Row | None, options: Options) -> Row:
 
 
 def is_trained(row: Row, options: Options) -> bool:
-    timed = row.get("train_by_device", ["cpu"] * ("train_steps_per_second" in row))  # older files name no device
+    unnamed = ["cpu"] if "train_steps_per_second" in row else []  # older files name no device
+    timed = row.get("train_by_device", unnamed)
     return set(timed) == set(usable_devices()) and row.get("train_steps") == options.train_steps
 
 
 def with_training(row: Row, cell: Cell, options: Options) -> Row:
     """The row with each device's training speed, and the quickest of them as `train_steps_per_second`."""
-    rates, problems = {}, []
+    rates = {}
+    problems = []
     for device in usable_devices():
         result = in_own_process(time_training, (cell, options.train_steps, device), options.timeout)
         if "rate" in result:
@@ -124,7 +130,8 @@ def profile(options: Options) -> list[Row]:
     """Measure what is not finished, saving after each cell. Returns a row for each cell asked for."""
     at_least(1, options, "num_envs", "ray_workers", "repeats")
     at_least(0, options, "seconds", "timeout", "train_steps")
-    path, rows = options.output / "profile.json", list[Row]()
+    path = options.output / "profile.json"
+    rows: list[Row] = []
     saved = read_rows(path)
     method = {"seconds": options.seconds, "repeats": options.repeats, "hardware": describe_hardware()}
     for cell in tqdm(plan(options), unit="cell", disable=None):

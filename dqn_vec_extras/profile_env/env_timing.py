@@ -12,11 +12,13 @@ import gymnasium as gym
 import numpy as np
 import psutil
 
-from dqn_vec import settings_of
 from dqn_vec_extras.profile_env.cells import Cell, Skipped
 from dqn_vec_extras.running import cluster
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import code_files, shipped_settings
+from dqn_vec_runtime.envs.ale import ale_settings
+from dqn_vec_runtime.envs.loading import find_env
+from dqn_vec_runtime.settings.values import settings_of
 
 Stepper = tuple[Callable[[np.ndarray], Any], int, Callable[[], float]]  # step, number of actions, bytes in use
 
@@ -52,13 +54,14 @@ def ray_stepper(cell: Cell, address: str | None) -> Iterator[Stepper]:
 
 @contextmanager
 def local_stepper(cell: Cell) -> Iterator[Stepper]:
-    script, args = load_script(cell.script), cell.args()
+    script = load_script(cell.script)
+    args = cell.args()
     before = bytes_in_use()
     if cell.backend == "native" and cell.script == "dqn_vec_atari":
-        if not script.ale_settings(cell.env_id):
+        if not ale_settings(cell.env_id):
             raise Skipped("it has no native vector env")
     elif cell.backend == "native":
-        name = script.find_env(cell.env_id)
+        name = find_env(cell.env_id)
         if not (isinstance(name, str) and gym.spec(name).vector_entry_point):
             raise Skipped("it has no native vector env")
         with closing(gym.make_vec(name, cell.num_envs, "vector_entry_point", **cell.env_kwargs)) as native:
@@ -71,10 +74,12 @@ def local_stepper(cell: Cell) -> Iterator[Stepper]:
 
 
 def time_random_steps(cell: Cell, seconds: float, repeats: int, ray_address: str | None) -> dict[str, Any]:
-    rng, rates = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rates = []
     with ray_stepper(cell, ray_address) if cell.backend == "ray" else local_stepper(cell) as (step, actions, memory):
         for _ in range(1 + repeats):  # the first is the warm-up
-            steps, began = 0, time.perf_counter()
+            steps = 0
+            began = time.perf_counter()
             while steps < 3 or time.perf_counter() - began < seconds:
                 step(rng.integers(actions, size=cell.num_envs))
                 steps += 1

@@ -40,7 +40,8 @@ def table(rows: list[Row]) -> str:
     for row in rows:
         rates = row.get("steps_per_second")
         training = "; ".join(f"{device} {rate:,.0f}" for device, rate in training_rates(row).items())
-        count, workers = row["num_envs"], row["ray_workers"]
+        count = row["num_envs"]
+        workers = row["ray_workers"]
         lines.append([
             row["env_id"], backend_label(row), f"{workers} x {count // workers}" if workers and rates else count,
             f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})" if rates else "-",
@@ -58,7 +59,8 @@ def plot(rows: list[Row], path: Path) -> None:
     for (speed, memory), env_id in zip(grid, env_ids, strict=False):
         for label in dict.fromkeys(backend_label(row) for row in measured if row["env_id"] == env_id):
             series = [row for row in measured if (row["env_id"], backend_label(row)) == (env_id, label)]
-            counts, rates = [row["num_envs"] for row in series], [row["steps_per_second"] for row in series]
+            counts = [row["num_envs"] for row in series]
+            rates = [row["steps_per_second"] for row in series]
             [line] = speed.plot(counts, list(map(statistics.median, rates)), "o-", label=label)
             speed.fill_between(counts, list(map(min, rates)), list(map(max, rates)), color=line.get_color(), alpha=0.2)
             memory.plot(counts, [row["memory_bytes"] / 1e6 for row in series], "o-", label=label)

@@ -9,9 +9,9 @@ from typing import Any
 
 import psutil
 
-from dqn_vec import UserError
 from dqn_vec_extras.profile_env.cells import Skipped
 from dqn_vec_extras.running.jobs import LIBRARIES, process_context
+from dqn_vec_runtime.errors import UserError
 
 
 def answer(connection: Any, function: Callable, arguments: tuple, environment: dict[str, str]) -> None:

@@ -97,7 +97,8 @@ def explain_figures(options: Options) -> str:
 
 def report(options: Options) -> str:
     """Write the report and return its Markdown."""
-    targets, names = parse_targets(options.targets), parse_labels(options.labels)
+    targets = parse_targets(options.targets)
+    names = parse_labels(options.labels)
     if not options.formats:
         raise UserError("--formats is empty; give png, pdf or svg")
     records, problems = read_records(options.run_dirs)
@@ -106,7 +107,8 @@ def report(options: Options) -> str:
         tell(f"warning: {warning}")
     if not records:
         raise UserError("there is no run to report on; name run folders, or a folder of them")
-    groups, tags = relabel(group(records), names), choose_tags(options.plot, records)
+    groups = relabel(group(records), names)
+    tags = choose_tags(options.plot, records)
     baseline = options.baseline and names.get(options.baseline, options.baseline)
     baselines = find_rows(groups, baseline, "--baseline") if baseline else {}
     if "" in targets:

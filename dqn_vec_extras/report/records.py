@@ -18,7 +18,8 @@ from dqn_vec_runtime.files import FORMAT_VERSION
 
 RESULTS_VERSION = 2  # 2 added each run's folder and tags
 CURVE_POINTS = 40
-TRAINING, EVALUATION = "charts/episodic_return", "eval/episodic_return"
+TRAINING = "charts/episodic_return"
+EVALUATION = "eval/episodic_return"
 Series = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values, wall times
 
 
@@ -69,7 +70,8 @@ def read_events(folder: Path) -> tuple[dict[str, Series], str]:
 def training_seconds(scalars: dict[str, Series], steps: np.ndarray) -> np.ndarray:
     """Time at these steps. The logged speed is the better clock: it leaves out the pause before a resume."""
     if speed := scalars.get("charts/SPS") or scalars.get("time/fps"):
-        known, seconds = speed[0], speed[0] / np.maximum(speed[1], 1e-9)
+        known = speed[0]
+        seconds = speed[0] / np.maximum(speed[1], 1e-9)
     else:
         known, _, times = max(scalars.values(), key=lambda series: len(series[0]))
         seconds = times - times[0]
@@ -111,8 +113,10 @@ def stretches(series: Series, end: float) -> tuple[np.ndarray, np.ndarray]:
     """The middle of each of CURVE_POINTS equal stretches of a run, and the mean of what was logged in it."""
     steps, values, _ = series
     counts, edges = np.histogram(steps, CURVE_POINTS, (0, max(end, steps[0])))
-    sums, middles = np.histogram(steps, edges, weights=values)[0], (edges[:-1] + edges[1:]) / 2
-    filled, middles = middles[counts > 0], middles[(counts > 0).argmax() :]  # no curve before the first value
+    sums = np.histogram(steps, edges, weights=values)[0]
+    middles = (edges[:-1] + edges[1:]) / 2
+    filled = middles[counts > 0]
+    middles = middles[(counts > 0).argmax() :]  # no curve before the first value
     return middles, np.interp(middles, filled, sums[counts > 0] / counts[counts > 0])
 
 
@@ -140,7 +144,8 @@ def read_run(folder: Path) -> Record:
     if logged := scalars.get(EVALUATION) or scalars.get("eval/mean_reward"):
         at, values, _ = logged
         if at[0] == 0 and not summary:  # CleanRL numbers its final evaluation's episodes from 0
-            at, values = np.array([end]), values.mean(keepdims=True)
+            at = np.array([end])
+            values = values.mean(keepdims=True)
         evaluations = timed(scalars, at, values)
     inferred = {
         "global_step": int(end),
@@ -180,14 +185,17 @@ def save_results(path: Path, records: list[Record], hardware: str, tags: Iterabl
         json.dumps(asdict(record) | {"settings": settings.index(json.dumps(record.settings))}, separators=(",", ":"))
         for record in records
     ]
-    settings_text, runs_text = ",\n".join(settings), ",\n".join(runs)
+    settings_text = ",\n".join(settings)
+    runs_text = ",\n".join(runs)
     write_text(path, f'{{"format_version": {RESULTS_VERSION}, "hardware": {json.dumps(hardware)},\n'
                      f'"settings": [\n{settings_text}],\n"runs": [\n{runs_text}]}}\n')  # fmt: skip
 
 
 def read_records(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
     """The runs at or below these paths, and one line for each that could not be read."""
-    records, problems, seen = [], [], set()
+    records = []
+    problems = []
+    seen = set()
     for path in paths:
         sources = [path] if path.is_file() else list(run_folders(path))
         if not sources:

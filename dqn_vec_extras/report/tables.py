@@ -24,7 +24,7 @@ def list_values(values: list[Any]) -> str:
 def more_scores(groups: Groups) -> list[str]:
     """The summaries' names for what --save-best and --log-info recorded."""
     runs = [run for _, _, runs in rows_of(groups) for run in runs]
-    best = ["best_eval_return"] * any("best_eval_return" in run.summary for run in runs)
+    best = ["best_eval_return"] if any("best_eval_return" in run.summary for run in runs) else []
     return best + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
 
 

@@ -16,7 +16,9 @@ SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
 
 def list_files(folder: Path, pattern: str) -> list[str]:
     """The matching files at any depth, relative to `folder`. Letter case is ignored, and so are hidden names."""
-    matches, names, visited = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match, [], set()
+    matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
+    names = []
+    visited = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:  # a link back into the set
             folders.clear()

@@ -8,7 +8,9 @@ import numpy as np
 
 def size_in_memory(value: Any) -> int:
     """The bytes of a loaded scenario: its arrays, containers and attributes, each counted once."""
-    total, seen, waiting = 0, set(), [value]
+    total = 0
+    seen = set()
+    waiting = [value]
     while waiting:
         if id(item := waiting.pop()) in seen or callable(item):
             continue

@@ -39,7 +39,8 @@ class ScenarioStream(gym.Wrapper):
             raise ScenarioError(f"env_index {env_index} is not one of num_envs {num_envs}")
         if not (isinstance(folder, str | Path) and folder and Path(folder).expanduser().is_dir()):
             raise ScenarioError(f"the scenarios {str(folder)!r} are not a folder")
-        self.folder, self.pattern = Path(folder).expanduser().resolve(), pattern
+        self.folder = Path(folder).expanduser().resolve()
+        self.pattern = pattern
         self.loader, self.option, self.held_out, self.cache_bytes = loader, option, held_out, cache_bytes
         self.key = f"{option}_stream"  # of its part of `run_state`
         self.cache: dict[str, Any] = {}
@@ -54,7 +55,8 @@ class ScenarioStream(gym.Wrapper):
     def open_listing(self) -> Listing:
         if listing := Listing.in_use.get((self.folder, self.pattern)):
             return listing
-        listing, problem = Listing(self.folder, self.pattern), f"none matches {self.pattern!r}"
+        listing = Listing(self.folder, self.pattern)
+        problem = f"none matches {self.pattern!r}"
         for tried, name in enumerate(listing.names, 1):
             try:
                 self.loader(self.folder / name)
@@ -85,7 +87,8 @@ class ScenarioStream(gym.Wrapper):
 
     def files_of_pass(self) -> list[str]:
         """This env's shard, shuffled. An env with no valid file of its own borrows the other envs' files."""
-        state, place = self.run_state[self.key], [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
+        state = self.run_state[self.key]
+        place = [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
         if self.current_pass[0] != (key := (state["passes"], *place)):
             sources = self.shard(), self.split(evaluation=False), self.listing.names
             names = next((names for names in sources if not all(name in self.skipped for name in names)), [])

@@ -6,7 +6,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from dqn_vec import UserError, write_json
 from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.running.command_line import run_tool
 from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
@@ -15,6 +14,8 @@ from dqn_vec_extras.tune.space import flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import open_search, sole_user
 from dqn_vec_extras.tune.workers import Workers
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.files import write_json
 
 DEFAULT_MINUTES = 15
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec import plain_errors
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.tune.trials import Search, Trial
+from dqn_vec_runtime.errors import plain_errors
 
 GRACE = 1 / 3  # of a run, in which it is never stopped
 LEAST_RIVALS = 2
@@ -40,7 +40,9 @@ def main(argv: list[str]) -> None:
 
     The bars are fixed when the run starts, so on Ray it needs no link to the search.
     """
-    limits, script, flags = json.loads(argv[0]), load_script(argv[1]), argv[2:]
+    limits = json.loads(argv[0])
+    script = load_script(argv[1])
+    flags = argv[2:]
     best = -math.inf
 
     def falls_short(step: int, result: dict[str, Any]) -> bool:

@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import sys
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -12,7 +11,6 @@ from typing import Literal
 
 from tqdm import tqdm
 
-from dqn_vec import UserError
 from dqn_vec_extras.report.records import EVALUATION, read_events
 from dqn_vec_extras.report.spreadsheets import write_csv
 from dqn_vec_extras.running.jobs import Job
@@ -22,14 +20,10 @@ from dqn_vec_extras.tune.space import Params, flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import Search, Trial
 from dqn_vec_extras.tune.workers import Workers
+from dqn_vec_runtime.errors import UserError, say
 
 HOPELESS = 6  # failures without one score, after which the fault is not in the settings
 REDRAWS = 50
-
-
-def say(line: str) -> None:
-    tqdm.write(line)
-    sys.stdout.flush()
 
 
 class Searcher:
@@ -104,7 +98,8 @@ class Searcher:
 
     def untried_params(self) -> Params | None:
         """The sampler keeps proposing a small space's best values, so a repeat is redrawn at random."""
-        space, trials = self.task.space, self.search.trials
+        space = self.task.space
+        trials = self.search.trials
         tried = [flags_of(space, trial.params) for trial in trials]
         guess = self.task.guess if len(trials) == 1 else {}
         for attempt in range(REDRAWS):
@@ -117,7 +112,8 @@ class Searcher:
         return Path("trials", f"trial-{trial.number}")
 
     def start(self, trial: Trial) -> None:
-        seed, folder = FIRST_SEARCH_SEED + len(trial.curves), self.folder_of(trial)
+        seed = FIRST_SEARCH_SEED + len(trial.curves)
+        folder = self.folder_of(trial)
         try:
             job = self.task.job(trial.params, seed, folder, "--exp-name", folder.name)
         except UserError as error:  # values that do not go together

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from dqn_vec import UserError, flag
 from dqn_vec_extras.common.options import require
 from dqn_vec_extras.sweep import parse_axis, split_values
+from dqn_vec_runtime.errors import UserError, flag
 
 Params = dict[str, str | float]  # a choice is the text that was typed for it
 
@@ -81,10 +81,6 @@ def setting_of(word: str) -> str:
     return word.partition("=")[0].strip("- ").replace("-", "_")
 
 
-def typed_settings(flags: list[str]) -> set[str]:
-    return {setting_of(word).removeprefix("no_") for word in flags if word.startswith("--")}
-
-
 def default_space(settings: dict[str, Any], typed: set[str]) -> tuple[str, ...]:
     """It leaves alone the flags that the user typed."""
     total = settings["total_timesteps"]
@@ -102,9 +98,11 @@ def parse_range(word: str, default: Any) -> Range:
         low, high = map(float, match.group(1, 2) if match else ())
     except ValueError:
         raise UserError(f"--space {word}: expected LOW..HIGH or LOW..HIGH:log, such as 1e-4..1e-2:log") from None
-    log, whole = word.strip().endswith(":log"), type(default) is int
+    log = word.strip().endswith(":log")
+    whole = type(default) is int
     if not (0 if log else -math.inf) < low < high < math.inf:
-        raise UserError(f"--space {word}: LOW must be less than HIGH{', and more than 0 with :log' * log}")
+        also = ", and more than 0 with :log" if log else ""
+        raise UserError(f"--space {word}: LOW must be less than HIGH{also}")
     if whole and not (low.is_integer() and high.is_integer()):
         raise UserError(f"--space {word}: {flag(setting_of(word))} takes whole numbers")
     return Range(setting_of(word), low, high, log, whole)
@@ -114,7 +112,8 @@ def parse_space(words: tuple[str, ...], defaults: Any, typed: set[str]) -> Space
     """From words like those of a sweep's --grid, where a number may also be given a range."""
     space: Space = {}
     for word in words:
-        name, text = setting_of(word), word.partition("=")[2]
+        name = setting_of(word)
+        text = word.partition("=")[2]
         if not text or not hasattr(defaults, name):
             raise UserError(f"--space {word}: expected a flag of the script and its values, such as n-step=1,3,5")
         if name in NOT_SEARCHABLE:

@@ -4,9 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dqn_vec import UserError, flag, settings_of
 from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job
-from dqn_vec_extras.tune.space import GOOD_GUESS, Params, default_space, flags_of, parse_space, typed_settings
+from dqn_vec_extras.tune.space import GOOD_GUESS, Params, default_space, flags_of, parse_space
+from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.settings.flags import typed_names
+from dqn_vec_runtime.settings.values import settings_of
 
 EVALUATIONS = 5  # in a run, unless the user gives an --eval-frequency
 FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
@@ -15,7 +17,8 @@ FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
 class Task:
     def __init__(self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path) -> None:
         self.script, self.flags, self.seeds, self.output = script, flags, seeds, output
-        typed, self.defaults = typed_settings(flags), defaults_for(script, flags)
+        typed = typed_names(flags)
+        self.defaults = defaults_for(script, flags)
         if chosen := sorted(typed & {"seed", "run_dir", "resume", "auto_resume", "evaluate"}):
             raise UserError(f"a search chooses its runs' seeds and folders itself; drop {flag(chosen[0])}")
         self.start = plan_job(script, flags, output)

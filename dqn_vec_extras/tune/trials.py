@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dqn_vec import UserError, flag, locked, tell
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.report.records import read_object
 from dqn_vec_extras.tune.space import Params
+from dqn_vec_runtime.errors import UserError, flag, tell
+from dqn_vec_runtime.runs.folder import locked
 
 SEARCH_VERSION = 1
 

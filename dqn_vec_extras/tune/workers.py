@@ -4,11 +4,11 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
-from dqn_vec import UserError
 from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.running.cluster import connected, run_on_ray
 from dqn_vec_extras.running.jobs import Job, run_locally
 from dqn_vec_extras.running.memory import runs_that_fit
+from dqn_vec_runtime.errors import UserError
 
 
 @dataclass
