@@ -66,8 +66,7 @@ tuning() {
 }
 
 atari() {
-  sweep pong --script dqn_vec_atari --seeds 43 44 -- --config presets/pong.json --torch-threads 1 --save-model \
-    --eval-episodes 30
+  sweep pong --script dqn_vec_atari --seeds 43 44 -- --config presets/pong.json --torch-threads 1 --eval-episodes 30
   keep pong "$RUNS/pong"
   measure atari_games
   measure atari_memory

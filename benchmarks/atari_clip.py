@@ -1,14 +1,16 @@
 """The docs' clip of a trained Atari agent."""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import tyro
 
-import dqn_vec_atari as atari
-from dqn_vec import parse_flags, plain_errors
 from dqn_vec_extras.common.options import require
+from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 
 @dataclass
@@ -23,14 +25,19 @@ class Options:
 
 def film(run_dir: Path, path: Path) -> None:
     """Twenty seconds of the first evaluation game."""
-    args = atari.checked(atari.Args(evaluate=str(run_dir)))
-    args = replace(args, env_kwargs=args.env_kwargs | {"render_mode": "rgb_array"}, eval_episodes=1, vector_env="sync")
-    agent, pictures = atari.load_agent(args), []
-    with closing(atari.Envs(args, evaluation=True)) as envs:
-        envs.reset()
+    image = require("PIL.Image", "bench")
+    policy = load_script("dqn_vec_atari").load_policy(run_dir)
+    rng = np.random.default_rng(0)
+    pictures = []
+    with closing(policy.make_env(render_mode="rgb_array")) as env:
+        obs, _ = env.reset()
         for _ in range(300):
-            envs.step(agent.act(envs.obs, args.eval_epsilon))
-            pictures.append(require("PIL.Image", "bench").fromarray(envs.vector.render()[0]))
+            explores = rng.random() < policy.args.eval_epsilon
+            action = policy.actions.own(rng.integers(len(policy.actions))) if explores else policy(obs)
+            obs, _, terminated, truncated, _ = env.step(action)
+            pictures.append(image.fromarray(env.render()))
+            if terminated or truncated:
+                break
     pictures[0].save(path, save_all=True, append_images=pictures[1:], duration=60, loop=0)
 
 

@@ -9,8 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 import dqn_vec_atari as atari
-from dqn_vec import parse_flags, plain_errors
 from dqn_vec_extras.common.writing import update_results
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 
 @dataclass

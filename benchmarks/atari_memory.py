@@ -6,15 +6,18 @@ import shutil
 import sys
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dqn_vec_atari as atari
-from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.profile_env.isolation import in_own_process
+from dqn_vec_runtime.checkpoints.files import list_checkpoints, step_of
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.runs.supervisor import Supervisor
+from dqn_vec_runtime.settings.flags import parse_flags
 
 
 @dataclass
@@ -35,30 +38,35 @@ def save_full_buffer(folder: str, size: int) -> dict[str, Any]:
     """Fill a real run's buffer by repeating a few real steps, which is quicker than playing, and checkpoint it."""
     args = atari.Args(buffer_size=size, device="cpu", run_dir=folder)
     with atari.Run(args) as run, closing(atari.Envs(args)) as envs:
-        agent = atari.Agent(args, atari.QNetwork(args, envs.obs_shape, envs.num_actions), run.device)
+        agent = atari.make_agent(args, envs)
         replay = atari.ReplayBuffer(args, envs.obs_shape, run.device)
         run.start(envs, agent, replay)
+        assert isinstance(run.supervisor, Supervisor)
         steps = [envs.step(agent.act(envs.obs, 1.0)) for _ in range(100)]
         while replay.added < replay.slots:
             replay.add(steps[replay.added // args.num_envs % len(steps)])
         run.global_step = run.learned_until = replay.added
         agent.update(next(replay.sample(1)), replay.added)
         filled = peak_bytes()
-        run.checkpoint()
+        run.supervisor.checkpoint()
         saved = peak_bytes()
         for _ in range(args.checkpoint_frequency // args.num_envs):
             replay.add(steps[0])
         run.global_step = run.learned_until = replay.added
-        run.checkpoint()
+        run.supervisor.checkpoint()
     on_disk = sum(path.stat().st_size for path in Path(folder, "checkpoints").iterdir())
-    return {"buffer_size": size, "replay_bytes": replay.nbytes, "peak_bytes_full": filled, "peak_bytes_saving": saved,
-            "disk_bytes_two_checkpoints": on_disk}  # fmt: skip
+    return {
+        "buffer_size": size,
+        "replay_bytes": sum(array.nbytes for array in replay.ring.values()),
+        "peak_bytes_full": filled,
+        "peak_bytes_saving": saved,
+        "disk_bytes_two_checkpoints": on_disk,
+    }
 
 
 def resume_full_buffer(folder: str) -> dict[str, Any]:
-    args = atari.checked(atari.Args(resume=folder))
-    step = int(atari.list_checkpoints(Path(folder))[-1].stem[5:])
-    atari.train(replace(args, total_timesteps=step + args.num_envs, eval_episodes=1, eval_max_steps=1))
+    one_more_step = step_of(list_checkpoints(Path(folder))[-1]) + atari.Args.num_envs
+    atari.train(atari.Args(resume=folder, total_timesteps=one_more_step, eval_episodes=1, eval_max_steps=1))
     return {"peak_bytes_resuming": peak_bytes()}
 
 

@@ -3,38 +3,41 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tyro
 
-import dqn_vec
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.stored import settings_near
 
 OUTCOMES = ("is_success", "collision", "offroad")
 SEED = 0  # of the highways, which every policy shares
 
 
-def outcomes(args: dqn_vec.Args, policy: Callable[[np.ndarray], Any], episodes: int) -> dict[str, float]:
-    """The share of the episodes that end in each way."""
+def outcomes(policy: Policy, player: Callable[[Any], Any], episodes: int) -> dict[str, float]:
+    """The share of the episodes that end in each way, in the policy's env."""
     counts: Counter[str] = Counter()
-    with closing(dqn_vec.make_env(replace(args, seed=SEED), 0, 1, evaluation=True, video_dir=None)) as env:
+    with closing(policy.make_env()) as env:
         for _ in range(episodes):
-            (obs, info), terminated = env.reset(), False
+            obs, info = env.reset()
+            terminated = False
             while not terminated:
-                obs, _, terminated, _, info = env.step(policy(obs))
+                obs, _, terminated, _, info = env.step(player(obs))
             counts.update(name for name in OUTCOMES if info[name])
     return {name: counts[name] / episodes for name in OUTCOMES}
 
 
-def agent_outcomes(args: dqn_vec.Args, episodes: int) -> dict[str, float]:
-    with dqn_vec.configured_torch(args):
-        agent = dqn_vec.load_agent(args)
-        return outcomes(args, lambda obs: agent.act(obs[None], 0.0)[0], episodes)
+def always(action: Any) -> Callable[[Any], Any]:
+    return lambda _: action
 
 
 @dataclass
@@ -47,13 +50,16 @@ class Options:
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors():
-        options = dqn_vec.parse_flags(Options, argv)
+    with plain_errors(), configured_torch(SEED, threads=1):
+        options = parse_flags(Options, argv)
         at_least(1, options, "episodes")
-        if not (runs := [dqn_vec.checked(dqn_vec.Args(evaluate=run)) for run in options.runs]):
-            raise dqn_vec.UserError("name at least one run folder")
-        agents = {args.seed: agent_outcomes(args, options.episodes) for args in runs}
-        constants = [outcomes(runs[0], lambda _, a=action: a, options.episodes) for action in range(9)]  # type: ignore
+        if not options.runs:
+            raise UserError("name at least one run folder")
+        agents = {}
+        for run in options.runs:
+            policy = load_script("dqn_vec").load_policy(run, seed=SEED)
+            agents[settings_near(run)["seed"]] = outcomes(policy, policy, options.episodes)
+        constants = [outcomes(policy, always(action), options.episodes) for action in policy.actions.table]
         figures = {"episodes": options.episodes, "agents": agents, "constant_actions": constants}
         update_results(options.save, {"hardware": describe_hardware()} | figures)
 

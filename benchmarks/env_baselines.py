@@ -9,35 +9,43 @@ from typing import Any
 import numpy as np
 import tyro
 
-import dqn_vec
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
+from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.agents.policy import Policy
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 Player = Callable[[Any, Any], Any]  # from an observation and a mask, or None, to an action
 MOST_EPISODES = 200  # for counting an agent's illegal moves
 
 
-def play(policy: Any, player: Player, episodes: int) -> dict[str, Any]:
+def play(policy: Policy, player: Player, episodes: int) -> dict[str, Any]:
     """A run's evaluation episodes. The player sees the env's masks only if the run did."""
-    returns, moves, illegal = [], 0, 0
+    returns = []
+    moves = illegal = 0
     with closing(policy.make_env()) as env:
         for _ in range(episodes):
-            (obs, info), score, done = env.reset(), 0.0, False
+            obs, info = env.reset()
+            score = 0.0
+            done = False
             while not done:
                 mask = info.get("action_mask")
                 action = player(obs, mask if policy.args.action_masks else None)
                 if mask is not None:
-                    moves, illegal = moves + 1, illegal + (not mask[action])
+                    moves += 1
+                    illegal += not mask[action]
                 obs, reward, terminated, truncated, info = env.step(action)
-                score, done = score + float(reward), terminated or truncated
+                score += float(reward)
+                done = terminated or truncated
             returns.append(score)
     return {"return": round(float(np.mean(returns)), 4), "masked_moves": moves, "illegal_moves": illegal}
 
 
-def random_player(policy: Any) -> Player:
+def random_player(policy: Policy) -> Player:
     space = policy.reader.action_space
     space.seed(0)
-    return lambda _, mask: space.sample(None if mask is None else np.int8(mask))
+    return lambda _, mask: space.sample(None if mask is None else np.asarray(mask, np.int8))
 
 
 @dataclass
@@ -49,11 +57,13 @@ class Options:
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors():
-        options = dqn_vec.parse_flags(Options, argv)
+    with plain_errors():
+        options = parse_flags(Options, argv)
         tasks: dict[str, dict[str, Any]] = {}
-        for policy in sorted(map(dqn_vec.load_policy, options.runs), key=lambda policy: policy.args.seed):
-            name, episodes = policy.args.exp_name, policy.args.eval_episodes
+        policies = map(load_script("dqn_vec").load_policy, options.runs)
+        for policy in sorted(policies, key=lambda policy: policy.args.seed):
+            name = policy.args.exp_name
+            episodes = policy.args.eval_episodes
             if name not in tasks:
                 tasks[name] = {"random": play(policy, random_player(policy), episodes), "agents": {}}
             if tasks[name]["random"]["masked_moves"]:

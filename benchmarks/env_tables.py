@@ -23,10 +23,13 @@ TASKS = {  # by --exp-name
 
 
 def other_envs() -> str:
-    records, baselines, rows = read_results(ROOT / "results" / "envs.json"), figures("env-baselines")["tasks"], []
+    records = read_results(ROOT / "results" / "envs.json")
+    baselines = figures("env-baselines")["tasks"]
+    rows = []
     for name, label in TASKS.items():
         runs = sorted((run for run in records if run.method == name), key=lambda run: run.seed or 0)
-        returns, agents = column(runs, "eval_return"), baselines[name]["agents"].values()
+        returns = column(runs, "eval_return")
+        agents = baselines[name]["agents"].values()
         illegal, moves = (sum(agent[key] for agent in agents) for key in ("illegal_moves", "masked_moves"))
         rows.append([
             label, span(column(runs, "global_step")), len(runs), describe(returns, digits=2),

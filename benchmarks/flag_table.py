@@ -9,6 +9,7 @@ from types import ModuleType
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_runtime.errors import flag
 
 
 def flag_help(script: ModuleType) -> dict[str, str]:
@@ -27,7 +28,7 @@ def flags() -> str:
         return "unset" if value in (None, "") else json.dumps(value).strip('"')
 
     helps = flag_help(dqn_vec) | flag_help(dqn_vec_atari)
-    rows = [[dqn_vec.flag(name), default(dqn_vec, name), default(dqn_vec_atari, name), helps[name]] for name in helps]
+    rows = [[flag(name), default(dqn_vec, name), default(dqn_vec_atari, name), helps[name]] for name in helps]
     return markdown_table(["Flag", "dqn_vec.py", "dqn_vec_atari.py", "Meaning"], rows)
 
 

@@ -15,6 +15,10 @@ from dqn_vec_extras import demos, gail
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.gail.envs import make_env
+from dqn_vec_runtime import Support
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.stored import settings_near
 
 STYLES = (-1.0, 1.0)  # where on CartPole's track the pole is balanced, in metres
 EPISODES = 50  # for each code
@@ -41,16 +45,19 @@ def cartpole_style(observations: np.ndarray) -> int | None:
 def style_selection(run_dir: Path, style_of: Callable[[np.ndarray], int | None], episodes: int) -> float:
     """The share of evaluation episodes that have their code's style. Nothing names the styles in training, so the
     better of the two ways to pair them with the codes counts."""
-    args = gail.checked(gail.parse_args(["--evaluate", str(run_dir)]))
-    agent, styles = dqn_vec.load_agent(args, make_env), []
+    args = gail.checked(gail.Args(evaluate=str(run_dir)))
+    agent = Support(dqn_vec.script).policy_of(args, make_env).agent
+    styles = []
     for code in (0, 1):
         settings = replace(args, code=code, num_envs=episodes, eval_episodes=episodes)
-        with closing(dqn_vec.Envs(settings, evaluation=True, make=make_env)) as envs:
+        with closing(dqn_vec.Envs(settings, purpose="scoring", make=make_env)) as envs:
             envs.reset()
-            seen, lengths = [], dict[int, int]()
+            seen = []
+            lengths: dict[int, int] = {}
             while len(lengths) < episodes:
                 seen.append(envs.obs)
-                lengths = dict.fromkeys(envs.step(agent.act(envs.obs, 0.0)).finished, len(seen)) | lengths
+                for env in envs.step(agent.greedy(envs.obs)).finished:
+                    lengths.setdefault(env, len(seen))  # only each env's first episode counts
         styles.append([style_of(np.array(seen[:length])[:, env]) for env, length in lengths.items()])
     return max(styles[0].count(first) + styles[1].count(1 - first) for first in (0, 1)) / (2 * episodes)
 
@@ -66,15 +73,14 @@ class Options:
 
 
 def main(argv: list[str] | None = None) -> None:
-    with dqn_vec.plain_errors():
-        options = dqn_vec.parse_flags(Options, argv)
+    with plain_errors():
+        options = parse_flags(Options, argv)
         if options.job == "script":
             write_scripted(options.folder)
             return
         returns = {folder.name: np.mean([np.load(path)["rewards"].sum() for path in folder.glob("*.npz")])
                    for folder in sorted(options.folder.iterdir())}  # fmt: skip
-        shares = {gail.parse_args(["--evaluate", str(run)]).seed: style_selection(run, cartpole_style, EPISODES)
-                  for run in options.runs}  # fmt: skip
+        shares = {settings_near(run)["seed"]: style_selection(run, cartpole_style, EPISODES) for run in options.runs}
         update_results(options.save, {"hardware": describe_hardware(), "returns": returns, "style_selected": shares})
 
 

@@ -35,7 +35,8 @@ def time_to_target() -> str:
     rows = []
     for env_id, good in GOOD_RETURNS.items():
         ours, zoo = runs_of("to-target", env_id), runs_of("zoo", env_id)
-        seconds, theirs = median_to_reach(ours, good)[1], median_to_reach(zoo, good)[1]
+        seconds = median_to_reach(ours, good)[1]
+        theirs = median_to_reach(zoo, good)[1]
         warm_up = median(column(ours, "compile_seconds"))
         rows.append([env_id, good, describe_time_to_reach(zoo, good), describe_time_to_reach(ours, good),
                      f"{seconds / theirs:.2f}", f"{warm_up:.0f} s", f"{(seconds + warm_up) / theirs:.2f}"])  # fmt: skip

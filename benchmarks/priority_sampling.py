@@ -3,46 +3,76 @@
 import statistics
 import time
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from dqn_vec import CPU, Envs, Step
+from dqn_vec import Envs, Step
 from dqn_vec_extras import rainbow
 from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.rainbow.training import build
+from dqn_vec_runtime.devices import CPU
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
-SIZES, ENVS, BATCH = (100_000, 1_000_000), 100, 32
+ENVS = 100
+BATCH = 32
+
+
+@dataclass
+class Options:
+    """Time prioritized batches, into results/priorities.json."""
+
+    sizes: tuple[int, ...] = (100_000, 1_000_000)
+    """transitions in each replay"""
+    rounds: int = 2000
+    """batches timed at each size"""
+    results: Path = Path("results")
+    """folder of priorities.json"""
 
 
 def full_replay(size: int, rng: np.random.Generator) -> Any:
     args = rainbow.Args(prioritized=True, buffer_size=size, num_envs=ENVS, batch_size=BATCH)
     with closing(Envs(args)) as envs:
         replay = build(args, envs, CPU)[1]
-    obs, never = rng.random((ENVS, 4), np.float32), np.zeros(ENVS, bool)
+    obs = rng.random((ENVS, 4), np.float32)
+    never = np.zeros(ENVS, bool)
     for _ in range(size // ENVS):
         replay.add(Step(obs, np.zeros(ENVS, int), np.ones(ENVS), obs, never, never, {}, {}))
-    for slots in np.arange(size).reshape(-1, 1000):
+    for slots in np.array_split(np.arange(replay.added), size // 1000):
         replay.priorities.update(slots, rng.normal(size=len(slots)))
     return replay
 
 
-def measure(rounds: int) -> dict[int, Any]:
+def measure(sizes: tuple[int, ...], rounds: int) -> dict[int, Any]:
     rng = np.random.default_rng(0)
-    replays = {size: full_replay(size, rng) for size in SIZES}
-    times: dict[int, dict[str, list[float]]] = {size: {"sample": [], "refresh": []} for size in SIZES}
-    for size in SIZES * rounds:
-        errors, began = torch.from_numpy(rng.normal(size=BATCH)), time.perf_counter()
-        batch, sampled = next(replays[size].sample(1)), time.perf_counter()
+    replays = {size: full_replay(size, rng) for size in sizes}
+    times: dict[int, dict[str, list[float]]] = {size: {"sample": [], "refresh": []} for size in sizes}
+    for size in sizes * rounds:
+        errors = torch.from_numpy(rng.normal(size=BATCH))
+        began = time.perf_counter()
+        batch = next(replays[size].sample(1))
+        sampled = time.perf_counter()
         replays[size].learned(batch, errors)
         times[size]["refresh"].append(time.perf_counter() - sampled)
         times[size]["sample"].append(sampled - began)
     return {size: {key: round(statistics.median(own[key]) * 1e6) for key in own} for size, own in times.items()}
 
 
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        at_least(1000, options, "sizes")
+        at_least(1, options, "rounds")
+        torch.set_num_threads(1)
+        figures = {"sizes": measure(options.sizes, options.rounds)}
+        update_results(options.results / "priorities.json", {"hardware": describe_hardware()} | figures)
+
+
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    update_results(Path("results/priorities.json"), {"hardware": describe_hardware(), "sizes": measure(rounds=2000)})
+    main()

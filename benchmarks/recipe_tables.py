@@ -12,7 +12,8 @@ from dqn_vec_extras.report.groups import column
 from dqn_vec_extras.report.intervals import describe
 from dqn_vec_extras.report.records import Record
 
-SPARSE_ENV, SPARSE_GOAL = "dqn_vec_extras.key_door:KeyDoor-v0", 0.9
+SPARSE_ENV = "dqn_vec_extras.key_door:KeyDoor-v0"
+SPARSE_GOAL = 0.9
 SPARSE_METHODS = {
     "dqn": "plain DQN",
     "imitation": "with imitation",
@@ -34,7 +35,8 @@ def streaming() -> str:
 
 def driving() -> str:
     found = figures("driving")
-    agents, best = found["agents"].values(), max(found["constant_actions"], key=lambda shares: shares["is_success"])
+    agents = found["agents"].values()
+    best = max(found["constant_actions"], key=lambda shares: shares["is_success"])
     rows = [
         [name, *(describe([100 * shares[key] for shares in policies]) for key in best),
          ", ".join(f"{100 * shares['is_success']:.0f}" for shares in policies) if len(policies) > 1 else "-"]
@@ -44,7 +46,8 @@ def driving() -> str:
 
 
 def imitation() -> str:
-    rows, demonstrated = [], figures("demonstrations")["returns"]
+    rows = []
+    demonstrated = figures("demonstrations")["returns"]
     for env_id, name in [("CartPole-v1", "cartpole"), ("Acrobot-v1", "acrobot")]:
         for method, label, demos in [("gail", "GAIL", name), ("cloning", "behaviour cloning", name),
                                      ("control", "GAIL, bad demonstrations", f"{name}-constant")]:  # fmt: skip
@@ -86,7 +89,9 @@ def sparse_runs() -> dict[str, list[Record]]:
 
 
 def sparse() -> str:
-    rows, plain, groups = [], None, sparse_runs()
+    rows = []
+    plain = None
+    groups = sparse_runs()
     longest = max(run.summary["global_step"] for runs in groups.values() for run in runs) / 1000
     for label, runs in groups.items():
         steps = np.array([steps_to_goal(run) for run in runs]) / 1000

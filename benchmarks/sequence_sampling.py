@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,34 +12,55 @@ import torch
 
 from dqn_vec_atari import Step
 from dqn_vec_extras.common.machine import describe_hardware
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.labels import Label
 from dqn_vec_extras.sequence_replay import SequenceReplay
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
-SIZES, ENVS, SIDE, MEAN_EPISODE, BATCH = (100_000, 1_000_000), 8, 44, 30, 32
+ENVS = 8
+SIDE = 44
+MEAN_EPISODE = 30
+BATCH = 32
 LABELS = {"collision": Label((), bool), "offroad": Label((), bool), "speed": Label(),
           "segmentation": Label((SIDE, SIDE), np.uint8)}  # fmt: skip
+
+
+@dataclass
+class Options:
+    """Measure the sequence replay, into results/sequences.json."""
+
+    sizes: tuple[int, ...] = (100_000, 1_000_000)
+    """transitions in each replay"""
+    rounds: int = 2000
+    """batches timed at each size"""
+    results: Path = Path("results")
+    """folder of sequences.json"""
 
 
 def add_random_steps(replay: SequenceReplay, transitions: int, rng: np.random.Generator) -> None:
     frames = rng.integers(256, size=(ENVS, SIDE, SIDE), dtype=np.uint8)
     labels = {name: np.ones((ENVS, *label.shape), label.dtype) for name, label in LABELS.items()}
     for _ in range(transitions // ENVS):
-        done, rewards = rng.random(ENVS) < 1 / MEAN_EPISODE, rng.random(ENVS)
+        done = rng.random(ENVS) < 1 / MEAN_EPISODE
+        rewards = rng.random(ENVS)
         replay.add(Step(frames, np.zeros(ENVS, int), rewards, frames, done, done, {}, labels | {"final_info": labels}))
 
 
 def measure(sizes: tuple[int, ...], rounds: int) -> dict[str, Any]:
-    process, rng = require("psutil", "bench").Process(), np.random.default_rng(0)
+    process = require("psutil", "bench").Process()
+    rng = np.random.default_rng(0)
     add_random_steps(SequenceReplay((SIDE, SIDE), LABELS, buffer_size=800, num_envs=ENVS), 1600, rng)  # loads the code
-    replays, figures = {}, dict[int, dict[str, Any]]()
+    replays = {}
+    figures: dict[int, dict[str, Any]] = {}
     for size in sizes:
         before = process.memory_info().rss
         replays[size] = replay = SequenceReplay((SIDE, SIDE), LABELS, buffer_size=size, num_envs=ENVS)
         add_random_steps(replay, size * 11 // 10, rng)
         # Each transition has a frame and its labels, and each episode has one more frame than it has transitions.
-        raw = size * sum(array[0].nbytes for array in replay.bulk.values()) + len(replay.final_frames) * SIDE**2
+        label_bytes = sum(replay.ring[f"labels/{name}"][0].nbytes for name in LABELS)
+        raw = size * (SIDE**2 + label_bytes) + len(replay.final_frames) * SIDE**2
         figures[size] = {"raw_bytes": raw, "bytes": process.memory_info().rss - before}
     samplers: dict[str, Callable] = {"uniform": SequenceReplay.sample_windows, "elite": SequenceReplay.sample_elite}
     for name, sampler in samplers.items():
@@ -53,6 +75,15 @@ def measure(sizes: tuple[int, ...], rounds: int) -> dict[str, Any]:
     return {"sizes": figures}
 
 
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        at_least(1000, options, "sizes")
+        at_least(1, options, "rounds")
+        torch.set_num_threads(1)
+        figures = measure(options.sizes, options.rounds)
+        update_results(options.results / "sequences.json", {"hardware": describe_hardware()} | figures)
+
+
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    update_results(Path("results/sequences.json"), {"hardware": describe_hardware()} | measure(SIZES, rounds=2000))
+    main()

@@ -5,10 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections import Counter
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,12 +13,14 @@ from unittest.mock import patch
 import torch
 import tyro
 
-from dqn_vec import UserError, parse_flags, plain_errors
+from benchmarks.time_split import time_split
 from dqn_vec_extras.common.machine import describe_hardware, usable_cpus
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.report.records import read_events
 from dqn_vec_extras.running.jobs import plan_job, run_locally
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 GPU = torch.cuda.is_available()
 CARTPOLE = "--total-timesteps 20000 --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
@@ -47,7 +45,8 @@ class Options:
 def steady_speed(run_dir: Path, warm_at: int) -> float:
     """Steps a second from `warm_at` on, which leaves out every contender's start-up and compiling."""
     steps, speeds, _ = read_events(run_dir)[0]["charts/SPS"]
-    seconds, first = steps / speeds, int((steps >= warm_at).argmax())
+    seconds = steps / speeds
+    first = int((steps >= warm_at).argmax())
     return float((steps[-1] - steps[first]) / (seconds[-1] - seconds[first]))
 
 
@@ -65,9 +64,12 @@ def race(contenders: dict[str, tuple[str, list[str]]], rounds: int, warm_at: int
         if compiled := results.get("dqn-vec --compile"):
             for name in ("first_warm_up", "later_warm_up"):
                 compiled[name] = warm_up(*contenders["dqn-vec --compile"])
-        names = [name for _ in range(rounds) for name in contenders]
-        jobs = [plan_job(contenders[name][0], [*contenders[name][1], "--seed", str(1 + index // len(contenders))],
-                         Path(folder)) for index, name in enumerate(names)]  # fmt: skip
+        names = list(contenders) * rounds
+        jobs = [
+            plan_job(script, [*flags, "--seed", str(seed)], Path(folder))
+            for seed in range(1, rounds + 1)
+            for script, flags in contenders.values()
+        ]
         for name, (job, failure) in zip(names, run_locally(jobs, 1, usable_cpus()), strict=True):
             if failure:
                 raise UserError(f"{name} failed: {failure}")
@@ -106,39 +108,6 @@ def num_envs(rounds: int) -> dict[str, Any]:
         for option in ([], ["--compile"])
     }
     return {"num_envs": race(contenders, rounds, warm_at=2048)}
-
-
-def time_split(flags: list[str]) -> dict[str, float]:
-    """The share of an Atari run's time that each part takes."""
-    import dqn_vec_atari as atari
-
-    seconds: Counter[str] = Counter()
-
-    def timed(name: str, method: Callable) -> Callable:
-        def wrapper(*arguments: Any, **options: Any) -> Any:
-            began, result = time.perf_counter(), method(*arguments, **options)
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            seconds[name] += time.perf_counter() - began  # type: ignore[assignment]
-            return result
-
-        return wrapper
-
-    def untimed_evaluation(*_: Any) -> dict[str, Any]:
-        """Its envs and acting would count in the parts and not in the whole."""
-        return {"eval_return": 0.0, "eval_returns": [0.0]}
-
-    parts = {"envs": (atari.Envs, "step"), "acting": (atari.Agent, "act"), "sampling": (atari.ReplayBuffer, "gather"),
-             "updating": (atari.Agent, "update")}  # fmt: skip
-    with ExitStack() as stack:
-        for name, (owner, method) in parts.items():
-            stack.enter_context(patch.object(owner, method, timed(name, getattr(owner, method))))
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(patch.object(atari, "learn", timed("whole", atari.learn)))
-        stack.enter_context(patch.object(atari, "evaluate", untimed_evaluation))
-        atari.train(atari.parse_args([*flags, "--learning-starts", "0", "--run-dir", folder]))
-    shares = {name: round(seconds[name] / seconds["whole"], 3) for name in parts}
-    return shares | {"the rest": round(1 - sum(shares.values()), 3)}
 
 
 def pong(rounds: int) -> dict[str, Any]:

@@ -17,24 +17,28 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-import dqn_vec
-from dqn_vec import UserError, parse_flags, plain_errors
 from dqn_vec_extras import highway
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.scenarios import ScenarioStream
+from dqn_vec_runtime.errors import UserError, plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
-FILE_BYTES, EPISODE_STEPS = 10_000_000, 50
+SCRIPT = Path(__file__).parents[1] / "dqn_vec.py"
+FILE_BYTES = 10_000_000
+EPISODE_STEPS = 50
 
 
 class Playback(gym.Env):
     """Steps through a recording, and costs next to nothing itself, so that the cost of loading shows in full."""
 
-    observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(2)
+    observation_space = gym.spaces.Box(0, 1, (4,))
+    action_space = gym.spaces.Discrete(2)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        self.recording, self.time = options["scenario"].reshape(EPISODE_STEPS, -1), 0
+        self.recording = options["scenario"].reshape(EPISODE_STEPS, -1)
+        self.time = 0
         return self.recording[0, :4], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -74,24 +78,13 @@ def drop_from_page_cache(folder: Path) -> None:
 
 def watch(scratch: Path, steps: int, env_id: str, env_kwargs: dict[str, Any], *flags: str) -> dict[str, float]:
     """Train in a new process. Memory is its peak resident size or, with workers, their highest summed share."""
-    psutil, run_dir, began = require("psutil", "bench"), scratch / "run", time.perf_counter()
-    command = [
-        sys.executable,
-        dqn_vec.__file__,
-        "--env-id",
-        env_id,
-        "--env-kwargs",
-        json.dumps(env_kwargs),
-        "--total-timesteps",
-        str(steps),
-        "--learning-starts",
-        "0",
-        "--device",
-        "cpu",
-        "--run-dir",
-        str(run_dir),
-    ]
-    process, shares = subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, text=True), [0]
+    psutil = require("psutil", "bench")
+    run_dir = scratch / "run"
+    env = ["--env-id", env_id, "--env-kwargs", json.dumps(env_kwargs)]
+    run = ["--total-timesteps", str(steps), "--learning-starts", "0", "--device", "cpu", "--run-dir", str(run_dir)]
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, str(SCRIPT), *env, *run, *flags], stdout=subprocess.PIPE, text=True)
+    shares = [0]
 
     def sample() -> None:
         while process.returncode is None and "async" in flags:
@@ -129,7 +122,8 @@ class Options:
 
 def measure(scratch: Path, options: Options) -> dict[str, list[dict[str, float]]]:
     files = round(options.gigabytes * 1e9 / FILE_BYTES)
-    steps, runs = files * EPISODE_STEPS, dict[str, list[dict[str, float]]]()  # enough to read every training file
+    steps = files * EPISODE_STEPS  # enough to read every training file
+    runs: dict[str, list[dict[str, float]]] = {}
     small, large = (write_recordings(scratch / str(count), count, FILE_BYTES) for count in (files // 10, files))
 
     def play(name: str, folder: Path, steps: int, backend: str = "sync", preload: bool = False) -> None:

@@ -1,25 +1,39 @@
 """What a search gained over the defaults. The final runs are in results/tuning.json, the search in tuning-search."""
 
 import shlex
-import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.results import ROOT, figures, runs_of
+import tyro
+
+from benchmarks.results import figures, runs_of
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, update_results
 from dqn_vec_extras.report.groups import column
 from dqn_vec_extras.report.intervals import describe, describe_difference
 from dqn_vec_extras.report.tables import list_values, span
 from dqn_vec_extras.tune.trials import read_search
+from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime.settings.flags import parse_flags
 
 ENV = "FrozenLake-v1"
 
 
-def record_search(folder: Path) -> None:
+@dataclass
+class Options:
+    """Record a finished search in results/tuning-search.json."""
+
+    folder: tyro.conf.Positional[Path]
+    """the search's --output"""
+    results: Path = Path("results")
+    """folder of tuning-search.json"""
+
+
+def record_search(folder: Path, results: Path) -> None:
     search = read_search(folder / "search.json")
     best = search.best()
     assert best, "the search has no complete trial"
-    update_results(ROOT / "results" / "tuning-search.json", {
+    update_results(results / "tuning-search.json", {
         "hardware": describe_hardware(),
         "search": search.describe(),
         "runs": sum(len(trial.curves) for trial in search.trials),
@@ -55,5 +69,12 @@ def tuning_search() -> str:
 
 TABLES = {"tuning": tuning, "tuning_search": tuning_search}
 
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        options = parse_flags(Options, argv)
+        record_search(options.folder, options.results)
+
+
 if __name__ == "__main__":
-    record_search(Path(sys.argv[1]))
+    main()
