@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from helpers import ALL_OPTIONS, awkward, go_back, newest_checkpoint, same_weights, small
-from pretend_gpu import CPU, GPU, pretend, transfers
+from pretend_gpu import GPU, pretend, transfers
 
 import dqn_vec
 import dqn_vec_atari
@@ -81,20 +80,19 @@ def test_a_policy_on_the_gpu(script):
 
 
 def test_a_replay_that_loses_the_race_for_memory_goes_to_the_host(script, monkeypatch, capsys):
-    def taken(shape, dtype, device):
-        if device != CPU:
-            raise torch.OutOfMemoryError
-        return allocate(shape, dtype, device)
+    def taken(*_, **__):
+        monkeypatch.setattr(torch, "zeros_like", zeros_like)
+        raise torch.OutOfMemoryError
 
-    allocate = script.allocate
-    monkeypatch.setattr(script, "allocate", taken)
+    zeros_like = torch.zeros_like
+    monkeypatch.setattr(torch, "zeros_like", taken)
     with pretend(script):
         assert script.train(brief(script))["updates"] == 8
     assert "MB on cpu" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("changes", [{}, ALL_OPTIONS, MASKED])
-def test_a_vector_step_makes_two_pinned_uploads_and_one_download(script, changes, monkeypatch):
+def test_a_vector_step_waits_for_one_download_and_no_upload(script, changes, monkeypatch):
     """Each step has several updates, and some have a sync between two of them."""
     counts, commit = [], script.Run.commit
 
@@ -107,4 +105,4 @@ def test_a_vector_step_makes_two_pinned_uploads_and_one_download(script, changes
     with pretend(script):
         script.train(brief(script, num_envs=8, train_frequency=3, target_network_frequency=20, learning_starts=0,
                            start_e=0.0, end_e=0.0, total_timesteps=64, **changes))  # fmt: skip
-    assert counts[2:] == [Counter(pinned=2, download=1)] * 6
+    assert [(count["pageable"], count["download"]) for count in counts[2:]] == [(0, 1)] * 6

@@ -86,21 +86,23 @@ class Dispatch(TorchDispatchMode):
 @contextmanager
 def pretend(*scripts, free_bytes=1e12):
     """Inside, the scripts train on the pretend GPU unless they are given --device cpu."""
-    make_tensor, make_empty = torch.tensor, torch.empty
+    make_tensor = torch.tensor
 
-    def empty(*shape, pin_memory=False, **options):
-        tensor = make_empty(*shape, **options)
-        return pinned.setdefault(tensor.data_ptr(), tensor) if pin_memory else tensor
+    def pin_memory(tensor):
+        tensor = tensor.clone()
+        return pinned.setdefault(tensor.data_ptr(), tensor)
+
+    def choose_device(args):
+        return CPU if args.device == "cpu" else GPU
 
     def tensor(data, device=None, **options):
         return make_tensor(data, **options).to(device or CPU)
 
     with ExitStack() as stack:
-        stack.enter_context(patch.multiple(torch, tensor=tensor, empty=empty))
+        stack.enter_context(patch.object(torch, "tensor", tensor))
+        stack.enter_context(patch.object(torch.Tensor, "pin_memory", pin_memory))
+        stack.enter_context(patch.object(torch.cuda, "mem_get_info", lambda device: (free_bytes, 1e12)))
         for script in scripts:
-            stack.enter_context(patch.multiple(
-                script, choose_device=lambda args: CPU if args.device == "cpu" else GPU,
-                free_bytes=lambda device: free_bytes if device == GPU else 1e12,
-            ))  # fmt: skip
+            stack.enter_context(patch.object(script, "choose_device", choose_device))
         stack.enter_context(Dispatch())
         yield

@@ -1,11 +1,12 @@
 import shutil
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import Program, flags, go_back, newest_checkpoint, refusal, same_weights, scalars, small
+from helpers import Program, flags, go_back, newest_checkpoint, refusal, same_weights, scalars, small, stored
 from probe_envs import numbers
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from test_learning import agent_and_batch
@@ -20,7 +21,7 @@ def game(env_id, **changes):
 
 
 def one_env(args):
-    env = atari.make_env(args, 0, 1, False, None)
+    env = atari.make_env(args, 0, 1, "training", None)
     return env, env.reset()[0]
 
 
@@ -61,8 +62,7 @@ def test_frames_rewards_and_lives_match_stable_baselines3s_pipeline():
 def test_a_game_of_three_lives_is_one_unclipped_episode(vector_env):
     summary = atari.train(small(atari, "FakeGame", vector_env=vector_env, run_dir="run", buffer_size=240))
     assert scalars("run")["charts/episodic_return"][1] == [15] * 4 and summary["eval_returns"] == [15, 15]
-    stored = newest_checkpoint("run")["replay"]["arrays"]
-    assert set(stored["rewards"].tolist()) == {0, 1} and stored["terminated"].sum() >= 3 * 4
+    assert set(stored("run", "rewards").tolist()) == {0, 1} and stored("run", "terminated").sum() >= 3 * 4
 
 
 @pytest.mark.parametrize("vector_env", ["sync", "ale"])
@@ -73,7 +73,7 @@ def test_a_real_games_score_is_whole_and_unclipped(vector_env):
         steps = [envs.step(rng.integers(6, size=1))]
         while not steps[-1].finished:
             steps.append(envs.step(rng.integers(6, size=1)))
-    score, length, _ = steps[-1].finished[0]
+    score, length, *_ = steps[-1].finished[0]
     assert score == sum(step.rewards[0] for step in steps) >= 25 and length == len(steps)
     assert sum(step.terminated[0] for step in steps) == 4  # lives
 
@@ -103,11 +103,9 @@ def test_unusual_games_train(name):
 
 
 def test_breakout_without_fire_ends_at_the_cap():
-    class Idle:
-        def act(self, obs, epsilon, rng):
-            return np.zeros(len(obs), np.int64)
-
-    assert atari.evaluate(game("BreakoutNoFrameskip-v4", eval_max_steps=50), Idle())["eval_capped"] == 1
+    args = game("BreakoutNoFrameskip-v4", eval_max_steps=50, eval_epsilon=0.0)
+    idle = SimpleNamespace(q_network=atari.QNetwork(args, (4, 36, 36), 4), greedy=lambda obs, mask: np.zeros(1, int))
+    assert atari.evaluate(args, idle, None, "scoring", atari.make_env) == [(0, 50, True, {})]
 
 
 @pytest.mark.parametrize(("env_id", "vector_env"), [("ALE/Breakout-v5", "sync"), ("BreakoutNoFrameskip-v4", "async")])
@@ -116,7 +114,7 @@ def test_real_games_resume_exactly(env_id, vector_env, capsys):
                      train_frequency=40, end_e=0.5))  # fmt: skip
     shutil.copytree("whole", "run")
     go_back("run")
-    assert all("null" not in start for start in newest_checkpoint("run")["envs"]["starts"])  # not their first games
+    assert all(start["emulator"] for start in newest_checkpoint("run")["envs"]["starts"])  # not their first games
     atari.main(["--resume", "run"])
     assert same_weights("run", "whole") and "warning" not in capsys.readouterr().err
 

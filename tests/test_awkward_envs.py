@@ -14,6 +14,7 @@ from helpers import ROOT, awkward, flags, go_back, same_weights, small
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 BACK_ENDS = pytest.mark.parametrize("vector_env", ["sync", "async"])
 
@@ -79,7 +80,7 @@ def test_an_info_that_is_never_read_does_no_harm(script, kind, vector_env):
 def test_a_value_that_does_not_fit_stops_the_run_at_that_step(script, gives, words, vector_env, capfd, recwarn):
     line = last_line(script, brief(script, "Plain", {"gives": gives}, vector_env=vector_env, run_dir="run"), capfd)
     assert words in line and "Plain" in line and ("step 9, env 0" in line or "step 10, env 1" in line)
-    assert [path.stem for path in script.list_checkpoints(Path("run"))] == ["step_000000000008"]
+    assert [path.stem for path in list_checkpoints(Path("run"))] == ["step_000000000008"]
     assert not [warning for warning in recwarn if "Traceback" in str(warning.message)]
 
 

@@ -52,13 +52,13 @@ def test_models_load_in_both_directions(script):
         obs, scale = torch.randint(256, (5, 4, 84, 84), dtype=torch.uint8), 255
     theirs = nn.ModuleDict({"network": nn.Sequential(*layers)})
     torch.save(theirs.state_dict(), "dqn.cleanrl_model")
-    ours = script.load_agent(script.Args(evaluate="dqn.cleanrl_model", device="cpu")).q_network
+    ours = script.load_policy("dqn.cleanrl_model", device="cpu").agent.q_network
     torch.testing.assert_close(ours(obs), theirs["network"](obs / scale))
 
     script.main("--total-timesteps 24 --learning-starts 8 --buffer-size 200 --num-envs 1 --eval-episodes 1 "
                 "--eval-max-steps 5 --exp-name dqn --run-dir run --save-model".split())  # fmt: skip
     theirs.load_state_dict(torch.load("run/dqn.cleanrl_model", weights_only=True))
-    ours = script.load_agent(script.Args(evaluate="run", device="cpu")).q_network
+    ours = script.load_policy("run", device="cpu").agent.q_network
     torch.testing.assert_close(ours(obs), theirs["network"](obs / scale))
 
 

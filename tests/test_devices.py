@@ -2,9 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 import torch
-from helpers import ROOT, go_back, small
+from helpers import ROOT, go_back, same_weights, small
+
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
 def test_on_the_pretend_gpu():
@@ -26,6 +30,37 @@ def test_checkpoints_and_evaluation_keep_the_cuda_generators_state(script, monke
     script.train(small(script, run_dir="run", eval_frequency=60, checkpoint_frequency=200))
     go_back("run")
     script.main(["--resume", "run"])
-    finals = [torch.load(script.list_checkpoints(script.Path(name))[-1]) for name in ("whole", "run")]
+    finals = [torch.load(list_checkpoints(Path(name))[-1]) for name in ("whole", "run")]
     assert torch.equal(*(final["random"]["cuda"][0] for final in finals))
     torch.testing.assert_close(*(final["agent"]["q_network"] for final in finals), atol=0, rtol=0)
+
+
+def test_checkpoints_and_evaluation_keep_the_mps_generators_state(script, monkeypatch):
+    generator, forward = torch.Generator(), script.QNetwork.forward
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "get_rng_state", generator.get_state)
+    monkeypatch.setattr(torch.mps, "set_rng_state", generator.set_state)
+    monkeypatch.setattr(torch.mps, "manual_seed", generator.manual_seed)
+    monkeypatch.setattr(script.QNetwork, "forward", lambda *both: forward(*both) + torch.rand(2, generator=generator))
+    script.train(small(script, run_dir="whole"))
+    script.train(small(script, run_dir="run", eval_frequency=60, checkpoint_frequency=200))
+    go_back("run")
+    script.main(["--resume", "run"])
+    assert same_weights("run", "whole")
+
+
+@pytest.mark.parametrize("name", [None, "cuda"])
+def test_the_gpu_has_the_index_that_its_tensors_report(script, name, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    assert script.choose_device(script.Args(device=name)) == torch.device("cuda:1")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_checkpoint_stays_mapped_into_memory(script):
+    """Windows could then not prune it."""
+    script.train(small(script, run_dir="run", save_best=True, checkpoint_frequency=100))
+    go_back("run")
+    maps = []
+    script.train(script.Args(resume="run"), lambda *_: maps.append(Path("/proc/self/maps").read_text()))
+    assert maps and not any(str(Path("run").resolve()) in text for text in maps)

@@ -1,9 +1,10 @@
 from pathlib import Path
 
 import pytest
-from helpers import Program, flags, probe, probe_module, refusal, same_weights, scalars, small
+from helpers import Program, flags, probe, probe_module, refusal, same_weights, scalars, small, stored
 
 import dqn_vec
+from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
 
 
 def test_episode_statistics(script):
@@ -50,15 +51,15 @@ def test_a_value_that_is_not_finite_stops_the_run_by_step_and_env(script, fault,
         script.main(flags(args))
     last_line = capsys.readouterr().err.splitlines()[-1]
     assert stop.value.code == 2 and "env 3" in last_line and "step 100" in last_line
-    saved = script.read_tensors(script.list_checkpoints(Path("run"))[-1])
-    tensors = [*saved["agent"]["q_network"].values(), *saved["replay"]["arrays"].values()]
+    saved = read_tensors(list_checkpoints(Path("run"))[-1])
+    tensors = [*saved["agent"]["q_network"].values(), stored("run", "rewards")]
     assert saved["counters"]["global_step"] == 96 and all(tensor.isfinite().all() for tensor in tensors)
 
 
 def test_weights_that_blow_up_are_reported_and_never_saved(script):
     with pytest.raises(script.UserError, match="--learning-rate"):
         script.train(small(script, learning_rate=1e18, run_dir="run"))
-    assert not script.list_checkpoints(Path("run"))
+    assert not list_checkpoints(Path("run"))
 
 
 def test_an_error_in_the_users_env_keeps_its_traceback(script):

@@ -7,6 +7,8 @@ import pytest
 import torch
 from helpers import flags, refusal, small
 
+from dqn_vec_runtime.agents.scoring import describe_evaluation
+
 
 def test_short_episodes_are_not_favoured(script):
     summary = script.train(small(script, "Uneven", num_envs=2, eval_episodes=10, total_timesteps=60))
@@ -25,7 +27,7 @@ def test_a_saved_run_scores_as_it_did_with_any_number_of_envs(script, name, caps
                                  layer_norm=True, eval_episodes=7, eval_epsilon=0.0))  # fmt: skip
     capsys.readouterr()
     script.main(["--evaluate", f"run{name}", "--num-envs", "3"])
-    assert capsys.readouterr().out == script.describe_evaluation(summary) + "\n"
+    assert capsys.readouterr().out == describe_evaluation(summary) + "\n"
     assert json.loads(Path("run/summary.json").read_text())["eval_returns"] == summary["eval_returns"]
 
 
@@ -72,4 +74,4 @@ def test_a_changed_copy_of_the_network_trains_and_is_scored(script, monkeypatch)
 
     monkeypatch.setattr(script, "QNetwork", Changed)
     summary = script.train(Args(**asdict(small(script, run_dir="run", total_timesteps=60)), v_min=-3.0))
-    assert script.evaluate_saved(Args(evaluate="run"))["eval_returns"] == summary["eval_returns"]
+    assert script.train(Args(evaluate="run"))["eval_returns"] == summary["eval_returns"]

@@ -3,6 +3,8 @@ import torch
 from helpers import ALL_OPTIONS, CPU, go_back, same_weights, small
 from test_learning import agent_and_batch
 
+from dqn_vec_runtime.compiling import compile_agent, is_compiled
+
 pytestmark = pytest.mark.gpu
 CUDA = torch.device("cuda")
 
@@ -12,8 +14,8 @@ def test_the_cuda_update_equals_the_cpus_and_never_waits(script, compiled, monke
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     (on_cpu, cpu_batch), (on_gpu, batch) = (agent_and_batch(script, device, **ALL_OPTIONS) for device in (CPU, CUDA))
     if compiled:
-        on_gpu.compile(batch)
-        assert script.is_compiled(on_gpu)
+        compile_agent(on_gpu, batch, {"agent": on_gpu})
+        assert is_compiled(on_gpu)
     for step in (50, 100, 150, 200):
         on_cpu.update(cpu_batch, step)
         torch.cuda.set_sync_debug_mode("error" if step == 200 else "default")  # recording a graph does wait
@@ -22,11 +24,11 @@ def test_the_cuda_update_equals_the_cpus_and_never_waits(script, compiled, monke
         finally:
             torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(on_gpu.params, on_cpu.params, atol=5e-4, rtol=0, check_device=False)
-    assert not compiled or on_gpu.gradient_step.recorded  # as a CUDA graph
+    assert not compiled or on_gpu.gradient_step.kernel.graph  # as a CUDA graph
 
 
 def test_cuda_is_the_default_and_holds_the_replay(script, capsys):
-    assert script.train(small(script, device=None))["device"] == "cuda"
+    assert script.train(small(script, device=None))["device"] == "cuda:0"
     assert "MB on cuda" in capsys.readouterr().out
 
 
@@ -41,7 +43,7 @@ def test_a_replay_too_large_for_the_gpu_stays_on_the_host(script, monkeypatch, c
 def test_resume_on_another_device(script, first, second, compiled):
     script.train(small(script, device=first, run_dir="run", compile=compiled, checkpoint_frequency=100))
     summary = script.train(script.Args(resume="run", device=second, total_timesteps=400))
-    assert (summary["device"], summary["updates"]) == (second, 36)
+    assert (summary["device"].removesuffix(":0"), summary["updates"]) == (second, 36)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -29,7 +29,7 @@ def test_a_chain_reaches_its_true_values(script, cut, n_step, newest_frame_only)
     script.train(small(script, "Chain", {"cut": cut}, gamma=0.9, n_step=n_step, total_timesteps=800, batch_size=16,
                        train_frequency=4 if pixels else 2, learning_rate=2e-3 if pixels else 2e-2, anneal_lr=True,
                        end_e=1.0, hidden_sizes=(32,), run_dir="run", buffer_size=400))  # fmt: skip
-    agent = script.load_agent(small(script, "Chain", evaluate="run"))
+    agent = script.load_policy("run").agent
     frames = np.array([probe_envs.stripes(row * 255) for row in np.eye(3)])
     obs = torch.tensor(np.stack([frames] * 4, 1)) if pixels else torch.eye(3)
     values = agent.q_network(obs).detach().numpy()

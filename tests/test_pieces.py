@@ -7,18 +7,21 @@ from pathlib import Path
 import pytest
 from helpers import go_back, newest_checkpoint, same_weights, small
 
+from dqn_vec_runtime.checkpoints.files import read_tensors
+from dqn_vec_runtime.checkpoints.pieces import Pieces
+
 
 def rows(piece):
     return len(next(iter(piece["bulk"].values())))
 
 
 def test_each_transition_is_written_once_and_the_disk_holds_about_one_buffer(script, monkeypatch):
-    written, cut = Counter(), script.Pieces.cut
-    monkeypatch.setattr(script.Pieces, "cut", lambda self, a, b: written.update(range(a, b)) or cut(self, a, b))
+    written, cut = Counter(), Pieces.cut
+    monkeypatch.setattr(Pieces, "cut", lambda self, a, b: written.update(range(a, b)) or cut(self, a, b))
     script.train(small(script, run_dir="run", buffer_size=1600, total_timesteps=4000, end_e=1.0, learning_starts=3990,
                        checkpoint_frequency=200, keep_checkpoints=3))  # fmt: skip
-    assert written.total() == 4000 + 20 * 4  # each checkpoint also holds the row at the ring's head
-    on_disk = sum(rows(script.read_tensors(path)) for path in Path().rglob("frames_*.pt"))
+    assert written.total() == 4000 + 20 * 8 - 4  # each checkpoint also holds the newest row, and the ring's head
+    on_disk = sum(rows(read_tensors(path)) for path in Path().rglob("frames_*.pt"))
     assert 1600 <= on_disk <= 1616 + 2 * 200 + 200  # one ring, what the older checkpoints add, and one piece
 
 
@@ -42,7 +45,7 @@ def test_a_lost_piece_is_named_and_a_checkpoint_that_does_without_it_serves(scri
 
 def test_a_damaged_piece_that_all_checkpoints_share_costs_only_old_transitions(script, capsys, monkeypatch):
     script.train(small(script, run_dir="run", checkpoint_frequency=40, keep_checkpoints=2, buffer_size=400))
-    piece = Path("run/checkpoints/frames_000000000120.pt")
+    piece = Path("run/checkpoints/frames_000000000116.pt")
     piece.write_bytes(piece.read_bytes()[:100])
     drawn, gather = [], script.ReplayBuffer.gather
     monkeypatch.setattr(script.ReplayBuffer, "gather", lambda self, ids: drawn.extend(ids) or gather(self, ids))
@@ -51,4 +54,4 @@ def test_a_damaged_piece_that_all_checkpoints_share_costs_only_old_transitions(s
     assert f"{piece} is damaged" in errors and "carrying on with the weights" in errors
     script.main(["--resume", "run", "--total-timesteps", "400"])
     assert "warning" not in capsys.readouterr().err
-    assert 120 <= min(drawn) < 240 and newest_checkpoint("run")["agent"]["counts"][0] == 36
+    assert 116 <= min(drawn) < 240 and newest_checkpoint("run")["agent"]["counts"][0] == 36

@@ -8,6 +8,8 @@ from helpers import awkward, play, probe, small
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.envs.loading import find_env
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ import dqn_vec_atari
 def test_a_plain_loop_earns_the_evaluations_returns(script, env_id, env_kwargs, changes):
     summary = script.train(small(script, env_id=env_id, env_kwargs=env_kwargs, eval_episodes=5, eval_epsilon=0.0,
                                  save_model=True, run_dir="run", **changes))  # fmt: skip
-    for path in ("run", script.list_checkpoints(Path("run"))[-1], f"run/{script.__name__}.cleanrl_model"):
+    for path in ("run", list_checkpoints(Path("run"))[-1], f"run/{script.__name__}.cleanrl_model"):
         policy = script.load_policy(path)
         assert play(policy, policy.make_env(), 5) == pytest.approx(summary["eval_returns"])
 
@@ -36,7 +38,7 @@ def test_a_plain_loop_earns_the_evaluations_returns(script, env_id, env_kwargs, 
 def test_it_plays_an_env_that_the_user_made(settings):
     args = dqn_vec.Args(total_timesteps=400, learning_starts=0, eval_episodes=4, run_dir="run", **settings)
     summary, policy = dqn_vec.train(args), dqn_vec.load_policy("run")
-    env = gym.make(dqn_vec.find_env(args.env_id), disable_env_checker=True, **args.env_kwargs)
+    env = gym.make(find_env(args.env_id), disable_env_checker=True, **args.env_kwargs)
     returns = play(policy, env, 4, lambda episode: dqn_vec.derive_seed(1, dqn_vec.EVAL_EPISODES, episode))
     assert returns == summary["eval_returns"]
     assert policy.q_values(env.reset()[0]).shape == (env.action_space.n,)

@@ -109,8 +109,7 @@ def test_the_frame_ring_on_a_real_game(vector_env):
 
 def test_a_transition_takes_at_most_7300_bytes():
     replay = dqn_vec_atari.ReplayBuffer(dqn_vec_atari.Args(buffer_size=10_000), (4, 84, 84), CPU)
-    held = sum(value.nbytes for value in vars(replay).values() if isinstance(value, np.ndarray | torch.Tensor))
-    assert held == replay.nbytes <= 7300 * 10_000
+    assert sum(array.nbytes for array in replay.ring.values()) <= 7300 * 10_000
 
 
 def test_sampling_is_uniform_over_the_live_transitions(script):

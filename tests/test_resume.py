@@ -21,10 +21,13 @@ from helpers import (
     same_weights,
     scalars,
     small,
+    stored,
     wait_until,
 )
 
 import dqn_vec
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.runs.folder import how_to_resume
 
 
 def faulty(script, fault, at_step=37, **changes):
@@ -46,15 +49,15 @@ def assert_resumes_to_the_unbroken_run(script, **changes):
 
 def test_three_stops_give_the_unbroken_runs_weights(script, monkeypatch):
     args = faulty(script, None, at_step=0, **ALL_OPTIONS)
-    report = script.Run.report
+    commit = script.Run.commit
 
-    def report_and_stop(run):
+    def commit_and_stop(run):
         if run.global_step in (28, 100, 212):
             os.kill(os.getpid(), signal.SIGINT)
-        report(run)
+        commit(run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(script.Run, "report", report_and_stop)
+        patch.setattr(script.Run, "commit", commit_and_stop)
         for attempt in (args, script.Args(resume="run"), script.Args(resume="run")):
             with pytest.raises(KeyboardInterrupt):
                 script.train(attempt)
@@ -125,7 +128,7 @@ def test_an_env_that_ignores_its_seed_resumes_with_a_warning(script, capsys):
     script.train(small(script, env_kwargs={"unseeded": True}, run_dir="run", buffer_size=400))
     assert script.train(script.Args(resume="run", total_timesteps=300))["updates"] == 26
     assert "not bit-exact" in capsys.readouterr().err
-    assert newest_checkpoint("run")["replay"]["arrays"]["done"][236:240].sum() >= 3
+    assert stored("run", "done")[236:240].sum() >= 3
 
 
 def test_a_finished_run_can_be_extended(script):
@@ -151,7 +154,7 @@ def test_a_change_that_cannot_work_is_refused_by_name(script, line, capsys):
 def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(script, damage, capsys):
     script.train(small(script, run_dir="whole", checkpoint_frequency=100))
     shutil.copytree("whole", "run")
-    path = script.list_checkpoints(Path("run"))[-1]
+    path = list_checkpoints(Path("run"))[-1]
     data = bytearray(path.read_bytes())
     middle = len(data) // 2
     path.write_bytes(data[:middle] if damage == "cut" else data[:middle] + b"\xff" * 400 + data[middle + 400 :])
@@ -178,7 +181,7 @@ def test_a_part_of_ones_own_is_checkpointed_or_refused_at_the_start(script):
 
 def test_old_checkpoints_are_pruned(script):
     script.train(small(script, run_dir="run", checkpoint_frequency=20, keep_checkpoints=2))
-    assert [int(path.stem[5:]) for path in script.list_checkpoints(Path("run"))] == [220, 240]
+    assert [int(path.stem[5:]) for path in list_checkpoints(Path("run"))] == [220, 240]
 
 
 @pytest.mark.parametrize("limit", [900, 5000])
@@ -261,13 +264,14 @@ def test_a_closed_stdout_does_not_end_training(script, monkeypatch):
 
 def test_the_advice_on_resuming_suits_how_the_run_was_started(script, monkeypatch):
     folder, typed = Path("my run"), script.parse_args([])
-    assert script.how_to_resume(script.checked(script.Args()), folder) == "train(Args(resume='my run'))"
+    from_python = script.checked(script.Args())
+    assert how_to_resume(from_python, folder, Path(script.__file__)) == "train(Args(resume='my run'))"
     monkeypatch.setattr("sys.argv", ["-c"])
-    assert script.how_to_resume(typed, folder).endswith(f" {script.__file__} --resume 'my run'")
+    assert how_to_resume(typed, folder, Path(script.__file__)).endswith(f" {script.__file__} --resume 'my run'")
     monkeypatch.setattr("sys.argv", ["dqn.py", "--huber"])
     monkeypatch.setattr("sys.orig_argv", ["python", "dqn.py", "--huber"])
     monkeypatch.setattr("sys.platform", "win32")
-    assert script.how_to_resume(typed, folder) == 'python dqn.py --resume "my run"'
+    assert how_to_resume(typed, folder, Path(script.__file__)) == 'python dqn.py --resume "my run"'
 
 
 def test_noise_that_was_drawn_for_an_unfinished_step_is_taken_back(script, monkeypatch):

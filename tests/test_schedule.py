@@ -7,6 +7,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
+
 
 def one_env_schedule(args):
     events = []
@@ -68,7 +70,7 @@ def test_periodic_jobs_do_not_thin_out(script, num_envs):
                        checkpoint_frequency=500, eval_frequency=500, log_frequency=500, keep_checkpoints=99,
                        run_dir="run"))  # fmt: skip
     periodic = [-(-step // num_envs) * num_envs for step in range(500, 3360, 500)]
-    assert [int(path.stem[5:]) for path in script.list_checkpoints(Path("run"))] == [*periodic, 3360]
+    assert [int(path.stem[5:]) for path in list_checkpoints(Path("run"))] == [*periodic, 3360]
     assert scalars("run")["eval/episodic_return"][0] == [*periodic, 3360]
     assert scalars("run")["charts/SPS"][0] == periodic
 

@@ -1,14 +1,11 @@
-"""The two scripts as files: each stands alone, and what they share is the same in both."""
+"""The two scripts as files: what they share is the same in both, and they are plain programs."""
 
-import inspect
+import ast
 import re
 import runpy
-import shutil
-import subprocess
 import sys
 import tomllib
 from dataclasses import asdict
-from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -18,23 +15,57 @@ from helpers import ROOT, scalars
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_runtime import seeds
+from dqn_vec_runtime.devices import preserved_torch
+
+# Functions that deal with frames in one script and with vectors in the other.
+OWN = {
+    "QNetwork.__init__", "QNetwork.forward", "ReplayBuffer.__init__", "ReplayBuffer.add", "ReplayBuffer.gather",
+    "ReplayBuffer.truncate", "ReplayBuffer.state_dict", "ReplayBuffer.load_state_dict", "SeededEnv.__init__",
+    "SeededEnv.encode", "SeededEnv.reset", "SeededEnv.step", "make_env", "Envs.__init__", "Envs.show",
+    "Support.check_env", "Support.vectorize",
+}  # fmt: skip
+# The only differences in all other functions: the Atari script's words, and dqn_vec.py's.
+WORDS = {"self.obs[:, -1]": "self.obs", "self.show(obs, info, done)": "self.show(obs, info)",
+         "envs.mask_size)": "envs.mask_size, envs.obs_dtype)"}  # fmt: skip
 
 
-def parts(script):
-    return re.split(r"(?m)^(?=# ==== Part 2)", Path(script.__file__).read_bytes().decode())
+def functions(script):
+    """The text of each function and method, in the file's order."""
+    source, found = Path(script.__file__).read_text(), {}
+    for node in ast.parse(source).body:
+        prefix, members = (f"{node.name}.", node.body) if isinstance(node, ast.ClassDef) else ("", [node])
+        for member in members:
+            if isinstance(member, ast.FunctionDef):
+                found[prefix + member.name] = ast.get_source_segment(source, member)
+    return found
 
 
-def test_part_2_is_the_same_in_both():
-    assert parts(dqn_vec)[1] == parts(dqn_vec_atari)[1]
+def test_what_the_scripts_share_is_the_same_and_in_the_same_order():
+    ours, ataris = functions(dqn_vec), functions(dqn_vec_atari)
+    assert [name for name in ours if name != "grid_axes"] == [name for name in ataris if name in ours]
+    for name in ours.keys() & ataris.keys() - OWN:
+        text = ataris[name]
+        for theirs, plain in WORDS.items():
+            text = text.replace(theirs, plain)
+        assert text == ours[name], name
+    assert dqn_vec.RUNTIME_FLAGS == dqn_vec_atari.RUNTIME_FLAGS
+    for script in (dqn_vec, dqn_vec_atari):
+        assert script.derive_seed(3, script.GLOBALS, script.TRAIN_EPISODES) == seeds.derive_seed(3, seeds.GLOBALS, 0)
 
 
-@pytest.mark.parametrize("name", ["learn", "Batch", "Agent", "learning_due", "epsilon_at", "ReplayBuffer.look_ahead"])
-def test_the_algorithm_is_the_same_in_both(name):
-    assert inspect.getsource(attrgetter(name)(dqn_vec)) == inspect.getsource(attrgetter(name)(dqn_vec_atari))
+def test_a_script_is_short_and_its_algorithm_knows_nothing_of_the_runtime(script):
+    source = Path(script.__file__).read_text()
+    assert source.count("\n") < (1000 if script is dqn_vec else 1150) and source.count("find_spec") == 1
+    algorithm = source[source.index("def learn(") : source.index("# ---- Envs")]
+    assert not re.search("support|supervisor|runtime", algorithm, re.IGNORECASE)
 
 
-def test_part_1_is_ordinary_pytorch_and_no_recipe_has_a_loop_of_its_own(script):
-    assert not re.search(r"torch\._|inference_mode|autograd\.grad", parts(script)[0])
+def test_imports_go_one_way_and_private_torch_names_stay_behind_compile():
+    for path in [*ROOT.glob("dqn_vec*.py"), *ROOT.glob("dqn_vec_runtime/**/*.py")]:
+        source = path.read_text()
+        assert not re.search(r"(from|import) (dqn_vec|dqn_vec_atari|dqn_vec_extras|benchmarks)\b", source), path
+        assert path.parent.name == "compiling" or not re.search(r"torch(\.\w+)*\._[a-zA-Z]", source), path
     assert not [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due" in path.read_text()]
 
 
@@ -45,7 +76,7 @@ def test_the_minimal_twin_trains_the_same_weights(num_envs):
     argv = (f"--env-id {env_id} --num-envs {num_envs} --total-timesteps 2005 --learning-starts 100 --buffer-size 1000 "
             "--target-network-frequency 70 --batch-size 32 --tau 0.9 --no-cuda --save-model").split()  # fmt: skip
     twin = runpy.run_path(str(ROOT / "docs/examples/minimal_dqn.py"))
-    with dqn_vec.configured_torch(dqn_vec.Args()):  # to undo its settings
+    with preserved_torch():  # to undo its settings
         twin["train"](tyro.cli(twin["Args"], args=argv))
     dqn_vec.main([*argv, "--eval-episodes", "1"])
     ours, theirs = (torch.load(path) for path in Path().glob("runs/*/*.cleanrl_model"))
@@ -61,13 +92,4 @@ def test_the_header_lists_what_a_script_imports(script):
     assert set(listed) <= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", source)) - sys.stdlib_module_names
     packages = {"opencv-python-headless" if name == "cv2" else name.replace("_", "-") for name in imported}
-    assert packages == {line.partition(">")[0] for line in listed}
-    assert not re.search(r"(from|import) dqn_vec", source)
-
-
-def test_a_script_trains_alone_in_an_empty_folder(script):
-    shutil.copy(script.__file__, "my_dqn.py")
-    flags = "--total-timesteps 16 --learning-starts 0 --buffer-size 200 --num-envs 2 --eval-episodes 1".split()
-    done = subprocess.run([sys.executable, "-I", "my_dqn.py", *flags, "--eval-max-steps", "3"], capture_output=True)
-    assert done.returncode == 0, done.stderr
-    assert list(Path().glob("runs/*__my_dqn__1__*/summary.json"))
+    assert packages | {"tensorboard"} == {line.partition(">")[0] for line in listed}

@@ -1,5 +1,6 @@
 import codecs
 import copy
+import io
 import json
 import random
 import sys
@@ -56,7 +57,7 @@ def test_numbers_from_python_are_taken_in_any_type_that_holds_them(script):
 
 def test_typed_flags_win_over_a_config_even_when_they_equal_the_default(script):
     Path("c.json").write_text('{"gamma": 0.5, "seed": 7, "double_dqn": true, "total_timesteps": 1e4}')
-    args = script.parse_args(["--config", "c.json", "--gamma", "0.99", "--no-double-dqn"])
+    args = script.checked(script.parse_args(["--config", "c.json", "--gamma", "0.99", "--no-double-dqn"]))
     assert (args.gamma, args.seed, args.double_dqn, args.total_timesteps) == (0.99, 7, False, 10_000)
 
 
@@ -75,7 +76,7 @@ def test_a_runs_config_repeats_it(script):
 )  # fmt: skip
 def test_configs_as_people_save_them(script, data):
     Path("c.json").write_bytes(data)
-    assert script.parse_args(["--config", "c.json"]).n_step == 3
+    assert script.checked(script.parse_args(["--config", "c.json"])).n_step == 3
 
 
 @pytest.mark.parametrize(
@@ -156,9 +157,10 @@ def test_python_settings_win_over_a_file_even_when_they_equal_the_default(script
 
 
 def test_a_preset_is_found_by_name_from_any_folder_unless_a_file_has_that_name():
-    assert {dqn_vec.parse_args(["--config", name]).env_id for name in ("acrobot", "Acrobot.json")} == {"Acrobot-v1"}
+    for name in ("acrobot", "Acrobot.json", "presets/acrobot.json"):
+        assert dqn_vec.checked(dqn_vec.Args(config=name)).env_id == "Acrobot-v1"
     Path("acrobot").write_text('{"env_id": "Mine-v0"}')
-    assert dqn_vec.parse_args(["--config", "acrobot"]).env_id == "Mine-v0"
+    assert dqn_vec.checked(dqn_vec.parse_args(["--config", "acrobot"])).env_id == "Mine-v0"
 
 
 def test_training_leaves_the_callers_generators_alone(script):
@@ -190,3 +192,23 @@ def test_a_partial_is_never_taken_for_its_function():
     dqn_vec.train(dqn_vec.Args(env_id=partial(Counter, length=5), total_timesteps=8, run_dir="run"))
     with pytest.raises(dqn_vec.UserError, match="your_factory"):
         dqn_vec.load_policy("run")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize(("line", "cause"), [("--gama 1", "--gama"), ("--gamma x", "--gamma"), ("--gamma", "--gamma")])
+def test_a_bad_flag_is_named_however_tyro_draws_its_box(encoding, line, cause, capsys, monkeypatch):
+    """It draws in ASCII where output is not UTF-8, as when that is redirected on Windows."""
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+        with pytest.raises(dqn_vec.UserError) as refused:
+            dqn_vec.parse_args(line.split())
+    assert cause in str(refused.value) and "---" not in str(refused.value) and "helptext" not in str(refused.value)
+
+
+def test_a_setting_that_is_changed_to_its_default_wins_over_a_preset():
+    assigned = dqn_vec.Args(config="cartpole")
+    assigned.n_step = 1
+    replaced = replace(dqn_vec.Args(config="cartpole"), n_step=1), replace(dqn_vec.Args(), config="cartpole", n_step=1)
+    for args in (assigned, *replaced, replace(replaced[0], seed=2), copy.deepcopy(assigned)):
+        assert (dqn_vec.checked(args).n_step, dqn_vec.checked(args).normalize_obs) == (1, True)
+    assert dqn_vec.checked(replace(dqn_vec.Args(config="cartpole"), seed=2)).n_step > 1

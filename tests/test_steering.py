@@ -8,17 +8,19 @@ import pytest
 import torch
 from helpers import flags, go_back, newest_checkpoint, probe, probe_module, refusal, same_weights, scalars, small
 
+from dqn_vec_runtime.runs import evaluations
+
 
 @pytest.fixture
 def scores(script, monkeypatch):
     """Validation's returns by the number of updates made: 2 at step 60, 8 at 120, 14 at 180 and 20 at the end."""
-    by_updates, evaluate = {2: 1.0, 8: 5.0, 14: 3.0, 20: 4.0}, script.evaluate
+    by_updates, score = {2: 1.0, 8: 5.0, 14: 3.0, 20: 4.0}, evaluations.score
 
-    def scripted(args, agent, video_dir=None, make=script.make_env, validation=False):
-        result = evaluate(args, agent, video_dir, make, validation)
-        return result | {"eval_return": by_updates[agent.updates]} if validation else result
+    def scripted(script, agent, make, purpose, video_dir):
+        result = score(script, agent, make, purpose, video_dir)
+        return result | {"eval_return": by_updates[agent.updates]} if purpose == "choosing" else result
 
-    monkeypatch.setattr(script, "evaluate", scripted)
+    monkeypatch.setattr(evaluations, "score", scripted)
     return by_updates
 
 
