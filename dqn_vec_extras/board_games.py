@@ -1,5 +1,6 @@
 """A turn-based PettingZoo game as a one-player env. Importing this module registers AgainstRandom-v0."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -30,6 +31,8 @@ class AgainstRandom(gym.Env):
         render_mode: str | None = None,
     ) -> None:
         self.render_mode = render_mode
+        if not isinstance(game, str):
+            check_own_game(game, game_kwargs)
         self.game = make_game(game, render_mode, game_kwargs or {}) if isinstance(game, str) else game
         players = self.game.possible_agents
         if seat is not None and (type(seat) is not int or not 0 <= seat < len(players)):
@@ -41,7 +44,7 @@ class AgainstRandom(gym.Env):
         if any(pair != spaces[0] for pair in spaces):
             raise gym.error.Error(f"the players of {game} have different spaces; choose a seat")
         seen, self.action_space = spaces[0]
-        self.observation_space = seen["observation"] if isinstance(seen, gym.spaces.Dict) and has_mask(seen) else seen
+        self.observation_space = seen["observation"] if isinstance(seen, gym.spaces.Dict) and is_pair(seen) else seen
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -62,14 +65,21 @@ class AgainstRandom(gym.Env):
         while True:
             obs, reward, terminated, truncated, info = self.game.last()
             space = self.game.action_space(self.game.agent_selection)
-            if isinstance(obs, dict) and has_mask(obs):
-                obs, mask = obs["observation"], obs["action_mask"]
-            else:
-                mask = info.get("action_mask", np.ones(space.n, np.int8))
+            mask = find_mask(obs, info, space.n)
             if self.game.agent_selection == self.player:
+                if isinstance(obs, Mapping) and is_pair(obs):
+                    obs = obs["observation"]
                 return obs, float(reward), bool(terminated), bool(truncated), info | {"action_mask": mask}
             is_out = terminated or truncated
-            self.game.step(None if is_out else int(space.start + self.np_random.choice(np.flatnonzero(mask))))
+            self.game.step(None if is_out else int(space.start + self.random_move(mask, space.n)))
+
+    def random_move(self, mask: Any, moves: int) -> int:
+        mask = np.ravel(mask)
+        legal = np.flatnonzero(mask > 0)
+        if len(mask) != moves or not len(legal) or (mask < 0).any():
+            wanted = f"one value for each of its {moves} moves: 1 if it is legal, as some must be, and else 0"
+            raise gym.error.Error(f"the game gave {self.game.agent_selection} the mask {mask}; it must have {wanted}")
+        return self.np_random.choice(legal)
 
     def render(self) -> Any:
         return self.game.render()
@@ -78,7 +88,22 @@ class AgainstRandom(gym.Env):
         self.game.close()
 
 
-def has_mask(parts: Any) -> bool:
+def find_mask(obs: Any, info: Mapping[str, Any], moves: int) -> Any:
+    """PettingZoo has it in the observation or in the info. Without one, every move is legal."""
+    for place in (obs, info):
+        if isinstance(place, Mapping) and place.get("action_mask") is not None:
+            return place["action_mask"]
+    return np.ones(moves, np.int8)
+
+
+def check_own_game(game: Any, game_kwargs: dict[str, Any] | None) -> None:
+    if isinstance(game, type) or not hasattr(game, "last"):
+        raise gym.error.Error(f"the game {game!r} is not turn-based; give a PettingZoo id or an instance of an AEC env")
+    if game_kwargs:
+        raise gym.error.Error("game_kwargs has no effect on a game that is already made; drop it")
+
+
+def is_pair(parts: Any) -> bool:
     """Whether an observation, or its space, is PettingZoo's pair of a board and its legal moves."""
     return set(parts.keys()) == {"observation", "action_mask"}
 
