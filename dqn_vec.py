@@ -34,11 +34,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import tyro
+from numpy.random import Generator
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 UserError = gym.error.Error  # something that the user can put right, reported in one line
+Mask = np.ndarray | None  # each env's legal actions, if it has masks
 CPU = torch.device("cpu")
 
 
@@ -70,8 +72,8 @@ class Args:
     """envs stepped together"""
     vector_env: Literal["sync", "async"] = "sync"
     """step the envs in this process, or in one process each"""
-    action_masks: bool = False
-    """play and value only the actions that the env's mask allows"""
+    action_masks: tyro.conf.DisallowNone[bool | None] = None
+    """play and value only the actions that the env's mask allows; unset, wherever it offers one"""
 
     total_timesteps: int = 500_000
     """length of the run"""
@@ -105,7 +107,7 @@ class Args:
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
-    """lower each target by this share of its action's distance from the best one; not with masks"""
+    """lower each target by this share of its action's distance from the best one"""
     conv_channels: tuple[int, ...] = ()
     """channels of 3x3 convolutions before the dense layers, for a 3-D Box"""
     hidden_sizes: tuple[int, ...] = (120, 84)
@@ -129,8 +131,8 @@ class Args:
     """episodes in an evaluation"""
     eval_epsilon: float = 0.0
     """chance of a random action in evaluation"""
-    eval_max_steps: int = 10_000
-    """steps after which an evaluation episode is cut off"""
+    eval_max_steps: int | None = None
+    """steps after which an evaluation episode is cut off; unset, the env's time limit, or else 10,000"""
     run_dir: str | None = None
     """this run's folder, by default runs/{env_id}__{exp_name}__{seed}__{time}"""
     save_model: bool = False
@@ -274,16 +276,12 @@ def dense_layers(args: Args, inputs: int, outputs: int) -> list[nn.Module]:
 class RunningNorm(nn.Module):
     """Scales inputs by the mean and variance of all that it was shown. Being buffers, both travel with the model."""
 
-    mean: Tensor
-    var: Tensor
-    count: Tensor
-
     def __init__(self, shape: tuple[int, ...], min_var: float) -> None:
         super().__init__()
         self.min_var = min_var
-        self.register_buffer("mean", torch.zeros(1, *shape))
-        self.register_buffer("var", torch.ones(1, *shape))
-        self.register_buffer("count", torch.zeros(()))
+        self.mean = nn.Buffer(torch.zeros(1, *shape))
+        self.var = nn.Buffer(torch.ones(1, *shape))
+        self.count = nn.Buffer(torch.zeros(()))
 
     def observe(self, x: Tensor) -> None:
         share = len(x) / self.count.add_(len(x))
@@ -306,7 +304,8 @@ class Batch(NamedTuple):
     returns: Tensor  # the discounted sum of up to n rewards
     next_obs: Tensor  # the observation after the last of them
     discounts: Tensor  # the weight of its value: gamma ** steps, or 0 after termination
-    next_mask: Tensor | None = None  # its legal actions, with --action-masks
+    next_mask: Tensor | None = None  # its legal actions
+    mask: Tensor | None = None  # and those at `obs`
 
 
 def only_legal(q: Tensor, mask: Tensor | None) -> Tensor:
@@ -345,9 +344,9 @@ class Agent:
             target = batch.returns + batch.discounts * next_value
         q_values = self.q_network(batch.obs)
         q = q_values.gather(1, batch.actions.unsqueeze(1)).squeeze(1)
-        if self.args.action_gap and not self.args.action_masks:
+        if self.args.action_gap:
             # The best action keeps its value and leads by more, so that small errors do not unseat it.
-            target = target - self.args.action_gap * (q_values.amax(1) - q).detach()
+            target = target - self.args.action_gap * (only_legal(q_values, batch.mask).amax(1) - q).detach()
         loss = F.huber_loss(q, target, delta=self.args.huber_delta) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": target - q}
@@ -380,19 +379,17 @@ class Agent:
         with torch.no_grad():
             return self.q_network(obs)
 
-    def greedy(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    def greedy(self, obs: np.ndarray, mask: Mask = None) -> np.ndarray:
         """The best legal actions: the policy that is evaluated, and that `load_policy` gives."""
         q = self.q_values(send(obs, self.device)).cpu().numpy()
         return (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
 
-    def act(
-        self, obs: np.ndarray, epsilon: float, rng: np.random.Generator | None = None, mask: np.ndarray | None = None
-    ) -> np.ndarray:
+    def act(self, obs: np.ndarray, epsilon: float, rng: Generator | None = None, mask: Mask = None) -> np.ndarray:
         """How training explores. Evaluation does not call this."""
         return epsilon_greedy(self, obs, epsilon, rng or self.rng, mask)
 
     def observe(self, obs: np.ndarray) -> None:
-        if self.q_network.norm:
+        if self.q_network.norm and (self.updates or not self.args.init_from):  # a trained network waits to adapt
             self.q_network.norm.observe(send(obs, self.device))
 
     def state_dict(self) -> dict[str, Any]:
@@ -419,9 +416,7 @@ class Agent:
         self.rng.bit_generator.state = state["rng"]
 
 
-def epsilon_greedy(
-    agent: Agent, obs: np.ndarray, epsilon: float, rng: np.random.Generator, mask: np.ndarray | None
-) -> np.ndarray:
+def epsilon_greedy(agent: Agent, obs: np.ndarray, epsilon: float, rng: Generator, mask: Mask) -> np.ndarray:
     """Each env tosses its own coin, and picks among its legal actions."""
     coins, picks = rng.random((2, len(obs)))
     if mask is None:
@@ -491,29 +486,25 @@ class ReplayBuffer:
     ) -> None:
         self.args, self.num_envs, self.device = args, args.num_envs, device
         self.capacity = self.slots = args.buffer_size // args.num_envs * args.num_envs
-        obs, next_obs = (np.zeros((self.slots, *obs_shape), dtype) for _ in range(2))
-        next_masks = np.zeros((self.slots, mask_size), bool)
-        self.obs, self.next_obs, self.next_masks = allocate([obs, next_obs, next_masks], device)
-        self.next_masks.fill_(True)  # so that even an empty slot has a finite target
-        self.storage = self.obs.device
+        obs, masks = np.zeros((2, self.slots, *obs_shape), dtype), np.zeros((2, self.slots, mask_size), bool)
+        self.obs, self.next_obs, self.masks, self.next_masks = allocate([*obs, *masks], device)
+        for legal in (self.masks, self.next_masks):
+            legal.fill_(True)  # so that even an empty slot has a finite target
         self.actions = np.zeros(self.slots, np.int64)
         self.rewards = np.zeros(self.slots, np.float32)
         self.terminated = np.zeros(self.slots, bool)
         self.done = np.zeros(self.slots, bool)
-        names = ("obs", "next_obs", "next_masks", "actions", "rewards", "terminated", "done")
+        names = ("obs", "next_obs", "masks", "next_masks", "actions", "rewards", "terminated", "done")
         self.ring = {name: torch.as_tensor(getattr(self, name)) for name in names}
         self.added = self.lost_until = 0  # the ids before `lost_until` were in a damaged file
         self.rng = np.random.default_rng(derive_seed(args.seed, SAMPLING))
 
-    def row(self, first_id: int) -> slice:
-        """The slots of one vector step."""
-        return slice(first_id % self.slots, first_id % self.slots + self.num_envs)
-
     def add(self, step: "Step") -> None:
-        row = self.row(self.added)
+        row = slice(self.added % self.slots, self.added % self.slots + self.num_envs)
         self.put(self.obs, row, step.obs)
         self.put(self.next_obs, row, step.next_obs)
-        if step.next_mask is not None:
+        if step.mask is not None and step.next_mask is not None:
+            self.put(self.masks, row, step.mask)
             self.put(self.next_masks, row, step.next_mask)
         self.actions[row], self.rewards[row] = step.actions, step.rewards
         self.terminated[row], self.done[row] = step.terminated, step.done
@@ -555,7 +546,8 @@ class ReplayBuffer:
             returns=send(returns, self.device),
             next_obs=self.take(self.next_obs, last).float(),
             discounts=send(discounts, self.device),
-            next_mask=self.take(self.next_masks, last) if self.args.action_masks else None,
+            next_mask=self.take(self.next_masks, last) if self.masks.numel() else None,
+            mask=self.take(self.masks, first) if self.masks.numel() else None,
         )
 
     def put(self, array: Tensor, row: slice, values: np.ndarray) -> None:
@@ -569,7 +561,7 @@ class ReplayBuffer:
 
     def truncate(self, envs: np.ndarray) -> None:
         """Close the running episodes of the envs in this mask."""
-        self.done[self.row(self.added - self.num_envs)] |= envs
+        self.done[(self.added - self.num_envs + np.flatnonzero(envs)) % self.slots] = True
 
     def state_dict(self) -> dict[str, Any]:
         """A slot of `ring` stays as it is once the next step is stored, so checkpoints write each only once."""
@@ -620,13 +612,18 @@ class Step(NamedTuple):
     done: np.ndarray  # terminated or truncated
     finished: dict[int, Episode]  # by env
     info: dict[str, Any]
-    next_mask: np.ndarray | None = None  # the legal actions at `next_obs`
+    next_mask: Mask = None  # at `next_obs`
+    mask: Mask = None  # at `obs`
 
 
 def grid_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """The order that puts a grid's channels first. They are the axis beside two equal sides, or the shorter end."""
     first, middle, last = shape
     return (0, 1, 2) if first != middle and (middle == last or first < last) else (2, 0, 1)
+
+
+def eval_cap(args: Args, env: gym.Env) -> float:
+    return args.eval_max_steps or (math.inf if env.has_wrapper_attr("_max_episode_steps") else 10_000)
 
 
 class SeededEnv(gym.Wrapper):
@@ -645,7 +642,7 @@ class SeededEnv(gym.Wrapper):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, shape)
         self.stream = (args.seed, EPISODE_STREAMS[purpose])
         self.next_episode, self.num_envs = index, num_envs
-        self.cap = math.inf if purpose == "training" else args.eval_max_steps
+        self.cap = math.inf if purpose == "training" else eval_cap(args, env)
         self.finished: tuple[float, int, bool] | None = None
 
     def encode(self, obs: Any) -> np.ndarray:
@@ -667,7 +664,7 @@ class SeededEnv(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self.score += float(reward)
+        self.score += float(info.pop("dqn_vec_reward", reward))  # as it was before any --wrappers
         self.length += 1
         if terminated or truncated or self.length >= self.cap:
             capped = not (terminated or truncated)
@@ -688,7 +685,7 @@ class Envs:
     def __init__(
         self, args: Args, video_dir: Path | None = None, purpose: Purpose = "training", make: Callable = make_env
     ) -> None:
-        self.make = make
+        self.make, self.wants_masks = make, args.action_masks is not False
         self.num_envs = n = args.num_envs if purpose == "training" else min(args.num_envs, args.eval_episodes)
         factories = [partial(make, args, i, n, purpose, video_dir if i == 0 else None) for i in range(n)]
         backend = gym.vector.AsyncVectorEnv if args.vector_env == "async" else gym.vector.SyncVectorEnv
@@ -698,17 +695,21 @@ class Envs:
         self.obs_shape = self.vector.single_observation_space.shape
         self.obs_dtype = self.vector.metadata.get("obs_dtype", np.float32)  # how the replay may store them
         self.num_actions = int(self.vector.single_action_space.n)
-        self.mask_size = self.num_actions if args.action_masks else 0
+        self.mask_size = self.num_actions if self.wants_masks and self.vector.metadata.get("has_masks", True) else 0
 
     def show(self, obs: np.ndarray, info: dict[str, Any]) -> None:
         self.obs = obs
-        self.mask = np.stack(info["action_mask"]).astype(bool) if self.mask_size else None
+        self.mask: Mask = None
+        if self.wants_masks and "action_mask" in info:
+            self.mask = np.stack(info["action_mask"]) > 0
+            if not self.mask.any(1).all():
+                raise UserError("a mask has no legal action; it must be 1 where legal, and 0 elsewhere")
 
     def reset(self) -> None:
         self.show(*self.vector.reset())
 
     def step(self, actions: np.ndarray) -> Step:
-        before = self.obs
+        before, mask = self.obs, self.mask
         obs, rewards, terminated, truncated, info = self.vector.step(actions)
         done = terminated | truncated
         self.show(obs, info)
@@ -724,7 +725,7 @@ class Envs:
         if next_mask is not None:
             terminated = terminated | ~next_mask.any(1)  # time ran out where no move was left
             next_mask[terminated] = True  # the values there count for nothing, but must be finite
-        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask)
+        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask)
 
     def close(self) -> None:
         self.vector.close()
@@ -773,7 +774,7 @@ class Run(ExitStack):
 
     def __enter__(self) -> Self:
         self.supervisor = support.supervise(self)
-        self.dir = self.supervisor.claim_folder()
+        self.dir = self.supervisor.dir
         self.video_dir = Path("videos", self.dir.resolve().name) if self.args.capture_video else None
         seed_globals(self.args.seed)
         torch.backends.cudnn.deterministic = self.args.torch_deterministic
@@ -876,8 +877,8 @@ class Support:
                 self.refuse(f"there is no file {path}, and a preset or a bare model")
             saved = json.loads(Path(path).read_bytes())
         only_training = {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers"} if args.evaluate else set()
-        values = vars(args) | {name: saved[name] for name in saved.keys() - args.chosen - only_training}
-        values.pop("format_version", None)
+        ignored = {"format_version", "track", *only_training, *args.chosen}  # no file may send a run anywhere
+        values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
         for name, value in values.items():
             default = getattr(type(args)(), name, NotImplemented)
             if default is NotImplemented or (type(default) is int and not float(value).is_integer()):
@@ -912,9 +913,11 @@ class Support:
         return gym.wrappers.RecordVideo(env, str(video_dir)) if video_dir else env
 
     def check_env(self, env: gym.Env, args: Args, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
+        space = env.observation_space
         if not isinstance(env.action_space, gym.spaces.Discrete) or env.action_space.start:
             self.refuse(f"an env with the actions {env.action_space}")
-        space = env.observation_space
+        if args.action_masks is not False and (env.has_wrapper_attr("action_masks") or "'action_mask'" in str(space)):
+            self.refuse("a mask that is not in `info`")
         if not space.is_np_flattenable or (args.conv_channels and len(space.shape or ()) != 3):
             raise UserError(f"the observations {space} must have a fixed size, and for --conv-channels three axes")
         return env
@@ -925,15 +928,12 @@ class Support:
     def supervise(self, run: Run) -> Self:
         if run.on_evaluation:
             self.refuse("on_evaluation")
-        self.run = run
-        return self
-
-    def claim_folder(self) -> Path:
-        args = self.run.args
+        self.run, args = run, run.args
         name = re.sub(r"[^\w.=+-]+", "_", f"{args.env_id}__{args.exp_name}__{args.seed}__{int(time.time())}")
-        if Path(folder := args.run_dir or f"runs/{name}", "config.json").exists():
-            raise UserError(f"{folder} already holds a run; give another --run-dir")
-        return Path(folder)
+        self.dir = Path(args.run_dir or f"runs/{name}")
+        if (self.dir / "config.json").exists():
+            raise UserError(f"{self.dir} already holds a run; give another --run-dir")
+        return self
 
     def start(self, more_parts: dict[str, Any]) -> SummaryWriter:
         run, args = self.run, self.run.args
@@ -947,7 +947,8 @@ class Support:
             import wandb
 
             place = (args.wandb_entity, args.wandb_project_name)
-            run.enter_context(wandb.init(*place, name=run.dir.name, config=settings, sync_tensorboard=True))
+            sent: Any = {"config": settings | {"env_kwargs": None}, "settings": {"x_disable_meta": True}}  # no secrets
+            run.enter_context(wandb.init(*place, name=run.dir.name, sync_tensorboard=True, **sent))
         return run.enter_context(SummaryWriter(run.dir))
 
     def commit(self) -> None:

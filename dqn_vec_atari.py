@@ -37,12 +37,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import tyro
+from numpy.random import Generator
 from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv, FireResetEnv, MaxAndSkipEnv, NoopResetEnv
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 UserError = gym.error.Error  # something that the user can put right, reported in one line
+Mask = np.ndarray | None  # each env's legal actions, if it has masks
 CPU = torch.device("cpu")
 
 
@@ -78,10 +80,10 @@ class Args:
     """step the envs in this process, in one process each, or with the runtime on ALE's own threads"""
     frame_size: int = 84
     """side of the grey frames, at least 36"""
-    clip_rewards: bool = True
-    """learn from the sign of each reward; logged returns are never clipped"""
-    action_masks: bool = False
-    """play and value only the actions that the env's mask allows"""
+    clip_rewards: tyro.conf.DisallowNone[bool | None] = None
+    """learn from the sign of each reward; unset, only in ALE's games. Logged returns are never clipped"""
+    action_masks: tyro.conf.DisallowNone[bool | None] = None
+    """play and value only the actions that the env's mask allows; unset, wherever it offers one"""
 
     total_timesteps: int = 10_000_000
     """length of the run"""
@@ -115,7 +117,7 @@ class Args:
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
-    """lower each target by this share of its action's distance from the best one; not with masks"""
+    """lower each target by this share of its action's distance from the best one"""
     hidden_sizes: tuple[int, ...] = (512,)
     """widths of the fully connected hidden layers"""
     layer_norm: bool = False
@@ -137,8 +139,8 @@ class Args:
     """episodes in an evaluation"""
     eval_epsilon: float = 0.01
     """chance of a random action in evaluation"""
-    eval_max_steps: int = 27_000
-    """steps after which an evaluation episode is cut off"""
+    eval_max_steps: int | None = None
+    """steps after which an evaluation episode is cut off; unset, the env's time limit, or else 27,000"""
     run_dir: str | None = None
     """this run's folder, by default runs/{env_id}__{exp_name}__{seed}__{time}"""
     save_model: bool = False
@@ -287,16 +289,12 @@ def dense_layers(args: Args, inputs: int, outputs: int) -> list[nn.Module]:
 class RunningNorm(nn.Module):
     """Scales inputs by the mean and variance of all that it was shown. Being buffers, both travel with the model."""
 
-    mean: Tensor
-    var: Tensor
-    count: Tensor
-
     def __init__(self, shape: tuple[int, ...], min_var: float) -> None:
         super().__init__()
         self.min_var = min_var
-        self.register_buffer("mean", torch.zeros(1, *shape))
-        self.register_buffer("var", torch.ones(1, *shape))
-        self.register_buffer("count", torch.zeros(()))
+        self.mean = nn.Buffer(torch.zeros(1, *shape))
+        self.var = nn.Buffer(torch.ones(1, *shape))
+        self.count = nn.Buffer(torch.zeros(()))
 
     def observe(self, x: Tensor) -> None:
         share = len(x) / self.count.add_(len(x))
@@ -319,7 +317,8 @@ class Batch(NamedTuple):
     returns: Tensor  # the discounted sum of up to n rewards
     next_obs: Tensor  # the observation after the last of them
     discounts: Tensor  # the weight of its value: gamma ** steps, or 0 after termination
-    next_mask: Tensor | None = None  # its legal actions, with --action-masks
+    next_mask: Tensor | None = None  # its legal actions
+    mask: Tensor | None = None  # and those at `obs`
 
 
 def only_legal(q: Tensor, mask: Tensor | None) -> Tensor:
@@ -358,9 +357,9 @@ class Agent:
             target = batch.returns + batch.discounts * next_value
         q_values = self.q_network(batch.obs)
         q = q_values.gather(1, batch.actions.unsqueeze(1)).squeeze(1)
-        if self.args.action_gap and not self.args.action_masks:
+        if self.args.action_gap:
             # The best action keeps its value and leads by more, so that small errors do not unseat it.
-            target = target - self.args.action_gap * (q_values.amax(1) - q).detach()
+            target = target - self.args.action_gap * (only_legal(q_values, batch.mask).amax(1) - q).detach()
         loss = F.huber_loss(q, target, delta=self.args.huber_delta) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": target - q}
@@ -393,19 +392,17 @@ class Agent:
         with torch.no_grad():
             return self.q_network(obs)
 
-    def greedy(self, obs: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    def greedy(self, obs: np.ndarray, mask: Mask = None) -> np.ndarray:
         """The best legal actions: the policy that is evaluated, and that `load_policy` gives."""
         q = self.q_values(send(obs, self.device)).cpu().numpy()
         return (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
 
-    def act(
-        self, obs: np.ndarray, epsilon: float, rng: np.random.Generator | None = None, mask: np.ndarray | None = None
-    ) -> np.ndarray:
+    def act(self, obs: np.ndarray, epsilon: float, rng: Generator | None = None, mask: Mask = None) -> np.ndarray:
         """How training explores. Evaluation does not call this."""
         return epsilon_greedy(self, obs, epsilon, rng or self.rng, mask)
 
     def observe(self, obs: np.ndarray) -> None:
-        if self.q_network.norm:
+        if self.q_network.norm and (self.updates or not self.args.init_from):  # a trained network waits to adapt
             self.q_network.norm.observe(send(obs, self.device))
 
     def state_dict(self) -> dict[str, Any]:
@@ -432,9 +429,7 @@ class Agent:
         self.rng.bit_generator.state = state["rng"]
 
 
-def epsilon_greedy(
-    agent: Agent, obs: np.ndarray, epsilon: float, rng: np.random.Generator, mask: np.ndarray | None
-) -> np.ndarray:
+def epsilon_greedy(agent: Agent, obs: np.ndarray, epsilon: float, rng: Generator, mask: Mask) -> np.ndarray:
     """Each env tosses its own coin, and picks among its legal actions."""
     coins, picks = rng.random((2, len(obs)))
     if mask is None:
@@ -506,9 +501,10 @@ class ReplayBuffer:
         self.capacity = args.buffer_size // args.num_envs * args.num_envs
         # Extra rows hold the frames before the oldest transition, and the one after the newest.
         self.slots = self.capacity + self.stack * args.num_envs
-        frames, next_masks = np.zeros((self.slots, *frame_shape), np.uint8), np.zeros((self.slots, mask_size), bool)
-        self.frames, self.next_masks = allocate([frames, next_masks], device)
-        self.next_masks.fill_(True)  # so that even an empty slot has a finite target
+        frames, masks = np.zeros((self.slots, *frame_shape), np.uint8), np.zeros((2, self.slots, mask_size), bool)
+        self.frames, self.masks, self.next_masks = allocate([frames, *masks], device)
+        for legal in (self.masks, self.next_masks):
+            legal.fill_(True)  # so that even an empty slot has a finite target
         self.storage = self.frames.device
         # The frame after a truncation is not in the ring, where the next episode's first one follows.
         self.final_frames: OrderedDict[int, Tensor] = OrderedDict()  # by the id of the episode's last transition
@@ -517,7 +513,7 @@ class ReplayBuffer:
         self.rewards = np.zeros(self.slots, np.float32)
         self.terminated = np.zeros(self.slots, bool)
         self.done = np.zeros(self.slots, bool)
-        names = ("frames", "next_masks", "ages", "actions", "rewards", "terminated", "done")
+        names = ("frames", "masks", "next_masks", "ages", "actions", "rewards", "terminated", "done")
         self.ring = {name: torch.as_tensor(getattr(self, name)) for name in names}
         self.added = self.lost_until = 0  # the ids before `lost_until` were in a damaged file
         self.rng = np.random.default_rng(derive_seed(args.seed, SAMPLING))
@@ -530,7 +526,8 @@ class ReplayBuffer:
         before, row, after = (self.row(self.added + rows * self.num_envs) for rows in (-1, 0, 1))
         self.put(self.frames, row, step.obs)
         self.put(self.frames, after, step.next_obs)
-        if step.next_mask is not None:
+        if step.mask is not None and step.next_mask is not None:
+            self.put(self.masks, row, step.mask)
             self.put(self.next_masks, row, step.next_mask)
         if self.added:
             self.ages[row] = np.where(self.done[before], 0, np.minimum(self.ages[before] + 1, self.stack - 1))
@@ -592,7 +589,8 @@ class ReplayBuffer:
             returns=send(returns, self.device),
             next_obs=next_obs,
             discounts=send(discounts, self.device),
-            next_mask=self.take(self.next_masks, last) if self.args.action_masks else None,
+            next_mask=self.take(self.next_masks, last) if self.masks.numel() else None,
+            mask=self.take(self.masks, first) if self.masks.numel() else None,
         )
 
     def put(self, array: Tensor, row: slice, values: np.ndarray) -> None:
@@ -662,7 +660,8 @@ class Step(NamedTuple):
     done: np.ndarray  # terminated or truncated
     finished: dict[int, Episode]  # by env
     info: dict[str, Any]
-    next_mask: np.ndarray | None = None  # the legal actions at `next_obs`
+    next_mask: Mask = None  # at `next_obs`
+    mask: Mask = None  # at `obs`
 
 
 class Game(gym.Wrapper):
@@ -686,7 +685,7 @@ class Game(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
         screen, reward, terminated, truncated, self.info = self.env.step(action)
-        self.score += float(reward)
+        self.score += float(self.info.pop("dqn_vec_reward", reward))  # as it was before any --wrappers
         self.over = terminated or truncated
         self.screens.append(screen)
         return screen, reward, terminated, truncated, self.info
@@ -700,6 +699,10 @@ def add_atari_wrappers(env: gym.Env) -> gym.Env:
     return FireResetEnv(env) if meanings[1:2] == ["FIRE"] and len(meanings) >= 3 else env
 
 
+def eval_cap(args: Args, env: gym.Env) -> float:
+    return args.eval_max_steps or (math.inf if env.has_wrapper_attr("_max_episode_steps") else 27_000)
+
+
 class SeededEnv(gym.Wrapper):
     """What the agent sees of an env: small grey frames and clipped rewards. A lost life terminates, but the game
     goes on. Pixel envs other than Atari's get no no-ops, frame skip or lives.
@@ -711,11 +714,12 @@ class SeededEnv(gym.Wrapper):
         self.game = Game(support.check_env(env, args, index, num_envs, purpose))
         self.is_atari = hasattr(env.unwrapped, "ale")
         super().__init__(add_atari_wrappers(self.game) if self.is_atari else self.game)
-        self.size, self.clip_rewards = (args.frame_size, args.frame_size), args.clip_rewards
+        self.clip_rewards = self.is_atari if args.clip_rewards is None else args.clip_rewards
+        self.size = (args.frame_size, args.frame_size)
         self.observation_space = gym.spaces.Box(0, 255, self.size, np.uint8)
         self.stream = (args.seed, EPISODE_STREAMS[purpose])
         self.next_episode, self.num_envs = index, num_envs
-        self.cap = math.inf if purpose == "training" else args.eval_max_steps
+        self.cap = math.inf if purpose == "training" else eval_cap(args, env)
         # Seeding an emulator reloads its ROM, so in training an env's later games follow from its state instead.
         self.seeds_once = purpose == "training" and isinstance(env.unwrapped, ale_py.AtariEnv)
         self.life_lost = False
@@ -783,7 +787,7 @@ class Envs:
     def __init__(
         self, args: Args, video_dir: Path | None = None, purpose: Purpose = "training", make: Callable = make_env
     ) -> None:
-        self.make = make
+        self.make, self.wants_masks = make, args.action_masks is not False
         self.num_envs = n = args.num_envs if purpose == "training" else min(args.num_envs, args.eval_episodes)
         factories = [partial(make, args, i, n, purpose, video_dir if i == 0 else None) for i in range(n)]
         backend = gym.vector.AsyncVectorEnv if args.vector_env == "async" else gym.vector.SyncVectorEnv
@@ -792,17 +796,21 @@ class Envs:
         self.vector = support.vectorize(build, factories, args, purpose, frameskip=FRAME_SKIP, noop_max=NOOP_MAX)
         self.obs_shape = (FRAME_STACK, *self.vector.single_observation_space.shape)
         self.num_actions = int(self.vector.single_action_space.n)
-        self.mask_size = self.num_actions if args.action_masks else 0
+        self.mask_size = self.num_actions if self.wants_masks and self.vector.metadata.get("has_masks", True) else 0
 
     def show(self, obs: np.ndarray, info: dict[str, Any], done: np.ndarray | None = None) -> None:
         self.obs: np.ndarray = stack_frames(None if done is None else self.obs, obs, done)
-        self.mask = np.stack(info["action_mask"]).astype(bool) if self.mask_size else None
+        self.mask: Mask = None
+        if self.wants_masks and "action_mask" in info:
+            self.mask = np.stack(info["action_mask"]) > 0
+            if not self.mask.any(1).all():
+                raise UserError("a mask has no legal action; it must be 1 where legal, and 0 elsewhere")
 
     def reset(self) -> None:
         self.show(*self.vector.reset())
 
     def step(self, actions: np.ndarray) -> Step:
-        before = self.obs[:, -1]
+        before, mask = self.obs[:, -1], self.mask
         obs, rewards, terminated, truncated, info = self.vector.step(actions)
         done = terminated | truncated
         self.show(obs, info, done)
@@ -818,7 +826,7 @@ class Envs:
         if next_mask is not None:
             terminated = terminated | ~next_mask.any(1)  # time ran out where no move was left
             next_mask[terminated] = True  # the values there count for nothing, but must be finite
-        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask)
+        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask)
 
     def close(self) -> None:
         self.vector.close()
@@ -867,7 +875,7 @@ class Run(ExitStack):
 
     def __enter__(self) -> Self:
         self.supervisor = support.supervise(self)
-        self.dir = self.supervisor.claim_folder()
+        self.dir = self.supervisor.dir
         self.video_dir = Path("videos", self.dir.resolve().name) if self.args.capture_video else None
         seed_globals(self.args.seed)
         torch.backends.cudnn.deterministic = self.args.torch_deterministic
@@ -970,8 +978,8 @@ class Support:
                 self.refuse(f"there is no file {path}, and a preset or a bare model")
             saved = json.loads(Path(path).read_bytes())
         only_training = {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers"} if args.evaluate else set()
-        values = vars(args) | {name: saved[name] for name in saved.keys() - args.chosen - only_training}
-        values.pop("format_version", None)
+        ignored = {"format_version", "track", *only_training, *args.chosen}  # no file may send a run anywhere
+        values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
         for name, value in values.items():
             default = getattr(type(args)(), name, NotImplemented)
             if default is NotImplemented or (type(default) is int and not float(value).is_integer()):
@@ -1006,10 +1014,13 @@ class Support:
         return gym.wrappers.RecordVideo(env, str(video_dir)) if video_dir else env
 
     def check_env(self, env: gym.Env, args: Args, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
+        space = env.observation_space
         if not isinstance(env.action_space, gym.spaces.Discrete) or env.action_space.start:
             self.refuse(f"an env with the actions {env.action_space}")
-        if env.observation_space.dtype != np.uint8 or len(env.observation_space.shape or ()) not in (2, 3):
-            raise UserError(f"this script needs uint8 images, not {env.observation_space}; use dqn_vec.py")
+        if args.action_masks is not False and (env.has_wrapper_attr("action_masks") or "'action_mask'" in str(space)):
+            self.refuse("a mask that is not in `info`")
+        if space.dtype != np.uint8 or len(space.shape or ()) not in (2, 3):
+            raise UserError(f"this script needs uint8 images, not {space}; use dqn_vec.py")
         return env
 
     def vectorize(self, build: Callable, factories: list[Any], args: Args, purpose: Purpose, **ale: int) -> Any:
@@ -1020,15 +1031,12 @@ class Support:
     def supervise(self, run: Run) -> Self:
         if run.on_evaluation:
             self.refuse("on_evaluation")
-        self.run = run
-        return self
-
-    def claim_folder(self) -> Path:
-        args = self.run.args
+        self.run, args = run, run.args
         name = re.sub(r"[^\w.=+-]+", "_", f"{args.env_id}__{args.exp_name}__{args.seed}__{int(time.time())}")
-        if Path(folder := args.run_dir or f"runs/{name}", "config.json").exists():
-            raise UserError(f"{folder} already holds a run; give another --run-dir")
-        return Path(folder)
+        self.dir = Path(args.run_dir or f"runs/{name}")
+        if (self.dir / "config.json").exists():
+            raise UserError(f"{self.dir} already holds a run; give another --run-dir")
+        return self
 
     def start(self, more_parts: dict[str, Any]) -> SummaryWriter:
         run, args = self.run, self.run.args
@@ -1042,7 +1050,8 @@ class Support:
             import wandb
 
             place = (args.wandb_entity, args.wandb_project_name)
-            run.enter_context(wandb.init(*place, name=run.dir.name, config=settings, sync_tensorboard=True))
+            sent: Any = {"config": settings | {"env_kwargs": None}, "settings": {"x_disable_meta": True}}  # no secrets
+            run.enter_context(wandb.init(*place, name=run.dir.name, sync_tensorboard=True, **sent))
         return run.enter_context(SummaryWriter(run.dir))
 
     def commit(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from dqn_vec_runtime.errors import UserError, tell
 from dqn_vec_runtime.seeds import preserved_globals, seed_globals
 
 CPU = torch.device("cpu")
+ONE_RUN = threading.RLock()
 
 
 def check_device(name: str | None) -> None:
@@ -50,17 +52,32 @@ def check_room(buffer_size: int, needed: int) -> None:
 
 
 @contextmanager
+def in_float32() -> Iterator[None]:
+    """Whatever the caller's default is."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextmanager
 def preserved_torch() -> Iterator[None]:
     """The caller gets its generators, threads and choice of kernels back."""
+    if not ONE_RUN.acquire(blocking=False):
+        shared = "and they would share its random generators"
+        raise UserError(f"another thread is training or evaluating, {shared}; use processes, as the sweep does")
     cudnn, threads = torch.backends.cudnn, torch.get_num_threads()
     deterministic, benchmark = cudnn.deterministic, cudnn.benchmark
     try:
-        with preserved_globals():
+        with preserved_globals(), in_float32():
             yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
         cudnn.deterministic, cudnn.benchmark = deterministic, benchmark
+        ONE_RUN.release()
 
 
 @contextmanager

@@ -33,13 +33,16 @@ class Settings(Protocol):
     env_id: str
     env_kwargs: Json
     num_envs: int
-    action_masks: bool
+    action_masks: bool | None
     total_timesteps: int
     learning_rate: float
     buffer_size: int
     tau: float
     target_network_frequency: int
     batch_size: int
+    start_e: float
+    end_e: float
+    exploration_fraction: float
     learning_starts: int
     train_frequency: int
     n_step: int
@@ -51,7 +54,7 @@ class Settings(Protocol):
     huber_delta: float
     eval_episodes: int
     eval_epsilon: float
-    eval_max_steps: int
+    eval_max_steps: int | None
     run_dir: str | None
     capture_video: bool
     track: bool
@@ -191,7 +194,8 @@ AnyScript = Script[Any, Any, Any, Any]
 class Supervisor(Protocol):
     """What a script's `Run` calls, in this order."""
 
-    def claim_folder(self) -> Path: ...
+    dir: Path
+
     def start(self, more_parts: dict[str, Any]) -> SummaryWriter: ...
     def commit(self) -> None: ...
     def save(self) -> None: ...

@@ -1,6 +1,7 @@
 """The runtime as a script sees it. Each call only passes the settings that matter on to the module that does it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
@@ -8,8 +9,8 @@ import gymnasium as gym
 
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.agents.scoring import score_saved_agent
-from dqn_vec_runtime.devices import check_device
+from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
+from dqn_vec_runtime.devices import check_device, in_float32
 from dqn_vec_runtime.envs import ale, fit, loading, sources, video
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.envs.vector import GuardedVector, guard
@@ -19,7 +20,7 @@ from dqn_vec_runtime.runs.folder import finished_summary
 from dqn_vec_runtime.runs.supervisor import Supervisor
 from dqn_vec_runtime.seeds import seeded_globals
 from dqn_vec_runtime.settings import checks, flags, merging
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime.settings.secrets import masked
 
 
 class Support(Generic[AnyArgs]):
@@ -32,11 +33,11 @@ class Support(Generic[AnyArgs]):
 
     def checked(self, args: AnyArgs) -> Any:
         """Complete settings that can work, or a UserError before anything has started."""
+        sources.forget_edited_files()
         with explained_system_errors():
             args = merging.with_stored_settings(args, self.script.fixed_on_resume, self.script.path.parent)
         checks.check_settings(args)
         check_device(args.device)
-        sources.forget_edited_files()
         return args
 
     def without_training(self, args: AnyArgs, make: Make | None = None) -> Json | None:
@@ -44,7 +45,7 @@ class Support(Generic[AnyArgs]):
         if args.evaluate:
             return score_saved_agent(self.script, args, make or self.script.make_env)
         if args.auto_resume and args.resume:
-            return finished_summary(args, self.script.fixed_on_resume, settings_of(self.script.args_class()))
+            return finished_summary(args)
         return None
 
     def load_policy(self, path: str | Path, **settings: Any) -> Policy:
@@ -56,8 +57,10 @@ class Support(Generic[AnyArgs]):
     def policy_of(self, args: AnyArgs, make: Make | None = None) -> Policy:
         """The agent that `args.evaluate` names. A recipe passes its own checked settings, and its `make_env`."""
         make = make or self.script.make_env
-        with seeded_globals(args.seed):
-            return Policy(load_agent(self.script, args, make), make, self.script.stack_frames)
+        with seeded_globals(args.seed), in_float32():
+            agent = load_agent(self.script, args, make)
+            ready = rehearsed(make, replace(agent.args, vector_env="sync"), together=False)
+            return Policy(agent, ready, self.script.stack_frames, ready.findings.has_masks)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
         kwargs |= args.env_kwargs | ({"render_mode": "rgb_array"} if video_dir else {})
@@ -68,7 +71,8 @@ class Support(Generic[AnyArgs]):
         checked = CheckedEnv(env, args.env_id, index, args.action_masks, args.log_info)
         checked.tell_place(args.seed, num_envs, purpose)
         if self.script.stack_frames:
-            fit.check_screen(checked, args.env_kwargs, args.wrappers)
+            shown = masked({"kwargs": args.env_kwargs, "wrappers": args.wrappers})
+            fit.check_screen(checked, shown["kwargs"], shown["wrappers"])
         elif layers := len(getattr(args, "conv_channels", ())):
             fit.check_grid(checked, layers)
         else:
@@ -82,7 +86,7 @@ class Support(Generic[AnyArgs]):
     ) -> GuardedVector:
         if args.vector_env == "ale" and purpose == "training":  # evaluation needs seeded games and a screen
             return ale.guard_games(args, ale_options)
-        return guard(build, factories, args.env_id, args.seed, purpose, args.action_masks)
+        return guard(build, factories, args, purpose)
 
     def supervise(self, run: Run) -> Supervisor:
         return Supervisor(self.script, run)

@@ -42,19 +42,20 @@ class PolicyEnv(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Json]:
         self.paid = 0.0
+        self.boundary.was_seeded &= seed is None  # a seed of the caller's always reaches the env
         frame, _ = self.env.reset(seed=seed, options=options)
         return self.look(frame, is_first=True)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Json]:
-        frame, reward, terminated, truncated, _ = self.env.step(self.boundary.actions.index_of(action))
-        score = self.boundary.score
+        frame, _, terminated, truncated, _ = self.env.step(self.boundary.actions.index_of(action))
+        reward, score = self.boundary.own_reward, self.boundary.score
         life_lost = terminated and not (truncated or self.boundary.over)
         if life_lost:
             frame, info = self.env.reset()
             finished = info["dqn_vec_finished"]  # the game may end while the next life starts
             terminated = bool(finished)
             score = finished[0] if finished else self.boundary.score
-        if self.stack_frames:  # there, `reward` may be clipped
+        if self.stack_frames:  # there, a step may be several frames
             reward = score - self.paid
             self.paid = score
         obs, info = self.look(frame, is_first=life_lost)
@@ -64,19 +65,28 @@ class PolicyEnv(gym.Wrapper):
 class Policy:
     """A trained agent: `policy(obs)` is its greedy action, both in the env's own terms."""
 
-    def __init__(self, agent: Agent, make: Make, stack_frames: Stacker | None) -> None:
+    def __init__(self, agent: Agent, make: Make, stack_frames: Stacker | None, has_masks: bool) -> None:
         self.agent, self.args, self.make, self.stack_frames = agent, agent.args, make, stack_frames
         with closing(self.make_env()) as env:
             self.reader = env  # closed, and kept for what it knows of the spaces
         self.actions = env.boundary.actions
+        if env.boundary.wants_masks is None:  # and it was never reset, so it has not seen whether there are any
+            env.boundary.uses_masks |= has_masks
 
     def make_env(self, **env_kwargs: Any) -> PolicyEnv:
         """The env as it was trained on, with these arguments changed, such as `render_mode="human"`."""
         args = replace(self.args, env_kwargs=self.args.env_kwargs | env_kwargs)
         return PolicyEnv(self.make(args, 0, 1, "scoring", None), self.stack_frames)
 
+    def is_board_and_mask(self, obs: Any) -> bool:
+        """As PettingZoo's own game gives it, where the agent was trained on the board alone."""
+        takes_it_whole = self.reader.boundary.masks.in_obs
+        return not takes_it_whole and isinstance(obs, dict) and {"observation", "action_mask"} <= obs.keys()
+
     def encode(self, obs: Any) -> np.ndarray:
         """The network's input for one observation."""
+        if self.is_board_and_mask(obs):
+            obs = obs["observation"]
         if not self.stack_frames:
             return self.reader.get_wrapper_attr("encode")(self.reader.boundary.read_obs(obs))
         if (obs := np.array(obs)) not in self.reader.observation_space:
@@ -92,9 +102,11 @@ class Policy:
     def __call__(self, obs: Any, mask: Any = None) -> Any:
         boundary, encoded = self.reader.boundary, self.encode(obs)
         if mask is None and boundary.uses_masks:
-            if self.stack_frames or not boundary.mask_in_obs:
-                raise UserError('this policy was trained with --action-masks; call policy(obs, info["action_mask"])')
+            if not (isinstance(obs, dict) and "action_mask" in obs):
+                raise UserError('this policy was trained with masks; call policy(obs, info["action_mask"])')
             mask = obs["action_mask"]
+            if boundary.masks.tap:  # it is stacked with the rest, and the newest is the last
+                mask = np.asarray(mask)[-1]
         legal = None if mask is None else self.actions.legal(mask)[None]
         if legal is not None and not legal.any():
             raise UserError("the mask has no legal action")

@@ -4,16 +4,23 @@ import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from torch import nn
 
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.envs.rehearsal import Findings, rehearse_for
 from dqn_vec_runtime.errors import say, tell
 from dqn_vec_runtime.interface import Agent, AnyScript, Episode, Json, Make, Purpose, Settings
-from dqn_vec_runtime.seeds import preserved_globals
+from dqn_vec_runtime.seeds import preserved_globals, seeded_globals
+from dqn_vec_runtime.settings.stored import settings_near
 
 
 @contextmanager
@@ -27,32 +34,66 @@ def preserved_modes(network: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def score(script: AnyScript, agent: Agent, make: Make, purpose: Purpose, video_dir: Path | None = None) -> Json:
+@dataclass(frozen=True)
+class Rehearsed:
+    """A `make` whose envs are built as the training's were, and treated as the rehearsal found that they need."""
+
+    make: Make
+    findings: Findings
+    run_seed: int
+
+    def __call__(self, *arguments: Any) -> gym.Env:
+        with seeded_globals(self.run_seed):
+            env = self.make(*arguments)
+        boundary_of(env).seeds_once = self.findings.restarts_on_seed
+        return env
+
+
+def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
+    """For a saved agent. An env that draws its layout as it is built gets the run's, whatever --seed is now."""
+    run_seed = settings_near(str(args.evaluate)).get("seed", args.seed)
+    count = 2 if together else 1
+    factories: list[Any] = [partial(make, args, index, count, "scoring", None) for index in range(count)]
+    findings = rehearse_for(factories, run_seed, args.env_id, args.vector_env == "async", together)
+    return Rehearsed(make, findings, run_seed)
+
+
+def score(script: AnyScript, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None) -> Json:
     args = agent.args
+    if make.findings.restarts_on_seed or make.findings.remembers:  # several copies would all play its first episodes
+        args = replace(args, num_envs=1)
     agent = copy.copy(agent)
     vars(agent).pop("q_values", None)  # uncompiled, as --evaluate will be
     with preserved_globals(), preserved_modes(agent.q_network):
         episodes = script.evaluate(args, agent, video_dir, purpose, make)
-    return summarize(episodes, args.eval_max_steps, args.log_info)
+    return summarize(episodes, args.log_info)
 
 
-def summarize(episodes: Sequence[Episode], cap: int, keys: Iterable[str]) -> Json:
+def summarize(episodes: Sequence[Episode], keys: Iterable[str]) -> Json:
     returns = [episode.score for episode in episodes]
     if capped := sum(episode.capped for episode in episodes):
-        tell(f"note: {capped} of {len(returns)} evaluation episodes were capped at --eval-max-steps {cap}")
+        tell(f"note: {capped} of {len(returns)} evaluation episodes were capped; --eval-max-steps sets where")
     result = {"eval_return": float(np.mean(returns)), "eval_returns": returns, "eval_capped": capped}
     for key in keys:
         given = (episode.figures.get(key, math.nan) for episode in episodes)
         if not (values := list(filter(math.isfinite, given))):
             tell(f"warning: --log-info: no evaluation episode had a number in info[{key!r}]")
+        if values and all(isinstance(value, bool) for value in values):  # a flag that is missing is false
+            values += [False] * (len(episodes) - len(values))
         result[f"eval_{key}"] = float(np.mean(values)) if values else None
+        result[f"eval_{key}_count"] = len(values)
     return result
 
 
 def describe_evaluation(result: Json, keys: Iterable[str] = ()) -> str:
     returns = result["eval_returns"]
-    more = "".join(f" eval_{key}={result[f'eval_{key}']:.3g}" for key in keys if result[f"eval_{key}"] is not None)
-    return f"eval_return={result['eval_return']:.2f} (std {np.std(returns):.2f} over {len(returns)} episodes){more}"
+    words = [f"eval_return={result['eval_return']:.2f} (std {np.std(returns):.2f} over {len(returns)} episodes)"]
+    for key in keys:
+        if result[f"eval_{key}"] is not None:
+            words.append(f"eval_{key}={result[f'eval_{key}']:.3g}")
+            if (count := result[f"eval_{key}_count"]) < len(returns):
+                words.append(f"(over the {count} that gave it)")
+    return " ".join(words)
 
 
 def score_saved_agent(script: AnyScript, args: Settings, make: Make) -> Json:
@@ -61,6 +102,8 @@ def score_saved_agent(script: AnyScript, args: Settings, make: Make) -> Json:
     name = path.name if path.is_dir() else path.parent.name
     video_dir = Path("videos", f"{name}-eval") if args.capture_video else None
     with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
-        result = score(script, load_agent(script, args, make), make, "scoring", video_dir)
+        agent = load_agent(script, args, make)
+        together = min(args.num_envs, args.eval_episodes) > 1
+        result = score(script, agent, rehearsed(make, agent.args, together), "scoring", video_dir)
     say(describe_evaluation(result, args.log_info))
     return result

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors, step_of
 from dqn_vec_runtime.errors import DamagedFile, UserError, tell
 from dqn_vec_runtime.files import file_name
+from dqn_vec_runtime.settings.stored import read_settings, settings_of_run
 
 Weights = dict[str, Tensor]
+LEARNED = ("weight", "bias")  # a buffer may hold an infinity on purpose
 
 
 def model_path(run_dir: Path, name: str) -> Path:
@@ -28,20 +30,37 @@ def check_finite(network: nn.Module, step: int) -> None:
 
 
 def read_weights(path: Path) -> Weights:
-    """The Q-network in a .cleanrl_model, a checkpoint, or a run folder's newest whole checkpoint."""
+    """The Q-network in a .cleanrl_model, a checkpoint or a run folder."""
     if path.is_dir():
-        models = sorted(path.glob("*.cleanrl_model"), key=lambda model: (model.stem == "best", model))
-        for candidate in [*reversed(list_checkpoints(path)), *models]:
-            try:
-                return read_weights(candidate)
-            except DamagedFile as error:
-                tell(f"warning: {error}")
-        raise UserError(f"{path} holds no whole checkpoint or .cleanrl_model")
+        return read_run(path)
     weights = read_tensors(path)
-    weights = weights["agent"]["q_network"] if "agent" in weights else weights
-    if not weights or not all(isinstance(value, Tensor) for value in weights.values()):
+    if isinstance(agent := weights.get("agent"), dict) and isinstance(agent.get("q_network"), dict):
+        weights = agent["q_network"]
+    if not weights or not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in weights.items()):
         raise UserError(f"{path} is not a DQN model: it is neither a checkpoint nor a bare state dict")
+    if any(value.isnan().any() or (name.endswith(LEARNED) and value.isinf().any()) for name, value in weights.items()):
+        raise UserError(f"{path} holds weights that are NaN or infinite; use another model, or an earlier checkpoint")
     return weights
+
+
+def read_run(run_dir: Path) -> Weights:
+    """Of a finished run its last network and no other, and of any other run the newest that is whole."""
+    settings = settings_of_run(run_dir)
+    own = [model_path(run_dir, settings["exp_name"])] if "exp_name" in settings else []
+    if settings and (run_dir / "summary.json").exists():
+        step = read_settings(run_dir / "summary.json").get("global_step")
+        candidates = [*own, *(path for path in list_checkpoints(run_dir) if step_of(path) == step)]
+        problem = "no longer holds its last network whole; to score an earlier one, name its checkpoint"
+    else:
+        models = sorted(run_dir.glob("*.cleanrl_model"), key=lambda model: (model.stem == "best", model))
+        candidates = [*reversed(list_checkpoints(run_dir)), *own, *models]
+        problem = "holds no whole checkpoint or .cleanrl_model"
+    for candidate in filter(Path.exists, dict.fromkeys(candidates)):
+        try:
+            return read_weights(candidate)
+        except DamagedFile as error:
+            tell(f"warning: {error}")
+    raise UserError(f"{run_dir} {problem}")
 
 
 def misfit(network: nn.Module, weights: Weights) -> str | None:

@@ -46,6 +46,8 @@ def from_version_2(checkpoint: dict[str, Any], parts: Collection[str], ring: Col
         checkpoint["replay"]["ring"] = {name: arrays.pop(name) for name in ring if name in arrays}
     checkpoint["envs"]["starts"] = [read_start(text)._asdict() for text in checkpoint["envs"]["starts"]]
     checkpoint["random"]["mps"] = None
+    checkpoint["counters"]["reproducible"] = True  # as far as is known
+    checkpoint["settings"] = {"action_masks": False} | checkpoint["settings"]
 
 
 def read_start(text: str) -> Start:

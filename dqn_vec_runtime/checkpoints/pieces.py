@@ -16,6 +16,7 @@ PIECE_BYTES = 2**25  # the most in one file
 class Pieces:
     def __init__(self, replay: Replay, ring: dict[str, Tensor], folder: Path) -> None:
         self.replay, self.ring, self.folder = replay, ring, folder
+        self.is_whole = True  # no piece had to be done without
         self.contents: dict[int, set[str]] = {}  # the arrays in each piece, by the id after its last
 
     def path(self, end: int) -> Path:
@@ -29,6 +30,8 @@ class Pieces:
     def paste(self, piece: dict[str, Any]) -> None:
         for name, saved in piece["bulk"].items():
             array = self.ring[name]
+            if not (array.numel() and saved.numel()):  # masks, where there are none
+                continue
             slots = (piece["first_id"] + torch.arange(len(saved))) % self.replay.slots
             array[slots.to(array.device)] = saved.to(array.device, array.dtype)
 
@@ -66,6 +69,7 @@ class Pieces:
                 if not salvage:
                     raise
                 replay.lost_until = min(added, end + replay.slots - replay.capacity)  # stacks reach back
+                self.is_whole = False
                 kept = f"the weights and the {added - replay.lost_until:,} newer transitions"
                 tell(f"warning: {error}; carrying on with {kept}, so this run is not bit-exact")
             else:

@@ -24,6 +24,7 @@ class Checkpoints:
     def __init__(self, run: Run, run_dir: Path, parts: dict[str, Part], defaults: Json) -> None:
         """Called before any part is loaded. `parts` are those beside the replay, and `defaults` the script's."""
         self.run, self.run_dir, self.parts, self.defaults = run, run_dir, parts, defaults
+        self.is_exact = True  # the resume, if there was one
         self.ring = run.replay.state_dict().get("ring", {})
         self.pieces = Pieces(run.replay, self.ring, run_dir / "checkpoints")
         states = {name: part.state_dict() for name, part in parts.items()}
@@ -98,7 +99,7 @@ class Checkpoints:
     def check_resumable(self, checkpoint: dict[str, Any]) -> None:
         args = self.run.args
         saved, step = checkpoint["settings"], checkpoint["counters"]["global_step"]
-        check_unchanged(settings_of(args), saved, self.defaults, self.run.fixed_on_resume, self.run_dir)
+        check_unchanged(settings_of(args), saved, self.defaults, self.run.fixed_on_resume, self.run_dir, "on --resume")
         if checkpoint["spaces"] != self.spaces():
             raise UserError(f"--env-id {args.env_id} no longer has the observations and actions of the saved run")
         if args.total_timesteps != saved["total_timesteps"] and args.total_timesteps <= step:
@@ -123,7 +124,10 @@ class Checkpoints:
 
     def load_envs(self, state: dict[str, Any]) -> None:
         envs = self.run.envs
-        fresh = guard_of(envs.vector).rebuild(state, envs.reset)
+        data_is_typed = bool({"env_id", "env_kwargs"} & self.run.args.chosen)
+        fresh, is_exact = guard_of(envs.vector).rebuild(state, envs.reset, data_is_typed)
+        parts_are_exact = all(getattr(part, "is_exact", True) for part in self.parts.values())
+        self.is_exact = is_exact and parts_are_exact and self.pieces.is_whole
         for env in np.flatnonzero(~fresh):
             envs.obs[env] = state["obs"][env].numpy()  # a stack also holds earlier frames
         if fresh.any():

@@ -7,14 +7,20 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.errors import UserError, briefly
 
 MAX_JOINT_ACTIONS = 10_000
+WITHOUT = "mend it, or train without masks by --no-action-masks"
 
 
 def flat_mask(offered: Any) -> np.ndarray:
     """A new array of bools, with the masks of an action's parts end to end."""
-    return np.array(np.hstack(offered) if isinstance(offered, list | tuple) else offered, bool).ravel()
+    values = np.array(np.hstack(offered) if isinstance(offered, list | tuple) else offered).ravel()
+    if values.dtype == bool:
+        return values
+    if values.dtype.kind not in "iuf" or not (values >= 0).all():  # as in a mask of 0 and -inf, which is to be added
+        raise UserError(f"a mask must be 1 or true where legal and 0 elsewhere, not {briefly(offered)}; {WITHOUT}")
+    return values > 0
 
 
 class Actions:
@@ -57,5 +63,5 @@ class Actions:
             parts = np.split(mask, np.cumsum(self.sizes)[:-1])
             return np.all(np.meshgrid(*parts, indexing="ij"), 0).ravel()
         if len(mask) != len(self):
-            raise UserError(f"{self.env_id} gave a mask of {len(mask)} values for its actions {self.space}")
+            raise UserError(f"{self.env_id} gave a mask of {len(mask)} values for its actions {self.space}; {WITHOUT}")
         return mask

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec_runtime.envs.episodes import Letter, SavedEpisode, Start
+from dqn_vec_runtime.envs.rehearsal import Findings
 from dqn_vec_runtime.envs.vector import GuardedVector, Stepped
 from dqn_vec_runtime.errors import UserError, tell
 from dqn_vec_runtime.interface import Json
@@ -50,12 +51,12 @@ def guard_games(args: Any, script_options: dict[str, int]) -> "GuardedGames":
         reward_clipping=False,  # the raw score is reported nowhere else
         **script_options | {key: settings[key] for key in OPTIONS} | args.env_kwargs,
     )
-    return GuardedGames(vector, args.env_id, args.seed, args.clip_rewards)
+    return GuardedGames(vector, args.env_id, args.seed, args.clip_rewards is not False)
 
 
 class GuardedGames(GuardedVector):
     def __init__(self, env: Any, env_id: str, seed: int, clip_rewards: bool) -> None:
-        super().__init__(env, env_id, "training", uses_masks=False)
+        super().__init__(env, env_id, "training", wants_masks=False, findings=Findings(has_masks=False))
         self.seed, self.clip_rewards = seed, clip_rewards
         self.single_observation_space = gym.spaces.Box(0, 255, env.single_observation_space.shape[1:], np.uint8)
         self.games = np.arange(self.num_envs)  # the number of each env's game

@@ -7,14 +7,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_runtime.envs.actions import Actions
-from dqn_vec_runtime.envs.sources import raised_by_gymnasium
-from dqn_vec_runtime.envs.spaces import conform
+from dqn_vec_runtime.envs.actions import WITHOUT, Actions
+from dqn_vec_runtime.envs.masks import KEY, MaskFinder, without_mask
+from dqn_vec_runtime.envs.sources import raised_by_a_library, raised_by_gymnasium
+from dqn_vec_runtime.envs.spaces import conform, describe_space
+from dqn_vec_runtime.envs.taps import take_own_reward, tap_on
 from dqn_vec_runtime.envs.wrappers import layers_of
 from dqn_vec_runtime.errors import UserError, briefly, tell
 from dqn_vec_runtime.interface import Json, Purpose
 
 FIGURES = "dqn_vec_figures"  # in a reset's info: --log-info's values of the episode before
+OWN_REWARD = "dqn_vec_reward"  # in a step's info: the reward before any --wrappers
 LARGEST = 3.4e38  # of a float32
 SIGNATURES = {
     "reset": "reset(self, *, seed=None, options=None), which returns (obs, info)",
@@ -30,26 +33,35 @@ class CheckedEnv(gym.Wrapper):
     """
 
     def __init__(
-        self, env: gym.Env, env_id: str, index: int = 0, uses_masks: bool = False, log_keys: tuple[str, ...] = ()
+        self, env: gym.Env, env_id: str, index: int = 0, masks: bool | None = None, log_keys: tuple[str, ...] = ()
     ) -> None:
+        """`masks` says whether they are used. Unset, they are if the env offers one by its first reset."""
         super().__init__(env)
         self.env_id, self.index = env_id, index
         self.name = f"env {index} of {env_id}"
-        self.uses_masks, self.log_keys = uses_masks, log_keys
         self.actions = Actions(env.action_space, env_id)
         self.action_space = gym.spaces.Discrete(len(self.actions))
-        space: Any = env.observation_space
-        self.mask_in_obs = isinstance(space, gym.spaces.Dict) and "action_mask" in space.keys()
-        if uses_masks and self.mask_in_obs and len(space) > 1:
-            rest = [(key, part) for key, part in space.items() if key != "action_mask"]
-            self.observation_space = rest[0][1] if len(rest) == 1 else gym.spaces.Dict(rest)
-        self.plain = (space.shape, space.dtype) if isinstance(space, gym.spaces.Box) else None
+        self.own_space: Any = env.observation_space
+        self.declared = self.describe_own_spaces()
+        self.plain = (self.own_space.shape, self.own_space.dtype) if type(self.own_space) is gym.spaces.Box else None
+
+        self.wants_masks, self.masks = masks, MaskFinder(env, self.actions)
+        self.uses_masks = self.masks.is_declared if masks is None else masks
+        self.drops_mask = self.uses_masks and self.masks.in_obs and len(self.own_space) > 1
+        self.observation_space = without_mask(self.own_space) if self.drops_mask else self.own_space
+        self.taps = [tap for layer in reversed(layers_of(env)) if (tap := tap_on(layer)) and tap.counts_rewards]
+
+        self.log_keys = log_keys
+        self.flags = {key for key in log_keys if "success" in key.lower()}  # which are false where they are missing
+        self.figures: dict[str, float] = {}
         self.notes: list[str] = []  # for the user, at the start of a run
         self.speaks = False
+        self.seeds_once = False  # for an env that a seed would send back to its first level
+        self.was_seeded = self.was_reset = False
+        self.first_seed: int | None = None
         self.given_obs: Any = None  # the newest, as the env gave them
         self.given_info: Any = None
-        self.figures: dict[str, float] = {}
-        self.score = 0.0
+        self.own_reward = self.score = 0.0
         self.over = True
 
     def tell_place(self, seed: int, num_envs: int, purpose: Purpose) -> None:
@@ -60,6 +72,10 @@ class CheckedEnv(gym.Wrapper):
         self.speaks = self.index == 0 and purpose == "training"
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Json]:
+        if not self.was_seeded:
+            self.was_seeded, self.first_seed = True, seed
+        elif self.seeds_once:
+            seed = None
         try:
             result = self.env.reset(seed=seed, options=options)
             if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
@@ -68,12 +84,17 @@ class CheckedEnv(gym.Wrapper):
             self.blame_signature("reset", error)
             raise
         self.given_obs, self.given_info = result
-        earlier_figures, self.figures = self.figures, {}
+        self.check_spaces()
+        if self.wants_masks is None and not self.was_reset:
+            self.uses_masks = self.uses_masks or self.offered_mask() is not None
+        self.was_reset = True
+        take_own_reward(self.taps)  # what a wrapper earned in its reset counts for nothing
+        earlier_figures, self.figures = dict.fromkeys(self.flags, False) | self.figures, {}
         self.score, self.over = 0.0, False
         obs, info = self.read_obs(self.given_obs), self.read_info(terminated=False)
         if self.speaks:
             self.speak()
-        return obs, info | {FIGURES: earlier_figures} if earlier_figures else info
+        return obs, (info | {FIGURES: earlier_figures} if earlier_figures else info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Json]:
         try:
@@ -83,30 +104,57 @@ class CheckedEnv(gym.Wrapper):
             raise
         self.given_obs, self.given_info = obs, info
         obs = self.read_obs(obs)
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated = self.read_flag(terminated, "terminated", reward)
+            truncated = self.read_flag(truncated, "truncated", reward)
         if not (type(reward) is float and abs(reward) < LARGEST):
             reward = self.read_number(reward, "its reward", finite=True)
-        terminated, truncated = bool(terminated), bool(truncated)
-        self.score += reward
         self.over = terminated or truncated
-        if self.uses_masks or self.log_keys or type(info) is not dict:
+        if self.uses_masks or self.log_keys or type(info) is not dict or KEY in info:
             info = self.read_info(terminated)
+        self.own_reward = reward
+        if self.taps and (paid := take_own_reward(self.taps)) is not None:
+            self.own_reward = self.read_number(paid, "its reward under --wrappers", finite=True)
+            info = info | {OWN_REWARD: self.own_reward}
+        self.score += self.own_reward
         return obs, reward, terminated, truncated, info
+
+    def describe_own_spaces(self) -> list[str]:
+        return describe_space(self.env.observation_space) + describe_space(self.env.action_space)
+
+    def check_spaces(self) -> None:
+        if (now := self.describe_own_spaces()) != self.declared:
+            way = "declare the largest in its constructor, and mask the actions that are not there"
+            raise UserError(f"{self.name} changed its spaces from {self.declared} to {now}; {way}")
+
+    def read_flag(self, value: Any, name: str, reward: Any) -> bool:
+        if type(value) is np.bool_ or type(value) is bool:
+            return bool(value)
+        with suppress(TypeError, ValueError):
+            flag = np.asarray(value).item()
+            is_swapped = isinstance(flag, float) and isinstance(reward, bool | np.bool_)
+            if flag in (0, 1) and not is_swapped:
+                return bool(flag)
+        raise UserError(f"{self.name} gave {briefly(value)} as {name}, which is no bool; it needs {SIGNATURES['step']}")
 
     def blame_signature(self, method: str, error: Exception) -> None:
         if re.search("unpack|argument", str(error)) and raised_by_gymnasium(error):
             raise UserError(f"{self.name} needs Gymnasium's {SIGNATURES[method]}; got: {error}") from None
+        if raised_by_gymnasium(error) and raised_by_a_library(error) and self.taps:
+            raise UserError(f"{self.name} failed in a wrapper's {method}: {error}; check --wrappers") from None
 
     def read_obs(self, obs: Any) -> Any:
         if type(obs) is np.ndarray and (obs.shape, obs.dtype) == self.plain:
             return obs
-        space: Any = self.env.observation_space
+        space = self.own_space
         try:
             obs = conform(space, obs)
         except (ValueError, TypeError, LookupError):
             shape = f" of shape {obs.shape}" if isinstance(obs, np.ndarray) else ""
+            shape += f" with the keys {list(obs)}" if isinstance(obs, dict) else ""
             problem = f"an observation {briefly(obs)}{shape}, which does not fit its space {space}"
             raise UserError(f"{self.name} gave {problem}") from None
-        if self.observation_space is not space and len(space) == 2:
+        if self.drops_mask and len(space) == 2:
             return next(part for key, part in obs.items() if key != "action_mask")
         return obs
 
@@ -121,37 +169,35 @@ class CheckedEnv(gym.Wrapper):
     def read_info(self, terminated: bool) -> Json:
         info = self.given_info if isinstance(self.given_info, dict) else {}
         for key in self.log_keys:
-            if info.get(key) is not None:
-                self.figures[key] = self.read_number(info[key], f"info[{key!r}] for --log-info", finite=False)
-        if not self.uses_masks:
-            return info
-        if terminated:  # nothing is valued there, so any mask will do
-            return info | {"action_mask": np.ones(len(self.actions), bool)}
-        if (offered := self.offered_mask()) is None:
-            places = 'info["action_mask"], obs["action_mask"] or action_masks()'
-            raise UserError(f"{self.name} gave no mask for --action-masks in {places}")
-        mask = self.actions.legal(offered)
-        if not (self.over or mask.any()):
-            raise UserError(f"{self.name} gave a mask with no legal action, though its episode has not ended")
-        return info | {"action_mask": mask}
+            if isinstance(value := info.get(key), bool | np.bool_):
+                self.flags.add(key)
+                self.figures[key] = bool(value)
+            elif value is not None:
+                self.figures[key] = self.read_number(value, f"info[{key!r}] for --log-info", finite=False)
+        if self.uses_masks:  # nothing is valued after a termination, so any mask will do there
+            return info | {KEY: np.ones(len(self.actions), bool) if terminated else self.read_mask()}
+        if KEY in info and self.wants_masks is None:
+            if info[KEY] is not None:
+                raise UserError(f"{self.name} gave a mask, but none at its first reset; {WITHOUT}")
+            return {key: value for key, value in info.items() if key != KEY}
+        return info
 
     def offered_mask(self) -> Any:
-        """Of the newest state, as the env gives it, or None."""
-        if self.mask_in_obs:
-            return self.given_obs["action_mask"]
-        if isinstance(self.given_info, dict) and "action_mask" in self.given_info:
-            return self.given_info["action_mask"]
-        return self.env.get_wrapper_attr("action_masks")() if self.env.has_wrapper_attr("action_masks") else None
+        return self.masks.find(self.given_obs, self.given_info)
+
+    def read_mask(self) -> np.ndarray:
+        if (offered := self.offered_mask()) is None:
+            places = 'info["action_mask"], obs["action_mask"] or action_masks()'
+            raise UserError(f"{self.name} gave no mask in {places}; {WITHOUT}")
+        mask = self.actions.legal(offered)
+        if not (self.over or mask.any()):
+            raise UserError(f"{self.name} gave a mask with no legal action, though its episode goes on; {WITHOUT}")
+        return mask
 
     def speak(self) -> None:
         self.speaks = False
-        offers_masks = self.mask_in_obs or "action_mask" in (self.given_info or {})
-        if (offers_masks or self.has_wrapper_attr("action_masks")) and not self.uses_masks:
-            tell(f"note: {self.env_id} offers action masks; add --action-masks to play only legal actions")
-        for layer in drifting_layers(self):
-            way = "; drop it and use --normalize-obs" if hasattr(layer, "obs_rms") else ""
-            problem = "start empty in each evaluation and resume, and are not saved with the model"
-            tell(f"warning: the statistics of {type(layer).__name__} {problem}{way}")
+        if self.wants_masks is False and (self.masks.is_declared or KEY in (self.given_info or {})):
+            tell(f"note: {self.env_id} offers action masks, which this run's settings turn off")
         for note in self.notes:
             tell(note)
 
@@ -167,7 +213,3 @@ def boundary_of(env: gym.Env) -> CheckedEnv:
 def run_state_of(env: gym.Env) -> Json:
     """What an env remembers between episodes. Look it up anew each time, since an env may assign another dict."""
     return next((layer.run_state for layer in layers_of(env) if hasattr(layer, "run_state")), {})
-
-
-def drifting_layers(env: gym.Env) -> list[Any]:
-    return [layer for layer in layers_of(env) if getattr(layer, "update_running_mean", False)]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_runtime.envs.checked import boundary_of, drifting_layers, run_state_of
-from dqn_vec_runtime.envs.spaces import fits_in_bytes
+from dqn_vec_runtime.envs.attributes import Attributes
+from dqn_vec_runtime.envs.checked import boundary_of, run_state_of
+from dqn_vec_runtime.envs.spaces import describe_space, fits_in_bytes
 from dqn_vec_runtime.envs.workers import in_worker
 from dqn_vec_runtime.envs.wrappers import layers_of
 from dqn_vec_runtime.errors import UserError
@@ -25,12 +26,16 @@ class Start(NamedTuple):
     run_state: str = "{}"  # as JSON
     emulator: str | None = None  # as JSON: ALE's state and the env's generator
     is_complete: bool = True  # false if the env was seen to depend on more
+    attributes: list[tuple] | None = None  # what has changed in the env since its first reset
+    first_seed: int | None = None  # of that reset
+    seeds_once: bool = False
 
 
 class SavedEpisode(NamedTuple):
     start: Start
     actions: list[int]
     obs: np.ndarray  # what they led to
+    accepts_new_data: bool = False
 
 
 class Letter(NamedTuple):
@@ -39,6 +44,7 @@ class Letter(NamedTuple):
     info: Json
     start: Start | None = None  # if an episode has just begun
     rebuilt_rewards: float | None = None  # if a saved episode was rebuilt: the sum of its rewards
+    is_exact: bool = True  # false if the env says that it could not carry on as it was
 
 
 def is_picklable(value: Any) -> bool:
@@ -68,13 +74,16 @@ class RebuildableEnv(gym.Wrapper):
         self.boundary = boundary_of(env)
         self.is_training = is_training
         self.saved: SavedEpisode | None = None  # set on resume, for the next reset
-        self.drifts = bool(drifting_layers(env))
+        self.attributes: Attributes | None = None  # from the first reset on
         self.in_worker = in_worker()
         self.counter = next(layer for layer in layers_of(env) if hasattr(layer, "next_episode"))
         self.first_episode = self.counter.next_episode
         self.remembers = bool(run_state_of(env))
-        if is_training and self.boundary.index == 0 and shows_bytes(env):
-            self.metadata = env.metadata | {"obs_dtype": np.uint8}
+        if self.boundary.index == 0:  # a vector env has its first env's metadata
+            observations, actions = self.boundary.observation_space, self.boundary.actions.space
+            spaces = {"observations": describe_space(observations), "actions": describe_space(actions)}
+            dtype = np.uint8 if is_training and shows_bytes(env) else np.float32
+            self.metadata = env.metadata | {"obs_dtype": dtype, "own_spaces": spaces}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Json]:
         obs, reward, terminated, truncated, info = self.env.step(action)
@@ -94,6 +103,8 @@ class RebuildableEnv(gym.Wrapper):
         """A reset. After a lost life it begins no new episode."""
         start = self.describe_start()
         obs, info = self.env.reset(seed=seed, options=options)
+        if self.is_training and not self.attributes:
+            self.attributes = Attributes(self.boundary.env)
         is_new = self.counter.next_episode != start.episode
         return obs, Letter(info, start if is_new else None)
 
@@ -105,7 +116,9 @@ class RebuildableEnv(gym.Wrapper):
         if self.is_training and episode != self.first_episode and hasattr(ale, "cloneState"):
             snapshot = ale.cloneState(include_rng=True).serialize().hex()  # type: ignore[union-attr]
             emulator = json.dumps([snapshot, self.np_random.bit_generator.state])
-        return Start(episode, text, emulator, is_json and not self.drifts)
+        changes = self.attributes.changes() if self.attributes else None
+        is_complete = is_json and (not self.attributes or self.attributes.is_complete)
+        return Start(episode, text, emulator, is_complete, changes, self.boundary.first_seed, self.boundary.seeds_once)
 
     def describe_run_state(self) -> tuple[str, bool]:
         """As JSON, and whether that gives it back as it is."""
@@ -116,20 +129,47 @@ class RebuildableEnv(gym.Wrapper):
             raise UserError(f"{self.boundary.name} has a run_state that is not JSON ({error})") from None
         return text, json.loads(text) == run_state
 
-    def restore_start(self, start: Start) -> None:
-        self.counter.next_episode = start.episode
-        run_state_of(self.env).update(json.loads(start.run_state))
-        if start.emulator:
-            import ale_py
+    def restore_attributes(self, start: Start) -> None:
+        """After a reset like the env's first, in which it sets up whatever it needs."""
+        env = self.boundary.env
+        unfilmed = env.env if isinstance(env, gym.wrappers.RecordVideo) else env
+        unfilmed.reset(seed=start.first_seed)
+        self.boundary.first_seed = start.first_seed
+        self.boundary.was_seeded = True
+        self.attributes = Attributes(env)
+        self.attributes.is_complete = start.is_complete
+        try:
+            self.attributes.restore(start.attributes or [])
+        except (LookupError, TypeError, ValueError, AttributeError):  # it is built otherwise now
+            self.attributes.is_complete = False
 
-            snapshot, generator = json.loads(start.emulator)
+    def restore_emulator(self, text: str) -> None:
+        import ale_py
+
+        snapshot, generator = json.loads(text)
+        # ALE's snapshots have no version. If this one does not load, the game goes otherwise, and a fresh one begins.
+        with suppress(Exception):
             self.get_wrapper_attr("ale").restoreState(ale_py.ALEState(bytes.fromhex(snapshot)))
-            self.np_random.bit_generator.state = generator
+        self.np_random.bit_generator.state = generator
+
+    def begin_again(self, saved: SavedEpisode) -> tuple[Any, Letter]:
+        start = saved.start
+        self.counter.next_episode = start.episode
+        self.boundary.seeds_once = start.seeds_once
+        if start.attributes is not None:
+            self.restore_attributes(start)
+        run_state_of(self.env).update(json.loads(start.run_state), accept_new_data=saved.accepts_new_data)
+        if start.emulator:
+            self.restore_emulator(start.emulator)
+        obs, letter = self.begin()
+        run_state = run_state_of(self.env)
+        run_state.pop("accept_new_data", None)
+        is_exact = run_state.pop("is_exact", True) and not (self.attributes and not self.attributes.is_complete)
+        return obs, letter._replace(is_exact=is_exact)
 
     def rebuild(self, saved: SavedEpisode) -> tuple[Any, Letter]:
         """Play the saved episode again. If it goes otherwise this time, a fresh one begins."""
-        self.restore_start(saved.start)
-        obs, first = self.begin()
+        obs, first = self.begin_again(saved)
         info, rewards = first.info, 0.0
         for action in saved.actions:
             if self.boundary.uses_masks and not info["action_mask"][action]:
@@ -143,4 +183,4 @@ class RebuildableEnv(gym.Wrapper):
                 info = letter.info
         if not np.array_equal(obs, saved.obs):
             return self.begin()
-        return obs, Letter(info, first.start, rewards)
+        return obs, Letter(info, first.start, rewards, first.is_exact)

@@ -51,11 +51,12 @@ def check_grid(env: CheckedEnv, layers: int) -> None:
         raise UserError(f"{need}, and {env.env_id} has {sides[0]}x{sides[1]}; use fewer")
 
 
-def check_screen(env: CheckedEnv, env_kwargs: Json, wrappers: tuple[str, ...]) -> None:
+def check_screen(env: CheckedEnv, env_kwargs: Json, wrappers: list[str]) -> None:
+    """The last two are fit to be shown."""
     space, shape = env.observation_space, env.observation_space.shape or ()
     words = ["python", "dqn_vec.py", "--env-id", env.env_id]
     if env_kwargs:
-        words += ["--env-kwargs", json.dumps(env_kwargs)]
+        words += ["--env-kwargs", json.dumps(env_kwargs, default=str)]
     if wrappers:
         words += ["--wrappers", *wrappers]
     if len(shape) == 3:
@@ -68,4 +69,4 @@ def check_screen(env: CheckedEnv, env_kwargs: Json, wrappers: tuple[str, ...]) -
         raise UserError(f"--env-id {env.env_id} skips frames, and so do the wrappers; give it frameskip=1")
     if max(shape) < 20:
         way = f"if it is a grid of symbols, use {shlex.join(words)}"
-        env.notes.append(f"warning: {shape} is made grey and resized; {way}")
+        env.notes.append(f"note: {shape} is made grey and resized; {way}")

@@ -1,30 +1,42 @@
-"""Importing the user's own modules and files."""
+"""The user's own modules and files: importing them, and finding all that one of them is made of."""
 
+import ast
 import importlib
+import importlib.util
 import re
 import sys
+import sysconfig
 import traceback
 import types
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from dqn_vec_runtime.errors import UserError
 
 PREFIX = "user_env_"  # of the module that a file becomes
+OURS = ("dqn_vec.py", "dqn_vec_atari.py", "dqn_vec_runtime", "dqn_vec_extras")
 
 
 def import_source(source: str, setting: str) -> types.ModuleType:
     """A module or a .py file. Errors in its own code keep their traceback."""
     if source.lower().endswith(".py"):
         return import_file(Path(source).expanduser().resolve(), setting)
-    if "" not in sys.path:
-        sys.path.append("")  # an installed command does not look in the working folder by itself
+    if not all(source.split(".")):
+        raise UserError(f"{setting}: {source!r} is no module's whole name; give that, or a path that ends in .py")
+    look_in_working_folder()
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):
             raise  # a missing import inside the user's module
         raise UserError(f"{setting}: there is no module named {source!r}") from None
+
+
+def look_in_working_folder() -> None:
+    """An installed command does not do so by itself."""
+    if "" not in sys.path:
+        sys.path.append("")
 
 
 def import_file(path: Path, setting: str) -> types.ModuleType:
@@ -51,7 +63,86 @@ def forget_edited_files() -> None:
                 del sys.modules[name]
 
 
+def raised_by_a_library(error: Exception) -> bool:
+    """With no line of the user's in between. Then a traceback would not help."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return all(is_library(Path(frame.f_code.co_filename)) for frame in frames)
+
+
 def raised_by_gymnasium(error: Exception) -> bool:
-    """Or by the runtime. Then no line of the user's is to blame, and a traceback would not help."""
+    """Or by the runtime, in its last line."""
     frame = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-1]
     return frame.f_globals.get("__name__", "").partition(".")[0] in ("gymnasium", "dqn_vec_runtime")
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    """The source, if any, and the name in an --env-id or a wrapper's text."""
+    head = re.sub(r"(^|:)(\w+)\s*\(.*", r"\1\2", spec.strip(), count=1, flags=re.DOTALL)
+    source, _, name = head.rpartition(":")
+    return source, name
+
+
+def is_library(path: Path) -> bool:
+    """Is it Python's, an installed package's or ours?"""
+    path, home = path.resolve(), Path(__file__).resolve().parents[2]
+    roots = [Path(sysconfig.get_path("stdlib")).resolve(), *(home / name for name in OURS)]
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, roots))
+
+
+def module_files(root: Path, module: str) -> list[Path]:
+    """What importing the module runs, if it lies under `root`."""
+    parts = [part for part in module.split(".") if part]
+    steps = [root.joinpath(*parts[: count + 1]) for count in range(len(parts))]
+    files = (file for step in steps for file in (step / "__init__.py", step.with_name(f"{step.name}.py")))
+    return list(filter(Path.is_file, files))
+
+
+def import_root(module: str) -> Path | None:
+    """The folder from which the module would be imported. Nothing of it is run."""
+    look_in_working_folder()
+    with suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(module.partition(".")[0]):
+            places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+            return next((Path(str(place)).resolve().parent for place in places), None)
+    return None
+
+
+def imported_files(file: Path, root: Path) -> Iterator[Path]:
+    with suppress(SyntaxError, ValueError, RecursionError, IndexError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    yield from module_files(root, alias.name)
+            elif isinstance(node, ast.ImportFrom):
+                base = file.parents[node.level - 1] if node.level else root
+                for alias in node.names:
+                    yield from module_files(base, f"{node.module or ''}.{alias.name}")
+
+
+def with_local_imports(path: Path, root: Path | None = None) -> list[Path]:
+    """The file, and the user's own modules in `root`, or else beside it, that it imports in turn."""
+    files = [path.resolve()]
+    for file in files:  # which grows
+        for found in imported_files(file, root or files[0].parent):
+            if found not in files and not is_library(found):
+                files.append(found)
+    return files
+
+
+def user_sources(spec: str) -> list[Path]:
+    """The user's own files behind an --env-id or a wrapper's text, starting with the one that it names."""
+    source, _ = split_spec(spec)
+    if source.lower().endswith(".py"):
+        path = Path(source).expanduser()
+        return with_local_imports(path) if path.is_file() and not is_library(path) else []
+    root = import_root(source) if source and source != "__main__" else None
+    files = [file for file in reversed(module_files(root, source)) if not is_library(file)] if root else []
+    return list(dict.fromkeys(found for file in files for found in with_local_imports(file, root)))
+
+
+def code_of(path: Path) -> str:
+    """A form of the file's code in which comments and layout play no part."""
+    try:
+        return ast.unparse(ast.parse(path.read_bytes()))
+    except (SyntaxError, ValueError, RecursionError):
+        return repr(path.read_bytes())

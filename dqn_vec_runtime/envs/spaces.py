@@ -1,4 +1,4 @@
-"""Holding an observation to its space."""
+"""Describing spaces, and holding an observation to its own."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +16,19 @@ def parts_of(space: gym.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
         yield path, space
 
 
+def describe_space(space: gym.Space) -> list[str]:
+    """All that decides what each of a network's inputs or outputs means, part by part and in their order."""
+
+    def describe(part: Any) -> str:
+        if isinstance(part, gym.spaces.Discrete):
+            return f"Discrete({part.n}, start={part.start})"
+        if isinstance(part, gym.spaces.MultiDiscrete):
+            return f"MultiDiscrete({part.nvec.tolist()}, start={part.start.tolist()})"
+        return f"array of shape {part.shape}"
+
+    return ["".join(f"{key}: " for key in path) + describe(part) for path, part in parts_of(space)]
+
+
 def fits_in_bytes(space: gym.Space) -> bool:
     one_hot = gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary
     return all(isinstance(part, one_hot) or part.dtype in (np.bool_, np.uint8) for _, part in parts_of(space))
@@ -24,6 +37,8 @@ def fits_in_bytes(space: gym.Space) -> bool:
 def conform(space: Any, obs: Any) -> Any:
     """`obs` as a member of the space, or an exception. A Box's bounds are not checked, since many envs exceed them."""
     if isinstance(space, gym.spaces.Dict):
+        if len(obs) != len(space):
+            raise ValueError("it has keys that its space has not")
         return {key: conform(part, obs[key]) for key, part in space.items()}
     if isinstance(space, gym.spaces.Tuple):
         return tuple(conform(part, value) for part, value in zip(space, obs, strict=True))

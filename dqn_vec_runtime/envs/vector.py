@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from dqn_vec_runtime.envs.episodes import LETTER, Letter, RebuildableEnv, SavedEpisode, Start
+from dqn_vec_runtime.envs.rehearsal import Findings, rehearse_for
 from dqn_vec_runtime.envs.workers import in_worker, prepare_worker, worker_errors
 from dqn_vec_runtime.errors import UserError, tell
-from dqn_vec_runtime.interface import Json, Purpose
-from dqn_vec_runtime.seeds import GLOBALS, derive_seed, seed_globals
+from dqn_vec_runtime.interface import Json, Purpose, Settings
+from dqn_vec_runtime.seeds import preserved_globals, seed_globals
 
 
 class Stepped(NamedTuple):
@@ -26,21 +27,30 @@ class Stepped(NamedTuple):
     starts: dict[int, Start]  # of the envs in which an episode has begun
 
 
-def start_env(factory: Callable[[], gym.Env], seed: int, is_training: bool) -> gym.Env:
+class Rebuilt(NamedTuple):
+    fresh: np.ndarray  # the envs that had to start a new episode
+    is_exact: bool
+
+
+def start_env(factory: Callable[[], gym.Env], seed: int, is_training: bool, seeds_once: bool) -> gym.Env:
     if in_worker():
         prepare_worker()
-        seed_globals(seed)
-    return RebuildableEnv(factory(), is_training)
+    seed_globals(seed)  # an env that draws its layout in its constructor is then the same env every time
+    env = RebuildableEnv(factory(), is_training)
+    env.boundary.seeds_once |= seeds_once
+    return env
 
 
-def guard(
-    build: Callable, factories: list[Any], env_id: str, seed: int, purpose: Purpose, uses_masks: bool
-) -> "GuardedVector":
-    vector = build([
-        partial(start_env, factory, derive_seed(seed, GLOBALS, index), purpose == "training")
-        for index, factory in enumerate(factories)
-    ])  # fmt: skip
-    return GuardedVector(vector, env_id, purpose, uses_masks)
+def guard(build: Callable, factories: list[Any], args: Settings, purpose: Purpose) -> "GuardedVector":
+    is_training, findings = purpose == "training", Findings()
+    if is_training:  # an evaluation is told the findings through its `make`
+        evaluates_meanwhile = bool(args.eval_frequency or args.save_best or args.stop_return is not None)
+        together = len(factories) > 1 or evaluates_meanwhile
+        findings = rehearse_for(factories, args.seed, args.env_id, args.vector_env == "async", together)
+    starters = [partial(start_env, factory, args.seed, is_training, findings.restarts_on_seed) for factory in factories]
+    with preserved_globals():
+        vector = build(starters)
+    return GuardedVector(vector, args.env_id, purpose, args.action_masks is not False, findings)
 
 
 def guard_of(vector: Any) -> "GuardedVector":
@@ -53,9 +63,10 @@ class GuardedVector(gym.vector.VectorWrapper):
 
     env: Any
 
-    def __init__(self, env: gym.vector.VectorEnv, env_id: str, purpose: Purpose, uses_masks: bool) -> None:
+    def __init__(self, env: Any, env_id: str, purpose: Purpose, wants_masks: bool, findings: Findings) -> None:
         super().__init__(env)
-        self.env_id, self.purpose, self.uses_masks = env_id, purpose, uses_masks
+        self.env_id, self.purpose, self.wants_masks, self.findings = env_id, purpose, wants_masks, findings
+        self.metadata = env.metadata | {"has_masks": findings.has_masks}
         self.workers = getattr(env, "processes", [])
         self.steps = 0
         self.waiting = False  # inside a call to the envs, or one failed
@@ -66,7 +77,7 @@ class GuardedVector(gym.vector.VectorWrapper):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, Json]:
         obs, info, letters = self.ask(self.reset_vector, seed, options)
         self.starts: list[Start] = [letter.start for letter in letters]
-        self.rebuilt_rewards = [letter.rebuilt_rewards for letter in letters]
+        self.first_letters = letters
         self.actions: list[list[int]] = [[] for _ in letters]  # since each env's start
         self.rewards = np.zeros(len(letters))  # likewise, summed
         self.accept(obs, info)
@@ -74,7 +85,7 @@ class GuardedVector(gym.vector.VectorWrapper):
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Json]:
         if self.mask is not None and not self.mask[np.arange(len(actions)), actions].all():
-            raise UserError("--action-masks: an illegal action was chosen; call agent.act with mask=envs.mask")
+            raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
         obs, rewards, terminated, truncated, info, starts = self.ask(self.step_all, actions)
         for env in starts:
             self.check_finite(info["final_obs"][env][None], first_env=env)
@@ -147,9 +158,10 @@ class GuardedVector(gym.vector.VectorWrapper):
             obs, reward, terminated, truncated, info = env.env.step(action)
             if terminated or truncated:
                 self.add_end(infos, obs, info, index)
-                obs, (info, start, _) = env.begin()
-                if start:
-                    starts[index] = start
+                obs, letter = env.begin()
+                info = letter.info
+                if letter.start:
+                    starts[index] = letter.start
             if info:
                 self.add_info(infos, info, index)
             rows.append((obs, reward, terminated, truncated))
@@ -171,7 +183,7 @@ class GuardedVector(gym.vector.VectorWrapper):
     def accept(self, obs: np.ndarray, info: Json) -> None:
         self.check_finite(obs)
         self.latest = obs
-        self.mask = info["action_mask"] if self.uses_masks else None
+        self.mask = info.get("action_mask") if self.wants_masks else None
         self.waiting = False
 
     # ---- Saving and rebuilding
@@ -185,28 +197,29 @@ class GuardedVector(gym.vector.VectorWrapper):
             "rewards": torch.tensor(self.rewards),
         }
 
-    def rebuild(self, state: dict[str, Any], reset: Callable[[], None]) -> np.ndarray:
-        """Rebuild the running episodes during the script's `reset`. Returns which envs had to start a fresh one."""
+    def rebuild(self, state: dict[str, Any], reset: Callable[[], None], accepts_new_data: bool) -> Rebuilt:
+        """Rebuild the running episodes during the script's `reset`."""
         saved = [
-            SavedEpisode(Start(**start), actions.tolist(), obs.numpy())
+            SavedEpisode(Start(**start), actions.tolist(), obs.numpy(), accepts_new_data)
             for start, actions, obs in zip(state["starts"], state["actions"], state["latest"], strict=True)
         ]
         self.ask(self.send_saved, saved)
         self.steps = state["steps"]
         reset()
-        fresh = np.array([rewards is None for rewards in self.rebuilt_rewards])
+        fresh = np.array([letter.rebuilt_rewards is None for letter in self.first_letters])
         for env in np.flatnonzero(~fresh):
             self.actions[env] = saved[env].actions
-            self.rewards[env] = self.rebuilt_rewards[env]
+            self.rewards[env] = self.first_letters[env].rebuilt_rewards
         same_rewards = state["rewards"] is None or np.array_equal(self.rewards, state["rewards"])
+        is_complete = all(episode.start.is_complete for episode in saved)
+        is_exact = same_rewards and is_complete and all(letter.is_exact for letter in self.first_letters)
         if fresh.any():
             count = f"{fresh.sum()} of {len(fresh)} envs could not be rebuilt from a seed and actions"
             result = "their episodes are closed as truncated and fresh ones start"
             tell(f"warning: {count}; {result}, so this run is not bit-exact")
-        elif not (same_rewards and all(episode.start.is_complete for episode in saved)):
-            known = "a seed, the actions and a run_state of JSON values (no tuples, only text as keys)"
-            tell(f"warning: {self.env_id} depends on more than {known}, so this run is not bit-exact")
-        return fresh
+        elif not is_exact:
+            tell(f"warning: not all of {self.env_id}'s state or data came back, so this run is not bit-exact")
+        return Rebuilt(fresh, is_exact and not fresh.any())
 
     def send_saved(self, saved: list[SavedEpisode]) -> None:
         self.env.set_attr("saved", saved)

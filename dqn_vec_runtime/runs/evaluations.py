@@ -9,9 +9,10 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from dqn_vec_runtime.agents.scoring import score
+from dqn_vec_runtime.agents.scoring import Rehearsed, score
 from dqn_vec_runtime.agents.weights import copy_weights, model_path
 from dqn_vec_runtime.checkpoints.files import write_tensors
+from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.interface import Agent, AnyScript, Json, Purpose, Run
 from dqn_vec_runtime.runs.signals import StopSignals
 
@@ -28,6 +29,7 @@ class Evaluations:
     def __init__(self, script: AnyScript, run: Run, run_dir: Path, signals: StopSignals) -> None:
         self.script, self.run, self.run_dir, self.signals = script, run, run_dir, signals
         args = run.args
+        self.make = Rehearsed(run.envs.make, guard_of(run.envs.vector).findings, args.seed)
         self.chooses = bool(args.save_best or args.stop_return is not None or run.on_evaluation)
         self.frequency = args.eval_frequency
         if self.chooses and not self.frequency:
@@ -56,7 +58,7 @@ class Evaluations:
 
     def play(self, agent: Agent, purpose: Purpose, video_dir: Path | None = None) -> Json:
         with self.off_the_clock(), self.signals.waiting():
-            return score(self.script, agent, self.run.envs.make, purpose, video_dir)
+            return score(self.script, agent, self.make, purpose, video_dir)
 
     def announce(self, result: Json) -> bool:
         """Log a step's first evaluation, and pass it to `on_evaluation`. Returns whether that asks to stop."""
@@ -91,10 +93,14 @@ class Evaluations:
 
     def final(self, video_dir: Path | None) -> Json:
         result = self.play(self.run.agent, "scoring", video_dir)
-        self.announce(result)
-        if self.run.args.save_best and not self.stopped:  # the last network competes too
+        if not self.stopped:
+            self.compete()
+        return result
+
+    def compete(self) -> None:
+        """For the last network, and for the one that --init-from gave."""
+        if self.run.args.save_best:
             self.keep_if_best(self.play(self.run.agent, "choosing")["eval_return"])
-        return result | self.stopped
 
     def score_best(self) -> Json:
         """On episodes that played no part in the choice."""

@@ -16,8 +16,10 @@ from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.interface import Json, Settings
 from dqn_vec_runtime.runs.evaluations import reached
 from dqn_vec_runtime.settings.flags import COMMAND_LINE
-from dqn_vec_runtime.settings.merging import check_unchanged
-from dqn_vec_runtime.settings.stored import holds_a_run, read_settings
+from dqn_vec_runtime.settings.merging import INCIDENTAL, check_unchanged
+from dqn_vec_runtime.settings.secrets import mask_text
+from dqn_vec_runtime.settings.stored import holds_a_run, read_settings, settings_of_run, without_version
+from dqn_vec_runtime.settings.trust import Stored
 from dqn_vec_runtime.settings.values import NamedFactory, settings_of
 
 
@@ -62,6 +64,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.acquire()
     except filelock.Timeout:
         raise UserError(f"{folder} holds a run, and another process is still running it") from None
+    except OSError as error:
+        raise UserError(f"cannot write in {folder}: {error.strerror}; copy it to where you can") from None
     try:
         yield
     finally:
@@ -78,17 +82,37 @@ def how_to_resume(args: Settings, run_dir: Path, script_path: Path) -> str:
         file = getattr(sys.modules.get(type(args).__module__), "__file__", script_path)
         program = [sys.executable, "-m", recipe] if recipe else [sys.executable, str(file)]
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return join([*program, "--resume", str(run_dir)])
+    return join([*program, "--resume", str(run_dir), *flags_to_repeat(args)])
 
 
-def finished_summary(args: Settings, fixed: tuple[str, ...], defaults: Json) -> Json | None:
+def flags_to_repeat(args: Settings) -> list[str]:
+    """What a resume would not take from a file."""
+    words = []
+    with suppress(UserError):
+        Stored(args.env_id, "--env-id", None).vetted()
+        for wrapper in args.wrappers:
+            Stored(wrapper, "--wrappers", None).vetted()
+        return []
+    if args.wrappers:
+        words = ["--wrappers", *map(mask_text, args.wrappers)]
+    return ["--env-id", args.env_id, *words]
+
+
+def finished_summary(args: Settings) -> Json | None:
     """The summary of the run that --auto-resume found, if that has nothing left to do."""
     run_dir = Path(str(args.resume))
     if not (run_dir / "summary.json").exists():
         return None
-    summary = read_settings(run_dir / "summary.json")
-    check_unchanged(settings_of(args), read_settings(run_dir / "config.json"), defaults, fixed, run_dir)
+    summary = without_version(read_settings(run_dir / "summary.json"))
     if summary["global_step"] < args.total_timesteps and not reached(args.stop_return, summary.get("stopped_return")):
         return None
+    check_finished_run(settings_of(args), run_dir)
     say(f"the run in {run_dir} is finished: {describe_evaluation(summary)}")
     return summary
+
+
+def check_finished_run(wanted: Json, run_dir: Path) -> None:
+    """No step is left for another setting to hold for, so it would only be recorded."""
+    names = [name for name in wanted if name not in INCIDENTAL]
+    when = "in a run that has no step left to make (--evaluate scores it anew)"
+    check_unchanged(wanted, settings_of_run(run_dir), wanted, names, run_dir, when)

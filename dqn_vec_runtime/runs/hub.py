@@ -3,11 +3,13 @@
 import json
 import re
 import textwrap
+from http import HTTPStatus
 from pathlib import Path
 
 from dqn_vec_runtime.errors import UserError, say
-from dqn_vec_runtime.files import write_atomically
+from dqn_vec_runtime.files import FORMAT_VERSION
 from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.settings.secrets import masked, secrets_in
 
 CARD = """---
 tags:
@@ -37,15 +39,33 @@ def check_repo_name(name: str) -> None:
         raise UserError(f"--upload-model: {error} Change --exp-name or --hf-entity") from None
 
 
-def upload(name: str, run_dir: Path, settings: Json, score: str) -> None:
-    from huggingface_hub import HfApi
+def contents_of(run_dir: Path, models: list[Path], settings: Json, score: str) -> dict[str, bytes | Path]:
+    """This run's own files, by name, with no secret in them."""
+    shown = json.dumps({"format_version": FORMAT_VERSION} | masked(settings), indent=2)
+    card = CARD.format(score=score, settings=textwrap.indent(shown, "    "))
+    secrets = [json.dumps(secret).strip('"').encode() for secret in secrets_in(settings)]
+    # An earlier release wrote the settings into its logs as they were.
+    logs = [path for path in run_dir.glob("events.out.tfevents.*") if not any(map(path.read_bytes().count, secrets))]
+    files = {path.name: path for path in [run_dir / "summary.json", *models, *logs]}
+    return {"README.md": card.encode(), "config.json": shown.encode(), **files}
 
-    card = CARD.format(score=score, settings=textwrap.indent(json.dumps(settings, indent=2), "    "))
-    write_atomically(run_dir / "README.md", lambda file: file.write(card.encode()))
+
+def upload(name: str, run_dir: Path, run_id: str, contents: dict[str, bytes | Path]) -> None:
+    """Into a new, private repo. One that exists keeps all that it has, and gets this run in a folder of its own."""
+    from huggingface_hub import CommitOperationAdd, HfApi
+    from huggingface_hub.errors import HfHubHTTPError
+
+    api, folder = HfApi(), ""
     try:
-        repo = HfApi().create_repo(name, exist_ok=True)
-        files = ["README.md", "config.json", "summary.json", "*.cleanrl_model", "events.out.tfevents.*"]
-        HfApi().upload_folder(repo_id=repo.repo_id, folder_path=run_dir, allow_patterns=files)
+        try:
+            repo = api.create_repo(name, private=True)
+        except HfHubHTTPError as error:
+            if error.response.status_code != HTTPStatus.CONFLICT:
+                raise
+            repo, folder = api.create_repo(name, private=True, exist_ok=True), f"runs/{run_id}/"
+        additions = [CommitOperationAdd(folder + file, content) for file, content in contents.items()]
+        api.create_commit(repo.repo_id, additions, commit_message="Upload a run of dqn-vec")
     except Exception as error:
-        raise UserError(f"--upload-model failed: {error}. The run is safe; retry with --resume {run_dir}") from None
-    say(f"uploaded to {repo}")
+        way = f"The run is safe; retry with --resume {run_dir} --upload-model"
+        raise UserError(f"--upload-model failed: {error}. {way}") from None
+    say(f"uploaded to {repo}" + (f", in {folder}" if folder else ""))

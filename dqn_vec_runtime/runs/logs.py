@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.settings.secrets import masked
 
 BURST_SECONDS = 1
 
@@ -58,8 +60,24 @@ class BurstWriter(SummaryWriter):
         super().close()
 
     def add_settings(self, settings: Json) -> None:
-        code_block = textwrap.indent(json.dumps(settings, indent=2), "    ")  # which stays text
+        code_block = textwrap.indent(json.dumps(masked(settings), indent=2), "    ")  # which stays text
         self.add_text("hyperparameters", code_block, 0)
+
+
+@contextmanager
+def quiet_writer_thread() -> Iterator[None]:
+    """If the disk fills, the writer raises the error again in this thread. Its own traceback adds nothing."""
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        is_writers = type(failure.thread).__module__.startswith("tensorboard.")
+        if not (is_writers and isinstance(failure.exc_value, OSError)):
+            usual(failure)
+
+    usual, threading.excepthook = threading.excepthook, hook
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
 
 
 @contextmanager
@@ -69,7 +87,14 @@ def tracked(project: str, entity: str | None, name: str, run_id: str, settings: 
 
     try:
         tracker = wandb.init(
-            project=project, entity=entity, name=name, id=run_id, resume="allow", config=settings, sync_tensorboard=True
+            project=project,
+            entity=entity,
+            name=name,
+            id=run_id,
+            resume="allow",
+            config=masked(settings),
+            sync_tensorboard=True,
+            settings=wandb.Settings(x_disable_meta=True),  # which would send the command line, with any secret in it
         )
     except wandb.Error as error:
         raise UserError(f"--track: {error}") from None

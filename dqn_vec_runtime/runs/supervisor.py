@@ -5,13 +5,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dqn_vec_runtime.agents.loading import start_from
+from dqn_vec_runtime.agents.loading import check_same_spaces, start_from
 from dqn_vec_runtime.agents.scoring import describe_evaluation
 from dqn_vec_runtime.agents.weights import copy_weights, model_path
 from dqn_vec_runtime.checkpoints.files import write_tensors
@@ -19,11 +20,14 @@ from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
 from dqn_vec_runtime.compiling import compile_agent, is_compiled
 from dqn_vec_runtime.devices import check_room, preserved_torch, warn_of_slow_precision
+from dqn_vec_runtime.envs.rehearsal import rehearse_for
+from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.files import write_json
 from dqn_vec_runtime.interface import AnyScript, Json, Run
 from dqn_vec_runtime.runs import folder, hub, logs, reporting
 from dqn_vec_runtime.runs.evaluations import Evaluations
+from dqn_vec_runtime.runs.record import write_record
 from dqn_vec_runtime.runs.signals import StopSignals
 from dqn_vec_runtime.runs.whole_steps import WholeStep
 from dqn_vec_runtime.schedule import crossed
@@ -39,14 +43,12 @@ class Supervisor:
         self.saved_step = 0
         self.compile_seconds = 0.0
         self.wandb_id = os.urandom(4).hex()
-
-    # ---- The start
-
-    def claim_folder(self) -> Path:
-        args, run = self.args, self.run
+        self.is_reproducible = True
+        args = run.args
         self.dir = Path(args.resume) if args.resume else folder.claim_run_dir(args.run_dir, settings_of(args))
         run.enter_context(self.surroundings())
-        return self.dir
+
+    # ---- The start
 
     @contextmanager
     def surroundings(self) -> Iterator[None]:
@@ -66,6 +68,7 @@ class Supervisor:
         replay_size = self.measure_replay()
         self.evaluations = Evaluations(self.script, run, self.dir, self.signals)
         self.checkpoints = Checkpoints(run, self.dir, parts, settings_of(self.script.args_class()))
+        self.check_env()
         self.begin_or_resume()
         explain_schedule(args)
         warn_of_slow_precision(getattr(args, "precision", None), run.device)
@@ -76,14 +79,12 @@ class Supervisor:
             compile_agent(run.agent, run.example_batch(), parts)
             self.compile_seconds = time.perf_counter() - began
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
-        write_json(self.dir / "config.json", settings_of(args))
-        if (summary := self.dir / "summary.json").exists():  # only a finished run has one
-            self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint
-            if not run.is_over:
-                summary.unlink()
+        self.write_down()
         self.open_logs()
         self.whole_step = whole_step = WholeStep(run)
         self.signals.is_waiting = lambda: whole_step.vector.waiting
+        if args.init_from and run.global_step == 0:
+            self.evaluations.compete()
         if self.evaluation_was_cut_short():
             self.evaluations.periodic()
         return self.writer
@@ -94,21 +95,55 @@ class Supervisor:
         device = next((tensor.device for tensor in tensors if tensor.device.type != "cpu"), "cpu")
         return f"{sum(tensor.nbytes for tensor in tensors) / 1e6:,.1f} MB on {device}"
 
+    def check_env(self) -> None:
+        """What the rehearsal has found, and whether the env is the one that the saved weights had."""
+        args, envs = self.args, self.run.envs
+        findings = guard_of(envs.vector).findings
+        if findings.normalizes and not args.resume:
+            cause = "normalizes its observations by statistics that would start empty in each evaluation"
+            raise UserError(f"--env-id {args.env_id} {cause}; drop that wrapper, and use --normalize-obs")
+        if self.run.on_evaluation and args.num_envs == 1 and args.vector_env == "sync":  # a second copy will be open
+            factory = partial(envs.make, args, 0, 1, "choosing", None)
+            rehearse_for([factory], args.seed, args.env_id, is_async=False, together=True)
+        if not findings.follows_seed:
+            self.is_reproducible = False
+            tell(f"note: {args.env_id} plays other episodes for the same seed, so this run cannot be repeated exactly")
+        if earlier := args.resume or args.init_from:
+            check_same_spaces(self.script, earlier, envs, args.env_id, only_order=not args.resume)
+
     def begin_or_resume(self) -> None:
         if self.args.resume and (counters := self.checkpoints.restore()):
             self.evaluations.load_state_dict(counters)
             self.wandb_id = counters["wandb_id"]
             self.saved_step = self.run.global_step
+            self.is_reproducible &= counters["reproducible"]
+            if self.run.is_over:
+                folder.check_finished_run(settings_of(self.args), self.dir)
+            else:
+                self.is_reproducible &= self.checkpoints.is_exact
             return
         if self.args.init_from:
             start_from(self.args.init_from, self.run.agent)
         self.run.envs.reset()
+
+    def write_down(self) -> None:
+        run, settings = self.run, settings_of(self.args)
+        spaces = run.envs.vector.metadata.get("own_spaces")
+        self.is_reproducible &= write_record(self.dir, run.global_step, settings, spaces, self.script.path)
+        write_json(self.dir / "config.json", settings)
+        if (summary := self.dir / "summary.json").exists():  # only a finished run has one
+            self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint
+            if not model_path(self.dir, self.args.exp_name).exists():  # or training on would prune its only copy
+                self.save()
+            if not run.is_over:
+                summary.unlink()
 
     def open_logs(self) -> None:
         args, run, settings = self.args, self.run, settings_of(self.args)
         if args.track:
             name = self.dir.resolve().name
             run.enter_context(logs.tracked(args.wandb_project_name, args.wandb_entity, name, self.wandb_id, settings))
+        run.enter_context(logs.quiet_writer_thread())
         self.writer = self.evaluations.writer = run.enter_context(logs.BurstWriter(self.dir, run.global_step))
         if run.global_step == 0:
             self.writer.add_settings(settings)
@@ -142,7 +177,8 @@ class Supervisor:
         self.saved_step = self.run.global_step  # if this attempt fails, so would another on the way out
         self.evaluations.has_news = False
         self.writer.flush()  # a resumed run does not log these steps again
-        self.checkpoints.save(self.evaluations.state_dict() | {"wandb_id": self.wandb_id})
+        own = {"wandb_id": self.wandb_id, "reproducible": self.is_reproducible}
+        self.checkpoints.save(self.evaluations.state_dict() | own)
 
     # ---- The end
 
@@ -152,9 +188,11 @@ class Supervisor:
 
     def conclude(self, summary: Json, video_dir: Path | None) -> Json:
         args = self.args
-        summary = summary | self.evaluations.final(video_dir)
+        result = self.evaluations.final(video_dir)
         self.checkpoint()  # the last network may have become the best
-        summary |= self.evaluations.score_best()
+        summary = summary | result | self.evaluations.stopped | self.evaluations.score_best()
+        self.evaluations.announce(result)  # only now that no signal can have it played and logged again
+        summary["reproducible"] = self.is_reproducible
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
         summary |= reporting.provenance(self.script.path.parent)
         self.writer.flush()
@@ -163,7 +201,10 @@ class Supervisor:
         if args.upload_model:
             with self.signals.waiting():
                 name = hub.repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed)
-                hub.upload(name, self.dir, settings_of(args), describe_evaluation(summary))
+                names = [args.exp_name, "best"] if "best_step" in summary else [args.exp_name]
+                models = [model_path(self.dir, model) for model in names]
+                contents = hub.contents_of(self.dir, models, settings_of(args), describe_evaluation(summary))
+                hub.upload(name, self.dir, self.wandb_id, contents)
         return summary
 
     @contextmanager

@@ -1,19 +1,18 @@
 """Refusing settings that cannot work, and saying where a run cannot be exactly what was asked for."""
 
 import importlib.util
-import json
 import math
 import operator
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_runtime.devices import check_room
+from dqn_vec_runtime.devices import CPU, check_room, free_bytes
 from dqn_vec_runtime.envs.wrappers import parse_wrapper
 from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.interface import Settings
 from dqn_vec_runtime.runs.hub import check_repo_name, repo_name
 from dqn_vec_runtime.schedule import crossed
-from dqn_vec_runtime.settings.values import values_of
+from dqn_vec_runtime.settings.values import settings_of, values_of
 
 RANGES: dict[str, tuple[float, float]] = {  # any other number is at least 0, unless its default is negative
     **dict.fromkeys(("gamma", "tau", "start_e", "end_e", "eval_epsilon"), (0, 1)),
@@ -27,6 +26,7 @@ RANGES: dict[str, tuple[float, float]] = {  # any other number is at least 0, un
 }
 MAX_WEIGHTS, MAX_WORKERS, MAX_NAME_BYTES = 10**9, 2048, 200
 LEAST_TRANSITION_BYTES = 14  # an action, a reward and two flags
+ACTIVATION_BYTES, LARGEST_GPU = 12, 1e11  # a float32 for each of two networks, and its gradient
 OWN_FIGURES = {"return", "returns", "capped", "episodic_return"}
 
 
@@ -78,11 +78,16 @@ def check_sizes(args: Settings) -> None:
         raise UserError(f"--buffer-size {args.buffer_size} is less than --batch-size {args.batch_size}; raise it")
     if not args.evaluate:
         check_room(args.buffer_size, args.buffer_size * LEAST_TRANSITION_BYTES)
+        if (needed := args.batch_size * sum(args.hidden_sizes) * ACTIVATION_BYTES) > max(free_bytes(CPU), LARGEST_GPU):
+            sizes = f"--batch-size {args.batch_size} with these --hidden-sizes"
+            raise UserError(f"{sizes} needs {needed / 1e9:,.0f} GB for one update; lower one of them")
 
 
 def check_names(args: Settings) -> None:
     if args.resume and args.run_dir and Path(args.resume).resolve() != Path(args.run_dir).resolve():
         raise UserError("--resume carries on in the run's own folder; drop --run-dir, or copy the folder first")
+    if not (args.exp_name.isprintable() and args.exp_name.strip(". ")):
+        raise UserError(f"--exp-name {args.exp_name!a} cannot name a file; use letters and digits, in UTF-8")
     if len(args.exp_name.encode()) > MAX_NAME_BYTES:
         raise UserError(f"--exp-name is longer than the limit of {MAX_NAME_BYTES} bytes")
     if args.save_best and args.exp_name == "best":
@@ -90,8 +95,8 @@ def check_names(args: Settings) -> None:
     if taken := OWN_FIGURES & set(args.log_info):
         raise UserError(f"--log-info {min(taken)} would overwrite one of the run's own figures; rename that key")
     try:
-        json.dumps(args.env_kwargs)
-    except TypeError as error:
+        settings_of(args)
+    except (TypeError, ValueError) as error:
         raise UserError(f"--env-kwargs are saved as JSON ({error}); pass such values inside a factory") from None
     for wrapper in args.wrappers:
         parse_wrapper(wrapper)
@@ -123,8 +128,6 @@ def explain_schedule(args: Settings) -> None:
         notes.append(f"one vector step spans a whole --target-network-frequency {args.target_network_frequency}")
     if notes:
         tell(f"note: with --num-envs {n}, " + "; ".join(notes))
-    if args.action_gap and args.action_masks:
-        tell("note: --action-gap is left out, since with --action-masks the highest value may be an illegal action's")
     if not crossed(args.learning_starts, total, args.train_frequency):
         span = f"--learning-starts {args.learning_starts} and --total-timesteps {total}"
         tell(f"warning: this run never learns: no update falls between {span}")

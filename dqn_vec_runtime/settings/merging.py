@@ -1,69 +1,177 @@
 """The one place where chosen settings are laid over stored ones, for the command line and Python alike."""
 
 import os
-import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.checkpoints.states import leaves
+from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.interface import AnyArgs, Json, Settings
-from dqn_vec_runtime.settings.stored import find_config, holds_a_run, read_config, trained_with
-from dqn_vec_runtime.settings.values import named, values_of, with_types
+from dqn_vec_runtime.runs.record import read_record
+from dqn_vec_runtime.settings import effects, stored
+from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.settings.trust import Stored
+from dqn_vec_runtime.settings.values import named, settings_of, values_of, with_types
 
 AFRESH = ("num_envs", "seed", "buffer_size")  # fixed on resume, but no part of the env or the network
+PATHS = ("resume", "init_from", "evaluate", "config", "run_dir")
+# These say where a run is made and what it keeps, so they do not make it another run.
+INCIDENTAL = (
+    "device", "cuda", "torch_threads", "log_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model",
+    "capture_video", "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity",
+)  # fmt: skip
+ENDS = ("total_timesteps", "stop_return")  # which a resume may put further off
+
+
+def laid_over(lower: Json, upper: Json) -> Json:
+    """`upper` wins key by key, also in the objects that it holds."""
+    merged = lower | upper
+    for key in lower.keys() & upper.keys():
+        if isinstance(lower[key], dict) and isinstance(upper[key], dict) and upper[key]:
+            merged[key] = laid_over(lower[key], upper[key])
+    return merged
+
+
+class Layers:
+    """Settings from the defaults up. `origins` has the run folder, or None, that each stored one came from."""
+
+    def __init__(self, defaults: Settings) -> None:
+        self.values = values_of(defaults)
+        self.origins: dict[str, Path | None] = {}
+
+    def add(self, layer: dict[str, Any]) -> None:
+        env_id = self.values["env_id"]
+        is_same_env = stored.is_same_setting("env_id", layer.get("env_id", env_id), env_id)
+        if layer.get("env_kwargs") and is_same_env:  # an empty object clears them
+            layer = layer | {"env_kwargs": laid_over(self.values["env_kwargs"], layer["env_kwargs"])}
+        self.values |= layer
+        for name in layer:
+            self.origins.pop(name, None)
+
+    def add_stored(self, layer: dict[str, Any], run_dir: Path | None, may_send: bool = False) -> None:
+        self.add({name: value for name, value in layer.items() if may_send or name not in effects.SENDING})
+        self.origins |= dict.fromkeys(layer, run_dir)
 
 
 def run_to_resume(resume: str | None, auto_resume: bool, run_dir: str | None) -> str | None:
     if auto_resume and not (run_dir or resume):
         raise UserError("--auto-resume needs --run-dir, the folder in which to start the run or carry it on")
-    if auto_resume and run_dir and holds_a_run(run_dir):
+    if auto_resume and run_dir and stored.holds_a_run(run_dir):
         return resume or run_dir
-    if resume and not holds_a_run(resume):
+    if resume and not stored.holds_a_run(resume):
         raise UserError(f"--resume {resume} has no config.json, or an empty one; give the folder of a run")
     return resume
 
 
-def settings_of_earlier_run(values: dict[str, Any], defaults: Settings, fixed: tuple[str, ...]) -> dict[str, Any]:
+def chosen_settings(args: Settings, defaults: Settings) -> dict[str, Any]:
+    values = values_of(args)
+    if callable(values["env_id"]):
+        values["env_id"] = named(values["env_id"])
+    values = with_types(values, defaults)
+    for name in PATHS:
+        if values[name] is not None and not values[name].strip():
+            raise UserError(f"{flag(name)} is empty, as from a shell variable that is not set; give a path, or drop it")
+    if values["evaluate"] and (values["resume"] or values["auto_resume"]):
+        raise UserError("--resume trains and --evaluate does not; give one of them")
+    return {name: value for name, value in values.items() if name in args.chosen or value != getattr(defaults, name)}
+
+
+def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, fixed: tuple[str, ...]) -> Json:
+    """Returns that run's settings."""
     if values["resume"]:
-        return read_config(Path(values["resume"], "config.json"), defaults)
-    if values["evaluate"]:  # a run is scored on the machine at hand, and recorded only on request
-        return trained_with(values["evaluate"], defaults) | {"device": None, "capture_video": False}
-    if values["init_from"]:  # the same env and network
-        earlier = trained_with(values["init_from"], defaults)
-        return {name: value for name, value in earlier.items() if name in fixed and name not in AFRESH}
-    return {}
+        run_dir = Path(values["resume"])
+        if not (saved := stored.settings_of_run(run_dir)):
+            raise UserError(f"--resume {run_dir} holds no settings of dqn-vec's that can be read")
+        earlier = stored.as_config(saved, run_dir / "config.json", defaults)
+        layers.add_stored(earlier, run_dir, may_send=read_record(run_dir).get("folder") == str(run_dir.resolve()))
+    elif weights := values["evaluate"] or values["init_from"]:
+        earlier = stored.trained_with(weights, defaults)
+        if values["evaluate"]:  # a run is scored on the machine at hand, and recorded only on request
+            kept = earlier | {"device": None, "capture_video": False}
+        else:  # the same env and network
+            kept = {name: value for name, value in earlier.items() if name in fixed and name not in AFRESH}
+        layers.add_stored(kept, stored.folder_of(weights) if stored.holds_a_run(stored.folder_of(weights)) else None)
+    else:
+        return {}
+    return earlier
+
+
+def add_config(layers: Layers, path: Path, defaults: Settings) -> tuple[Json, bool]:
+    """Returns its settings, and whether a program has written them."""
+    saved = stored.read_settings(path)
+    config, is_written = stored.as_config(saved, path, defaults), "format_version" in saved
+    if path.resolve().is_relative_to(stored.PRESETS.resolve()):
+        layers.add(config)
+    else:
+        layers.add_stored(config, path.parent if is_written and path.name == "config.json" else None)
+    return config, is_written
 
 
 def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: Path) -> AnyArgs:
     """Chosen settings win over --config's, those over an earlier run's, and those over the defaults."""
     args_class: Any = type(args)
     defaults = args_class()
-    values = values_of(args)
-    if callable(values["env_id"]):
-        values["env_id"] = named(values["env_id"])
-    values = with_types(values, defaults)
-    chosen = args.chosen | {name for name, value in values.items() if value != getattr(defaults, name)}
+    chosen = chosen_settings(args, defaults)
+    given = values_of(defaults) | chosen
+    given["resume"] = run_to_resume(given["resume"], given["auto_resume"], given["run_dir"])
 
-    if values["evaluate"] and (values["resume"] or values["auto_resume"]):
-        raise UserError("--resume trains and --evaluate does not; give one of them")
-    values["resume"] = run_to_resume(values["resume"], values["auto_resume"], values["run_dir"])
-    stored = settings_of_earlier_run(values, defaults, fixed)
-    if values["config"]:
-        stored |= read_config(find_config(os.fspath(values["config"]), script_folder), defaults)
-    values |= {name: value for name, value in stored.items() if name not in chosen}
-    return args_class(chosen=chosen, **values)
+    layers = Layers(defaults)
+    earlier = add_earlier_run(layers, given, defaults, fixed)
+    config, is_written = {}, False
+    if given["config"]:
+        config, is_written = add_config(layers, stored.find_config(os.fspath(given["config"]), script_folder), defaults)
+    layers.add(chosen)
+    values = layers.values | {"resume": given["resume"]}
+
+    for name in effects.SENDING:
+        was_on = config.get(name) or (given["resume"] and earlier.get(name))
+        if was_on and not values[name] and name not in chosen:
+            tell(f"note: a file cannot turn on {flag(name)}; type it to use it")
+    if given["evaluate"]:
+        effects.refuse_training_flags(given, earlier, defaults)
+    if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):
+        raise UserError("--init-from has no effect with --resume, which has the run's own weights; drop one of them")
+    asked = {name for name in chosen if chosen[name] != earlier.get(name)}  # more than what the run has already
+    effects.settle_idle(values, defaults, asked, () if is_written else config)
+    vet_code(values, layers.origins)
+
+    merged = args_class(chosen=args.chosen | chosen.keys(), **values)
+    if given["auto_resume"] and given["resume"]:
+        check_same_job(merged, {*chosen, *config}, fixed)
+    return merged
 
 
-def without_folders(sources: str | list[str]) -> list[str]:
-    return [re.sub(r"^[^(]*[/\\]", "", source) for source in ([sources] if isinstance(sources, str) else sources)]
+def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
+    for path, value in leaves({name: values[name] for name in ("env_kwargs", "wrappers")}):
+        if isinstance(value, str) and "<not saved: " in value:
+            raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
+    if "env_id" in origins:
+        values["env_id"] = Stored(values["env_id"], "--env-id", origins["env_id"]).vetted()
+    if "wrappers" in origins:
+        run_dir = origins["wrappers"]
+        values["wrappers"] = tuple(Stored(text, "--wrappers", run_dir).vetted() for text in values["wrappers"])
 
 
-def check_unchanged(wanted: Json, saved: Json, defaults: Json, fixed: tuple[str, ...], folder: str | Path) -> None:
+def check_same_job(args: Settings, given: set[str], fixed: tuple[str, ...]) -> None:
+    """--auto-resume repeats one command. A folder that another command has filled is not this one's run."""
+    run_dir = Path(str(args.resume))
+    wanted, saved = settings_of(args), stored.settings_of_run(run_dir)
+    if given - {*PATHS, *INCIDENTAL, *ENDS, "auto_resume"} and (record := read_record(run_dir)):
+        first = record["history"][0]["settings"]  # what this command leaves unset would have been the default
+        inherited = fixed if args.init_from else ()
+        for name, default in settings_of(type(args)()).items():
+            if name in first and name not in (*given, *inherited, *ENDS, *effects.needs_of(args)):
+                wanted[name], saved[name] = default, first[name]
+    names = [name for name in wanted if name not in (*INCIDENTAL, *ENDS)]
+    check_unchanged(wanted, saved, wanted, names, run_dir, "with --auto-resume")
+
+
+def check_unchanged(wanted: Json, saved: Json, defaults: Json, names: Iterable[str], folder: Path, when: str) -> None:
     saved = defaults | saved  # an older run lacks the newer flags
-    for name in fixed:
+    for name in names:
         if name not in saved:
             raise UserError(f"--resume {folder} has no {flag(name)}; resume it with the program that started it")
-        moved = name in ("env_id", "wrappers") and without_folders(saved[name]) == without_folders(wanted[name])
-        if saved[name] != wanted[name] and not moved:
-            change = f"{flag(name)} cannot change from {saved[name]} to {wanted[name]} on --resume"
-            raise UserError(f"{change}; drop it, or start a new run")
+        if not stored.is_same_setting(name, saved[name], wanted[name]):
+            before, now = masked(saved)[name], masked(wanted)[name]
+            raise UserError(f"{flag(name)} cannot change from {before} to {now} {when}; drop it, or start a new run")

@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import gymnasium as gym
+import numpy as np
 
 from dqn_vec_runtime.errors import UserError, briefly, flag
 from dqn_vec_runtime.interface import Json, Settings
@@ -37,7 +38,15 @@ def values_of(args: Settings) -> dict[str, Any]:
 
 def settings_of(args: Settings) -> Json:
     """What config.json holds, as plain JSON values."""
-    return json.loads(json.dumps({name: value for name, value in values_of(args).items() if name not in NOT_SAVED}))
+    saved = {name: value for name, value in values_of(args).items() if name not in NOT_SAVED}
+    return json.loads(json.dumps(saved, default=stand_in))
+
+
+def stand_in(value: Any) -> Any:
+    """For a value in `env_kwargs` that JSON cannot hold. Whoever opens the run has to give it again."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return f"<not saved: {type(value).__name__}>"
 
 
 def parse_count(text: str) -> int:
@@ -55,10 +64,14 @@ def as_type(value: Any, kind: Any) -> Any:
     origin, parts = get_origin(kind) or kind, get_args(kind)
     if origin in (Union, types.UnionType):
         return value if type(value) in parts else as_type(value, parts[0])
+    if value is None and kind in (int, float):
+        raise ValueError("null is not a number; give one, or leave the setting out")
     if kind is int:
         return parse_count(str(value))
     if kind is float:
-        return float(str(value))
+        with suppress(ValueError):
+            return float(str(value))
+        raise ValueError(f"{briefly(value)} is not a number such as 0.5 or 1e-3")
     if kind is str and isinstance(value, os.PathLike):
         return os.fspath(value)
     if kind is bool and value in (0, 1):

@@ -1,0 +1,87 @@
+"""A stored file is data. It can have an env built, and cannot run other code."""
+
+import inspect
+import sys
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import gymnasium as gym
+
+from dqn_vec_runtime.envs.sources import code_of, import_root, import_source, is_library, split_spec, user_sources
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.runs.record import Source, sources_of
+from dqn_vec_runtime.settings.secrets import mask_text
+
+
+class Stored:
+    """An --env-id or one of --wrappers that nobody typed."""
+
+    def __init__(self, spec: str, option: str, run_dir: Path | None) -> None:
+        self.spec, self.option, self.run_dir = spec, option, run_dir
+
+    def refuse(self, cause: str, way: str = "") -> UserError:
+        shown = mask_text(self.spec)
+        return UserError(f"the stored {self.option} {shown} {cause}; to use it, type {self.option} yourself{way}")
+
+    def vetted(self) -> str:
+        """The same, or with its file's own path where the working folder has another file of that name."""
+        if self.run_dir:
+            self.find_recorded_code(sources_of(self.run_dir, self.spec))
+            if any(file.is_relative_to(self.run_dir.resolve()) for file in user_sources(self.spec)):
+                raise self.refuse("is code that came in the run's folder")
+        self.check_kind()
+        return self.spec
+
+    def find_recorded_code(self, recorded: list[Source]) -> None:
+        if not recorded:
+            return
+        source, _ = split_spec(self.spec)
+        is_file = source.lower().endswith(".py")
+        candidates = [self.spec, self.spec.replace(source, str(recorded[0].path), 1)] if is_file else [self.spec]
+        code = sorted(code_of(file.copy) for file in recorded if file.copy.is_file())
+        for spec in candidates:
+            if sorted(map(code_of, user_sources(spec))) == code and code:
+                self.spec = spec
+                return
+        found = any(map(user_sources, candidates))
+        cause = "is not the code that the run had" if found else "is not to be found"
+        raise self.refuse(cause, f". The run's own copy is {recorded[0].copy}")
+
+    def check_kind(self) -> None:
+        source, name = split_spec(self.spec)
+        is_wrapper = self.option == "--wrappers"
+        if not (source := source or ("gymnasium.wrappers" if is_wrapper else "")):
+            return  # a registered id
+        if source.lower().endswith(".py"):
+            if is_library(Path(source).expanduser()):
+                raise self.refuse("is a library's file")
+        elif source != "__main__":
+            parts = source.split(".")
+            if parts[0] in sys.stdlib_module_names or "__main__" in parts:
+                raise self.refuse("names no env")
+            if not (import_root(source) or source in sys.modules):
+                return  # building it says so
+        target = getattr(import_source(source, f"{self.option} {mask_text(self.spec)}"), name, None)
+        if callable(target) and not builds_an_env(target):
+            raise self.refuse("is a library's function, and no env or wrapper class")
+
+
+def builds_an_env(target: Any) -> bool:
+    """An env's or a wrapper's class, anything that the user has written, or a function of ours that gives an env."""
+    if isinstance(target, type) and issubclass(target, gym.Env):
+        return True
+    while hasattr(target, "func"):  # a partial
+        target = target.func
+    target = inspect.unwrap(target)
+    module = str(getattr(target, "__module__", ""))
+    if module.startswith("dqn_vec_extras.") and inspect.isfunction(target):
+        result = get_type_hints(target).get("return")
+        return isinstance(result, type) and issubclass(result, gym.Env)
+    if isinstance(target, type):
+        return issubclass(target, gym.Env)
+    return inspect.isfunction(target) and not is_library(Path(target.__code__.co_filename)) and not is_frozen(target)
+
+
+def is_frozen(function: Any) -> bool:
+    """As parts of Python's own library are, which then have no file."""
+    return function.__code__.co_filename.startswith("<frozen")
