@@ -11,7 +11,7 @@ WORDS = r"key|apikey|token|secret|passw(?:or)?d|pass|passphrase|pwd|pin|credenti
 NAME = re.compile(rf"(?:^|[\W_])(?:{WORDS})(?:$|[\W_])|passw|secret", re.IGNORECASE)
 NUMBER_NAME = re.compile(r"passw|secret|(?:^|_)pin$", re.IGNORECASE)
 IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
-ASSIGNED = re.compile(r"""([\w-]+)(["']?\s*[=:]\s*)("[^"]*"|'[^']*'|[^\s&,;)}"'/{\[]+)""")
+ASSIGNED = re.compile(r"""([\w-]+)(["']?\s*[=:]\s*)("[^"]*"|'[^']*'|[^\s&,;()}"'/{\[]+)""")
 
 
 def is_secret(name: object) -> bool:
