@@ -1,7 +1,10 @@
 import csv
 import json
 import shutil
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -158,8 +161,10 @@ def test_stable_baselines3s_own_folders():
 
 def test_runs_that_cannot_be_read_are_named_and_the_rest_reported(capsys):
     dqn_vec.train(small(dqn_vec, "Counter", run_dir="runs/good"))
-    for name in ("unfinished", "garbled", "eventless", "repeat"):
+    for name in ("unfinished", "garbled", "eventless", "repeat", "unknown"):
         shutil.copytree("runs/good", f"runs/{name}")
+    Path("runs/unknown/config.json").write_text("{")
+    Path("runs/unknown/record.json").unlink()
     for name in ("summary.json", ".lock"):  # a peer's folder has no lock
         Path("runs/unfinished", name).unlink()
     Path("runs/garbled/summary.json").write_text("{")
@@ -167,8 +172,103 @@ def test_runs_that_cannot_be_read_are_named_and_the_rest_reported(capsys):
     [row] = rows_of(run_report("runs", "nowhere"))
     assert row[2:6] == ["1", "240", "20", "3.00"]
     warnings = capsys.readouterr().err
-    assert all(name in warnings for name in ("unfinished: it has not finished", "garbled", "eventless", "nowhere"))
+    assert all(name in warnings for name in ("unfinished", "garbled", "eventless", "nowhere", "unknown: its config"))
     assert "repeats seed 1" in warnings
+
+
+def diverge(folder):
+    Path(folder, "summary.json").unlink()
+    with SummaryWriter(folder, filename_suffix=".later") as writer:
+        writer.add_scalar("losses/td_loss", float("nan"), 150)
+
+
+def test_failed_seeds_are_counted_and_leave_their_row_no_mean():
+    for seed in range(3):
+        evaluated_run(seed, [400, 400, 400], "steady")
+        evaluated_run(seed, [0, 0, 500] if seed else [0], "wild")
+    diverge("runs/wild/0")
+    write_json(Path("runs/wild/3/job.json"), {"env_id": "Maze", "exp_name": "wild", "seed": 3})
+    Path("runs/wild/3/log.txt").write_text("Traceback (most recent call last):\nValueError: at its start\n")
+    text = run_report(targets=("450",), baseline="steady", save=Path("kept.json"))
+    steady, wild = rows_of(text)
+    assert steady[5].startswith("400.0") and (wild[2], wild[5:7]) == ("4, 2 failed", ["-", "-"])
+    assert wild[-1] == "failed, 500.0, 500.0, failed" and rows_of(text, "Minus")[0][3] == "-"
+    assert rows_of(text, "Target")[1][3].startswith("2 of 4")
+    assert all("wild (n=4, 2 failed)" in Path(f"report/{name}.svg").read_text() for name in ("curves", "seeds"))
+    assert {row["run"] for row in sheet("curves.csv")} == {"steady"} and sheet("table.csv")[1]["failed"] == "2"
+    assert rows_of(run_report("kept.json")) == [steady, wild]
+
+
+def test_a_damaged_log_ends_the_curve_and_hides_no_reached_target():
+    evaluated_run(1, [0] * 29 + [9])
+    [events] = Path("runs").rglob("*tfevents*")
+    events.write_bytes(events.read_bytes()[: events.stat().st_size // 3])
+    text = run_report(targets=("9",))
+    assert rows_of(text)[0][2] == "1, 1 incomplete" and rows_of(text)[0][5] == "9.00"
+    [row] = rows_of(text, "Target")
+    assert row[3].startswith("1 of 1") and row[5:] == ["unknown", "unknown"]
+    assert 800 <= max(float(row["step"]) for row in sheet("curves.csv")) <= 1100
+
+
+def test_a_log_that_lacks_its_middle_or_a_peers_that_is_cut_is_incomplete():
+    write_json(Path("runs/ours/config.json"), {"env_id": "Maze"})
+    write_json(Path("runs/ours/summary.json"), {"global_step": 1000, "episodes": 10, "eval_return": 1})
+    with SummaryWriter("runs/ours") as writer:
+        for step in (100, 200, 300, 900, 1000):
+            writer.add_scalar("charts/episodic_return", 1, step)
+    cleanrl_run(1, 5)
+    [events] = Path("runs").glob("Cart*/*tfevents*")
+    events.write_bytes(events.read_bytes()[:-500])
+    peer, ours = read_records([Path("runs")])[0]
+    assert (peer.state, peer.summary["train_return"], ours.state) == ("incomplete", None, "incomplete")
+    assert 250 < ours.steps[-1] <= 300
+
+
+def test_save_replaces_a_saved_report_and_nothing_else(capsys):
+    evaluated_run(1, [1])
+    Path("notes.json").write_text('{"runs": [], "settings": []}')
+    before = {path: path.read_bytes() for path in Path().rglob("*.json")}
+    for path in ("runs/dqn_vec/1/config.json", "runs/record.json", "notes.json", ".", "runs", "report/table.csv"):
+        assert "name a new file" in refusal(report.main, ["runs", "--save", path], capsys)
+    assert before == {path: path.read_bytes() for path in Path().rglob("*.json")}
+    shutil.copy(ROOT / "tests/formats/v1/results.json", "kept.json")
+    run_report(save=Path("kept.json"))
+    assert "Maze" in Path("kept.json").read_text()
+
+
+def test_odd_names_give_valid_files_with_no_secret_and_doubts_are_shown(capsys):
+    for seed, size in enumerate([1, 2]):
+        env_kwargs = {"api_key": "hunter2", "map": "S F " * 999 * size}
+        evaluated_run(seed, [1], exp_name="a\x01\ud800\uffff", env_kwargs=env_kwargs)
+    write_json(Path("runs/dqn_vec/0/summary.json"), {"global_step": 100, "eval_return": 1, "reproducible": False})
+    text = run_report(save=Path("report/kept.json"))
+    assert [row[-1] for row in rows_of(text, "Reproducible")] == ["no (1 of 1)", "unknown"]
+    assert not any("hunter2" in path.read_text() for path in Path("report").iterdir())
+    for name in ("curves", "seeds"):
+        assert "a\\x01" in "".join(ElementTree.parse(f"report/{name}.svg").getroot().itertext())
+    assert len(refusal(report.main, ["runs", "--labels", "runs", "x" * 100_000], capsys)) < 120
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_rows_keep_their_panels_and_no_legend_covers_one():
+    evaluated_run(1, [1])
+    [run] = read_records([Path("runs")])[0]
+    figure = curves_figure(group([replace(run, method=f"long name {row} " * 8) for row in range(40)]), wall_time=False)
+    figure.draw_without_rendering()
+    legends = [legend for part in figure.subfigs for legend in part.legends]
+    assert sum(len(legend.texts) for legend in legends) == 40
+    for axes in figure.axes:
+        assert axes.bbox.height > 2 * figure.dpi
+        assert not any(legend.get_window_extent().overlaps(axes.bbox) for legend in legends)
+
+
+def test_an_intervals_memory_does_not_grow_with_the_seeds():
+    curves = np.random.default_rng(0).normal(size=(400, 40))
+    tracemalloc.start()
+    interval(curves)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # all the resamples at once are 256 MB
 
 
 def test_nothing_to_report_is_an_error(capsys):
@@ -198,6 +298,23 @@ def test_version_1_results_open():
 def test_version_2_results_open():
     [record], _ = read_records([ROOT / "tests" / "formats" / "v2" / "results.json"])
     assert record.folder == "runs/dqn_vec/1" and record.curve("eval/is_success")[:, 2].tolist() == [0, 1]
+
+
+def test_version_3_results_open():
+    records, _ = read_records([ROOT / "tests" / "formats" / "v3" / "results.json"])
+    assert [(record.state, record.summary["eval_return"]) for record in records] == [("failed", None), ("finished", 1)]
+
+
+def test_rows_follow_the_masks_that_were_used_and_the_settings_that_held():
+    brief = "--total-timesteps 8 --eval-episodes 1 --eval-max-steps 2 --hidden-sizes 4 --device cpu".split()
+    for env_id in ("Taxi-v4", "CartPole-v1"):
+        dqn_vec.main([*brief, "--env-id", env_id, "--run-dir", f"runs/{env_id}"])
+        dqn_vec.main([*brief, "--env-id", env_id, "--seed", "2", "--no-action-masks"])
+    pole, taxi = group(read_records([Path("runs")])[0]).values()
+    assert list(pole) == ["dqn_vec"] and list(taxi) == ["dqn_vec action_masks=False", "dqn_vec action_masks=True"]
+    dqn_vec.main(["--resume", "runs/CartPole-v1", "--total-timesteps", "16", "--gamma", "0.5"])
+    [record], _ = read_records([Path("runs/CartPole-v1")])
+    assert record.state == "finished" and "gamma:0.99@8" in record.settings["changed_from"]
 
 
 def test_a_released_run_groups_with_a_new_run_of_its_settings():

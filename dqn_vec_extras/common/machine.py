@@ -2,18 +2,13 @@
 
 import os
 import platform
-import re
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 import torch
 
 
 def describe_hardware() -> str:
-    cpu = platform.processor() or platform.machine()
-    with suppress(OSError, IndexError):
-        cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    cpu = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     vectors = torch.backends.cpu.get_cpu_capability()
     return f"{cpu} ({vectors}), {os.cpu_count()} cores, {gpu}, torch {torch.__version__}"

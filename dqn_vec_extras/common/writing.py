@@ -5,19 +5,21 @@ import re
 from pathlib import Path
 from typing import Any
 
+from dqn_vec_extras.common.text import printable
 from dqn_vec_runtime.files import write_atomically
 
 
 def write_text(path: Path, text: str) -> None:
-    write_atomically(path, lambda file: file.write(text.encode()))
+    write_atomically(path, lambda file: file.write(text.encode(errors="backslashreplace")))
 
 
 def markdown_table(header: list[str], rows: list[list[Any]]) -> str:
     """Cells stay text, whatever characters they hold."""
 
     def line(cells: list[Any]) -> str:
-        texts = (re.sub(r"[\\`*|<>&~$\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", str(cell)) for cell in cells)
-        return "| " + " | ".join(" ".join(text.split()) for text in texts) + " |\n"
+        plain = (printable(" ".join(str(cell).split())) for cell in cells)
+        texts = (re.sub(r"[\\`*|<>&~$\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text) for text in plain)
+        return "| " + " | ".join(texts) + " |\n"
 
     return line(header) + "|" + "---|" * len(header) + "\n" + "".join(map(line, rows))
 

@@ -8,14 +8,22 @@ from typing import Literal
 import tyro
 
 from dqn_vec_extras.common.machine import describe_hardware
+from dqn_vec_extras.common.text import printable, shortened
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.report import figures, spreadsheets, tables
 from dqn_vec_extras.report.groups import Groups, check_seeds, find_rows, group, relabel, rows_of
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record, read_records, save_results
-from dqn_vec_runtime.errors import UserError, plain_errors, tell
+from dqn_vec_extras.report.saving import check_save_path
+from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
 from dqn_vec_runtime.settings.flags import parse_flags
 
 SHORT_TAGS = {"train": TRAINING, "eval": EVALUATION}
+MAX_NAME, MAX_WORD = 200, 2000  # characters of a row's new name, and of any other word
+STATES = {
+    "failed": "it failed, so its row has no mean",
+    "unfinished": "it has not finished, so its row has no mean",
+    "incomplete": "its logs or its summary are damaged, so it is marked incomplete",
+}
 
 
 @dataclass
@@ -44,6 +52,14 @@ class Options:
     """draw every seed's own curve"""
     formats: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf", "svg")
     """the figures' file types"""
+
+
+def check_lengths(options: Options) -> None:
+    for name in ("targets", "plot", "labels", "baseline"):
+        words = [options.baseline or ""] if name == "baseline" else getattr(options, name)
+        for place, word in enumerate(words):
+            if len(word) > (most := MAX_NAME if name == "labels" and place % 2 else MAX_WORD):
+                raise UserError(f"{flag(name)} {shortened(word, 30)!r} has {len(word):,} characters; use up to {most}")
 
 
 def parse_targets(words: tuple[str, ...]) -> dict[str, float]:
@@ -76,18 +92,24 @@ def choose_tags(wanted: tuple[str, ...], records: list[Record]) -> list[str]:
     return tags
 
 
+def odd_runs(records: list[Record]) -> list[str]:
+    return [f"{run.folder or run.name}: {STATES[run.state]}" for run in records if run.state != "finished"]
+
+
 def missing_curves(groups: Groups, tags: list[str]) -> list[str]:
     return [
         f"{env_id}, {label}: {lacking} of {len(runs)} runs have no {tag} to plot"
         for env_id, label, runs in rows_of(groups)
         for tag in tags
-        if (lacking := sum(not len(run.curve(tag)) for run in runs))
+        if (lacking := sum(run.state == "finished" and not len(run.curve(tag)) for run in runs))
     ]
 
 
-def explain_figures(options: Options) -> str:
+def explain_figures(options: Options, groups: Groups) -> str:
     solid, dashed = ("mean", "IQM") if options.statistic == "mean" else ("IQM", "mean")
     others = "thin ones each seed" if options.each_seed else f"dashed ones the {dashed}"
+    if any(run.state != "finished" for _, _, runs in rows_of(groups) for run in runs):
+        others += ". Where a seed's curve ends early, at a cross, the solid one ends too, and each seed is drawn thin"
     kind = "svg" if "svg" in options.formats and "png" not in options.formats else options.formats[0]
     return (
         f"Solid curves show the {solid}, {others}.\n\n![Learning curves](curves.{kind})\n\n"
@@ -97,6 +119,9 @@ def explain_figures(options: Options) -> str:
 
 def report(options: Options) -> str:
     """Write the report and return its Markdown."""
+    check_lengths(options)
+    if options.save:
+        check_save_path(options.save, options.output)
     targets = parse_targets(options.targets)
     names = parse_labels(options.labels)
     if not options.formats:
@@ -104,7 +129,7 @@ def report(options: Options) -> str:
     records, problems = read_records(options.run_dirs)
     warnings = [f"could not read {problem}" for problem in problems]
     for warning in warnings:
-        tell(f"warning: {warning}")
+        tell(f"warning: {printable(warning)}")
     if not records:
         raise UserError("there is no run to report on; name run folders, or a folder of them")
     groups = relabel(group(records), names)
@@ -113,10 +138,11 @@ def report(options: Options) -> str:
     baselines = find_rows(groups, baseline, "--baseline") if baseline else {}
     if "" in targets:
         targets = dict.fromkeys(groups, targets.pop("")) | targets
-    doubts = check_seeds(groups) + missing_curves(groups, tags)
+    doubts = check_seeds(groups)
+    doubts += odd_runs([run for _, _, runs in rows_of(groups) for run in runs]) + missing_curves(groups, tags)
     doubts += [f"no run is of {env_id} in --targets" for env_id in targets if env_id not in groups]
     for doubt in doubts:
-        tell(f"warning: {doubt}")
+        tell(f"warning: {shortened(printable(doubt), MAX_WORD)}")
 
     if options.save:
         save_results(options.save, records, describe_hardware(), tags)
@@ -138,7 +164,7 @@ def report(options: Options) -> str:
     if baselines:
         parts += [tables.differences_table(groups, baselines), "Differences of means have Welch's 95% intervals.\n"]
     shown = "\n".join(parts)
-    parts += [explain_figures(options), tables.folders_table(groups)]
+    parts += [explain_figures(options, groups), tables.folders_table(groups)]
     if warnings or doubts:
         parts.append(markdown_table(["Warnings"], [[warning] for warning in warnings + doubts]))
     write_text(options.output / "report.md", text := "\n".join(parts))

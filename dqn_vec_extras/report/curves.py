@@ -10,7 +10,8 @@ AXES = {"steps": 0, "seconds": 1}  # the column of `Record.curve`
 def aligned(runs: list[Record], tag: str, against: str) -> tuple[np.ndarray, np.ndarray]:
     """Points on the axis, as far as all seeds got, and one row of values for each seed that logged the tag."""
     curves = [curve for run in runs if len(curve := run.curve(tag))]
-    if not curves:
+    lacking = [run for run in runs if run.state != "finished" and not len(run.curve(tag))]
+    if lacking or not curves:  # the mean of those that are left would flatter
         return np.empty(0), np.empty((0, 0))
     places = [curve[:, AXES[against]] for curve in curves]
     end = min(place[-1] for place in places)

@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from dqn_vec_extras.common.text import shortened
+from dqn_vec_extras.report.left_to_the_env import what_none_came_to
 from dqn_vec_extras.report.records import Record
+from dqn_vec_extras.report.states import State
 from dqn_vec_runtime.errors import UserError
 
 ENOUGH_SEEDS = 5
@@ -32,17 +35,31 @@ def sort_key(value: Any) -> list[tuple[str, float]]:
     return [(text, float(number or 0)) for text, number in parts]
 
 
+def what_it_learns_by(record: Record, namesakes: list[Record]) -> dict[str, Any]:
+    settings = ADDED_LATER | record.settings | what_none_came_to(record, namesakes)
+    return {name: value for name, value in settings.items() if name not in INCIDENTAL}
+
+
 def group(records: list[Record]) -> Groups:
     """Seeds of the same settings together. A label names the settings that set a group apart from its namesakes."""
     families: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    namesakes = defaultdict(list)
     for record in records:
-        settings = {name: value for name, value in (ADDED_LATER | record.settings).items() if name not in INCIDENTAL}
-        families[record.env_id, record.method][json.dumps(settings, sort_keys=True)].append(record)
+        namesakes[record.env_id, record.method].append(record)
+    keys: dict[tuple[str, str, str], str] = {}  # worked out once for all seeds
+    for record in records:
+        name = record.env_id, record.method
+        if (stored := (*name, json.dumps(record.settings))) not in keys:
+            keys[stored] = json.dumps(what_it_learns_by(record, namesakes[name]), sort_keys=True)
+        families[name][keys[stored]].append(record)
     groups: Groups = defaultdict(dict)
     for (env_id, method), family in sorted(families.items(), key=lambda item: list(map(sort_key, item[0]))):
         members = [(json.loads(key), runs) for key, runs in family.items()]
         names = sorted({name for settings, _ in members for name in settings})
         varied = [name for name in names if len({str(settings.get(name)) for settings, _ in members}) > 1]
+        others = [name for name in varied if name != "user_code"]
+        if len({tuple(str(settings.get(name)) for name in others) for settings, _ in members}) == len(members):
+            varied = others  # a hash says nothing that they do not
         members.sort(key=lambda member: [sort_key(member[0].get(name)) for name in varied])
         for settings, runs in members:
             groups[env_id][" ".join([method, *(f"{name}={settings.get(name)}" for name in varied)])] = runs
@@ -54,7 +71,8 @@ def check_seeds(groups: Groups) -> list[str]:
     warnings = []
     for env_id, labelled in groups.items():
         for label, runs in labelled.items():
-            distinct = {index if run.seed is None else f"seed {run.seed}": run for index, run in enumerate(runs)}
+            best_last = sorted(runs, key=lambda run: -get_args(State).index(run.state))
+            distinct = {index if run.seed is None else f"seed {run.seed}": run for index, run in enumerate(best_last)}
             for run in runs:
                 if not any(run is kept for kept in distinct.values()):
                     warnings.append(f"{run.folder or run.name} repeats seed {run.seed} of {label} and is left out")
@@ -63,6 +81,10 @@ def check_seeds(groups: Groups) -> list[str]:
                 warnings.append(f"{env_id}, {label}: {len(runs)} seeds are too few for a trustworthy interval; "
                                 f"use at least {ENOUGH_SEEDS}")  # fmt: skip
     return warnings
+
+
+def listed(labels: list[str]) -> str:
+    return shortened(", ".join(repr(shortened(label)) for label in labels), 1000)
 
 
 def find_rows(groups: Groups, selector: str, option: str) -> dict[str, str]:
@@ -76,12 +98,12 @@ def find_rows(groups: Groups, selector: str, option: str) -> dict[str, str]:
     for env_id, labelled in groups.items():
         labels = [selector] if selector in labelled else [label for label in labelled if fits(label, labelled[label])]
         if len(labels) > 1:
-            raise UserError(f"{option} {selector!r} fits several rows of {env_id}: {', '.join(map(repr, labels))}")
+            raise UserError(f"{option} {selector!r} fits several rows of {env_id}: {listed(labels)}")
         if labels:
             found[env_id] = labels[0]
     if not found:
         known = dict.fromkeys(label for labelled in groups.values() for label in labelled)
-        raise UserError(f"{option} {selector!r} fits no row; the rows are {', '.join(map(repr, known))}")
+        raise UserError(f"{option} {selector!r} fits no row; the rows are {listed(list(known))}")
     return found
 
 
@@ -102,6 +124,12 @@ def relabel(groups: Groups, names: dict[str, str]) -> Groups:
 
 def rows_of(groups: Groups) -> list[tuple[str, str, list[Record]]]:
     return [(env_id, label, runs) for env_id, labelled in groups.items() for label, runs in labelled.items()]
+
+
+def count_seeds(runs: list[Record]) -> str:
+    """Such as `8, 3 failed`."""
+    states = Counter(run.state for run in runs if run.state != "finished")
+    return ", ".join([str(len(runs)), *(f"{count} {state}" for state, count in sorted(states.items()))])
 
 
 def column(runs: list[Record], name: str) -> list[Any]:

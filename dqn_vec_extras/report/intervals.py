@@ -7,6 +7,8 @@ import numpy as np
 
 from dqn_vec_extras.common.options import require
 
+VALUES_AT_ONCE = 2**21  # of the resamples, which together would take megabytes for each seed
+
 
 def iqm(values: np.ndarray, axis: int = 0) -> np.ndarray:
     """The interquartile mean: the mean of the middle half."""
@@ -20,7 +22,9 @@ def interval(values: Any, statistic: Callable = np.mean) -> tuple[Any, Any, Any]
     if len(values) < 2:
         return centre, centre, centre
     bootstrap = require("scipy.stats", "bench").bootstrap
-    result = bootstrap((values,), statistic, n_resamples=2000, method="percentile", rng=np.random.default_rng(0))
+    batch = max(1, VALUES_AT_ONCE // values.size)
+    rng = np.random.default_rng(0)
+    result = bootstrap((values,), statistic, n_resamples=2000, batch=batch, method="percentile", rng=rng)
     return centre, *result.confidence_interval
 
 

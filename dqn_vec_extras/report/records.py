@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,13 +13,13 @@ import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn_vec_extras.common.writing import write_text
-from dqn_vec_runtime.files import FORMAT_VERSION
+from dqn_vec_extras.report.folders import identify, read_object
+from dqn_vec_extras.report.states import TRAINING, Series, State, first_gap, has_failed, last_step, state_of_a_peer
+from dqn_vec_runtime.settings.secrets import masked
 
-RESULTS_VERSION = 2  # 2 added each run's folder and tags
+RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
 CURVE_POINTS = 40
-TRAINING = "charts/episodic_return"
 EVALUATION = "eval/episodic_return"
-Series = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values, wall times
 
 
 @dataclass
@@ -37,6 +36,7 @@ class Record:
     summary: dict[str, Any] = field(default_factory=dict)
     folder: str = ""
     tags: dict[str, list[list[float]]] = field(default_factory=dict)  # what else it logged, as (step, seconds, value)
+    state: State = "finished"
 
     def curve(self, tag: str) -> np.ndarray:
         """Rows of (step, seconds, value); none if the run did not log this tag."""
@@ -45,19 +45,27 @@ class Record:
         return np.array(self.evaluations if tag == EVALUATION else self.tags.get(tag, []), float).reshape(-1, 3)
 
     def first_to_reach(self, target: float) -> tuple[float, float]:
-        """The step and the training time of the first evaluation at or above `target`; infinite if there is none."""
+        """The step and the training time of the first evaluation at or above `target`.
+
+        Both are infinite if there is none, and NaN if it may be in logs that are lost.
+        """
         reached = ((step, seconds) for step, seconds, score in self.evaluations if score >= target)
-        return next(reached, (np.inf, np.inf))
+        return next(reached, (np.nan, np.nan) if self.state == "incomplete" else (np.inf, np.inf))
+
+    def has_reached(self, target: float) -> bool:
+        """As far as is known. The summary outlives damaged logs."""
+        scores = (self.summary.get(name) for name in ("eval_return", "best_validation_return", "stopped_return"))
+        by_summary = self.state == "incomplete" and any(score is not None and score >= target for score in scores)
+        return by_summary or self.first_to_reach(target)[0] < np.inf
 
 
-def read_events(folder: Path) -> tuple[dict[str, Series], str]:
+def read_all_events(folder: Path) -> tuple[dict[str, Series], str]:
     """Every scalar of a TensorBoard folder, without what a resumed run replaced, and the hyperparameters' text."""
     logging.getLogger("tensorboard").setLevel(logging.ERROR)
     events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
     scalars = {}
     for tag in events.Tags()["scalars"]:
         rows = np.array([(event.step, event.value, event.wall_time) for event in events.Scalars(tag)]).reshape(-1, 3)
-        rows = rows[np.isfinite(rows).all(1)]
         if len(rows):
             steps, values, times = rows[rows[:, 0].argsort(kind="stable")].T
             scalars[tag] = steps, values, times
@@ -67,8 +75,24 @@ def read_events(folder: Path) -> tuple[dict[str, Series], str]:
     return scalars, text
 
 
+def finite(scalars: dict[str, Series], until: float = np.inf) -> dict[str, Series]:
+    kept = {}
+    for tag, (steps, values, times) in scalars.items():
+        if (usable := np.isfinite(values) & (steps <= until)).any():
+            kept[tag] = steps[usable], values[usable], times[usable]
+    return kept
+
+
+def read_events(folder: Path) -> tuple[dict[str, Series], str]:
+    """`read_all_events`, without the values that are not finite."""
+    scalars, text = read_all_events(folder)
+    return finite(scalars), text
+
+
 def training_seconds(scalars: dict[str, Series], steps: np.ndarray) -> np.ndarray:
     """Time at these steps. The logged speed is the better clock: it leaves out the pause before a resume."""
+    if not scalars:
+        return np.zeros(len(steps))
     if speed := scalars.get("charts/SPS") or scalars.get("time/fps"):
         known = speed[0]
         seconds = speed[0] / np.maximum(speed[1], 1e-9)
@@ -77,32 +101,6 @@ def training_seconds(scalars: dict[str, Series], steps: np.ndarray) -> np.ndarra
         seconds = times - times[0]
     past_the_last = np.maximum(0, steps - known[-1]) * seconds[-1] / max(known[-1], 1)
     return np.interp(steps, [0, *known], [0, *seconds]) + past_the_last
-
-
-def read_object(path: Path, newest: int = 1) -> dict[str, Any]:
-    contents = json.loads(path.read_bytes())
-    if not isinstance(contents, dict):
-        raise ValueError(f"{path.name} is not a JSON object")
-    if (version := contents.pop("format_version", 1)) not in range(1, newest + 1):
-        raise ValueError(f"{path.name} has format_version {version!r}; this release reads up to {newest}")
-    return contents
-
-
-def identify(folder: Path, hyperparameters: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A run's settings and summary, as far as the tool that wrote it recorded them."""
-    if any(b'"format_version"' in path.read_bytes() for path in folder.glob("config.json")):  # ours, or a peer's
-        if not (folder / "summary.json").exists():
-            raise ValueError("it has not finished (no summary.json)")
-        stamp = folder / "user_code.txt"  # left by a sweep
-        code = {"user_code": stamp.read_text()} if stamp.exists() else {}
-        settings, summary = (read_object(folder / name, FORMAT_VERSION) for name in ("config.json", "summary.json"))
-        return settings | code, summary
-    if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
-        table.pop("param", None)
-        return table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, {}
-    # SB3 writes LOG_FOLDER/NAME_1, NAME_2, ... and no settings. The RL Zoo names LOG_FOLDER after the env.
-    folder = folder.resolve()
-    return {"env_id": folder.parent.name, "exp_name": "SB3 " + re.sub(r"_\d+$", "", folder.name)}, {}
 
 
 def rounded(values: Any) -> list[Any]:
@@ -126,39 +124,59 @@ def timed(scalars: dict[str, Series], steps: np.ndarray, values: np.ndarray) -> 
     return [list(row) for row in zip(rounded(steps), rounded(training_seconds(scalars, steps)), exact, strict=True)]
 
 
+def read_evaluations(scalars: dict[str, Series], end: float, is_ours: bool) -> list[list[float]]:
+    if not (logged := scalars.get(EVALUATION) or scalars.get("eval/mean_reward")):
+        return []
+    at, values, _ = logged
+    if at[0] == 0 and not is_ours:  # CleanRL numbers its final evaluation's episodes from 0
+        return timed(scalars, np.array([end]), values.mean(keepdims=True))
+    return timed(scalars, at, values)
+
+
 def read_run(folder: Path) -> Record:
-    scalars, hyperparameters = read_events(folder)
-    settings, summary = identify(folder, hyperparameters)
-    if not (curve := scalars.get(TRAINING) or scalars.get("rollout/ep_rew_mean")):
-        raise ValueError("it has no charts/episodic_return or rollout/ep_rew_mean")
-    returns = curve[1]
-    end = summary.get("global_step") or max(series[0][-1] for series in scalars.values())
-    middles, means = stretches(curve, end)
+    logged, hyperparameters = read_all_events(folder)
+    settings, summary, is_ours = identify(folder, hyperparameters)
+    gap = first_gap(logged, summary) if summary else None
+    scalars = finite(logged, np.inf if gap is None else gap)
+    curve = scalars.get(TRAINING) or scalars.get("rollout/ep_rew_mean")
+    state: State
+    if not is_ours:
+        if not curve:
+            raise ValueError("it has no charts/episodic_return or rollout/ep_rew_mean")
+        state = state_of_a_peer(folder, settings, scalars)
+    elif summary is None:
+        state = "failed" if has_failed(folder, logged) else "unfinished"
+    elif not np.isfinite(summary.get("eval_return") or 0):
+        state = "failed"
+    else:
+        state = "finished" if summary and gap is None else "incomplete"
+
+    summary = summary or {}
+    end = summary["global_step"] if state == "finished" and "global_step" in summary else last_step(scalars)
+    middles, means = stretches(curve, end) if curve else (np.empty(0), np.empty(0))
     tags = {
         tag: timed(scalars, *(series[:2] if tag.startswith("eval/") else stretches(series, end)))
         for tag, series in scalars.items()
         if tag not in (TRAINING, EVALUATION)
     }
-
-    evaluations = []
-    if logged := scalars.get(EVALUATION) or scalars.get("eval/mean_reward"):
-        at, values, _ = logged
-        if at[0] == 0 and not summary:  # CleanRL numbers its final evaluation's episodes from 0
-            at = np.array([end])
-            values = values.mean(keepdims=True)
-        evaluations = timed(scalars, at, values)
-    inferred = {
+    evaluations = read_evaluations(scalars, end, is_ours)
+    figures: dict[str, Any] = {
         "global_step": int(end),
         "train_seconds": float(training_seconds(scalars, np.array([end]))[0]),
-        "train_return": float(returns[-100:].mean() if TRAINING in scalars else returns[-1]),
-        "eval_return": evaluations[-1][2] if evaluations else None,
+        "train_return": None,
+        "eval_return": None,
     }
-    kept = {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
+    if state == "finished" and curve:  # where another run's logs end is not where it would have ended
+        figures["train_return"] = float(curve[1][-100:].mean() if TRAINING in scalars else curve[1][-1])
+        figures["eval_return"] = evaluations[-1][2] if evaluations else None
+    if state != "failed":
+        figures |= {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
+    settings = masked(settings)
     seed = settings.pop("seed", None)
     return Record(
         folder.name, str(settings.pop("env_id", "unknown env")), str(settings.pop("exp_name", "dqn")),
         None if seed is None else int(seed), settings, rounded(middles), rounded(means),
-        rounded(training_seconds(scalars, middles)), evaluations, inferred | kept, str(folder), tags,
+        rounded(training_seconds(scalars, middles)), evaluations, figures, str(folder), tags, state,
     )  # fmt: skip
 
 
@@ -173,7 +191,8 @@ def read_results(path: Path) -> list[Record]:
     contents = read_object(path, RESULTS_VERSION)
     if "runs" not in contents:
         raise ValueError("it is neither a run folder nor a file from `report --save`")
-    return [Record(**run | {"settings": contents["settings"][run["settings"]]}) for run in contents["runs"]]
+    settings = [masked(saved) for saved in contents["settings"]]  # versions 1 and 2 kept secrets
+    return [Record(**run | {"settings": settings[run["settings"]]}) for run in contents["runs"]]
 
 
 def save_results(path: Path, records: list[Record], hardware: str, tags: Iterable[str] = ()) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dqn_vec_extras.common.text import printable
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.report.curves import aligned
 from dqn_vec_extras.report.groups import Groups, column, rows_of
@@ -17,6 +18,7 @@ from dqn_vec_extras.report.tables import count_reached, count_solved, median_to_
 
 def cell(value: Any) -> Any:
     if isinstance(value, str):  # a spreadsheet would run these as formulas
+        value = printable(value)
         return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return value if value is None or np.isfinite(value) else None
 
@@ -45,6 +47,8 @@ def table_rows(groups: Groups, targets: dict[str, float], baselines: dict[str, s
     rows = []
     for env_id, label, runs in rows_of(groups):
         row: dict[str, Any] = {"env": env_id, "run": label, "seeds": len(runs)}
+        row |= {state: sum(run.state == state for run in runs) for state in ("failed", "unfinished", "incomplete")}
+        row["not_reproducible"] = column(runs, "reproducible").count(False)
         for name in ("eval_return", "train_return", *more_scores(groups)):
             if None in (values := column(runs, name)):
                 continue
@@ -69,6 +73,7 @@ def seed_rows(groups: Groups, targets: dict[str, float]) -> list[dict[str, Any]]
             row = {"env": env_id, "run": label, "seed": run.seed} | {name: run.summary.get(name) for name in names}
             if env_id in targets:
                 row["steps_to_target"], row["seconds_to_target"] = run.first_to_reach(targets[env_id])
+            row |= {"state": run.state, "reproducible": run.summary.get("reproducible")}
             rows.append(row | {"folder": run.folder or run.name})
     return rows
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.report.groups import Groups, column, rows_of
+from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import describe, describe_difference, describe_share, digits_for, iqm
 from dqn_vec_extras.report.records import Record
 
@@ -21,6 +21,21 @@ def list_values(values: list[Any]) -> str:
     return ", ".join("-" if value is None else f"{value:.{digits_for(values)}f}" for value in values)
 
 
+def list_scores(runs: list[Record]) -> str:
+    """Each run's final evaluation, or why it has none."""
+    scores = column(runs, "eval_return")
+    absent = ["-" if run.state == "finished" else run.state for run in runs]
+    digits = digits_for(scores)
+    return ", ".join(why if score is None else f"{score:.{digits}f}" for score, why in zip(scores, absent, strict=True))
+
+
+def describe_reproducible(runs: list[Record]) -> str:
+    said = column(runs, "reproducible")
+    if False in said:
+        return f"no ({said.count(False)} of {len(runs)})"
+    return "unknown" if None in said else "yes"
+
+
 def more_scores(groups: Groups) -> list[str]:
     """The summaries' names for what --save-best and --log-info recorded."""
     runs = [run for _, _, runs in rows_of(groups) for run in runs]
@@ -29,13 +44,13 @@ def more_scores(groups: Groups) -> list[str]:
 
 
 def median_to_reach(runs: list[Record], target: float) -> tuple[float, float]:
-    """Steps and seconds. The median counts a seed that never got there as the slowest."""
+    """Steps and seconds. The median counts a seed that never got there as the slowest. NaN if logs are lost."""
     steps, seconds = np.median([run.first_to_reach(target) for run in runs], axis=0)
     return float(steps), float(seconds)
 
 
 def count_reached(runs: list[Record], target: float) -> int:
-    return sum(run.first_to_reach(target)[0] < float("inf") for run in runs)
+    return sum(run.has_reached(target) for run in runs)
 
 
 def count_solved(runs: list[Record], target: float) -> int:
@@ -52,13 +67,17 @@ def scores_table(groups: Groups) -> str:
     header = ["Env", "Run", "Seeds", "Steps", "Updates", "Evaluation, mean", "Evaluation, IQM", "Training, mean",
               "Training, IQM", "Seconds", *more_scores(groups), "Evaluation by seed"]  # fmt: skip
     cells = [(name, statistic) for name in ("eval_return", "train_return") for statistic in (np.mean, iqm)]
+    in_doubt = any(False in column(runs, "reproducible") for _, _, runs in rows_of(groups))
+    if in_doubt:
+        header.append("Reproducible")
     rows = []
     for env_id, label, runs in rows_of(groups):
-        row = [env_id, label, len(runs), span(column(runs, "global_step")), span(column(runs, "updates"))]
+        row = [env_id, label, count_seeds(runs), span(column(runs, "global_step")), span(column(runs, "updates"))]
         row += [describe(column(runs, name), statistic, digits_for(column(runs, name))) for name, statistic in cells]
         row.append(f"{np.median(column(runs, 'train_seconds')):.0f}")
         row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in more_scores(groups)]
-        rows.append([*row, list_values(column(runs, "eval_return"))])
+        row.append(list_scores(runs))
+        rows.append([*row, describe_reproducible(runs)] if in_doubt else row)
     return markdown_table(header, rows)
 
 
@@ -68,8 +87,15 @@ def targets_table(groups: Groups, targets: dict[str, float]) -> str:
     for env_id, label, runs in rows_of(groups):
         if (target := targets.get(env_id)) is not None:
             shares = [describe_share(count(runs, target), len(runs)) for count in (count_reached, count_solved)]
+            lost = [run for run in runs if run.state == "incomplete"]
+            if not all(run.has_reached(target) for run in lost):
+                shares[0] = f"at least {count_reached(runs, target)} of {len(runs)}"
+            if None in column(lost, "eval_return"):
+                shares[1] = f"at least {count_solved(runs, target)} of {len(runs)}"
             steps, seconds = median_to_reach(runs, target)
-            medians = [f"{steps:,.0f}", f"{seconds:.0f} s"] if np.isfinite(steps) else ["not reached"] * 2
+            medians = [f"{steps:,.0f}", f"{seconds:.0f} s"]
+            if not np.isfinite(steps):
+                medians = ["unknown" if np.isnan(steps) else "not reached"] * 2
             rows.append([env_id, label, f"{target:g}", *shares, *medians])
     return markdown_table(header, rows)
 
@@ -87,9 +113,8 @@ def differences_table(groups: Groups, baselines: dict[str, str]) -> str:
 
 def folders_table(groups: Groups) -> str:
     rows = [
-        [env_id, label, "-" if run.seed is None else run.seed, list_values(column([run], "eval_return")),
-         run.folder or run.name]
+        [env_id, label, "-" if run.seed is None else run.seed, list_scores([run]), run.state, run.folder or run.name]
         for env_id, label, runs in rows_of(groups)
         for run in runs
-    ]  # fmt: skip
-    return markdown_table(["Env", "Run", "Seed", "Evaluation", "Folder"], rows)
+    ]
+    return markdown_table(["Env", "Run", "Seed", "Evaluation", "State", "Folder"], rows)

@@ -1,0 +1,94 @@
+"""A run's settings and summary, as far as the tool that wrote its folder recorded them."""
+
+import itertools
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.checkpoints.states import leaves
+from dqn_vec_runtime.files import FORMAT_VERSION
+from dqn_vec_runtime.runs.record import read_record
+from dqn_vec_runtime.settings.merging import INCIDENTAL
+from dqn_vec_runtime.settings.stored import differences
+
+
+class Identity(NamedTuple):
+    settings: dict[str, Any]
+    summary: dict[str, Any] | None  # empty if it is damaged
+    is_ours: bool  # or a peer's that ran behind our flags
+
+
+def read_object(path: Path, newest: int = 1) -> dict[str, Any]:
+    contents = json.loads(path.read_bytes())
+    if not isinstance(contents, dict):
+        raise ValueError(f"{path.name} is not a JSON object")
+    if (version := contents.pop("format_version", 1)) not in range(1, newest + 1):
+        raise ValueError(f"{path.name} has format_version {version!r}; this release reads up to {newest}")
+    return contents
+
+
+def is_a_file_of_ours(path: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return "format_version" in json.loads(path.read_bytes())
+    return False
+
+
+def read_summary(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    return read_object(path, FORMAT_VERSION) if is_a_file_of_ours(path) else {}
+
+
+def used_masks(folder: Path) -> bool:
+    """Whether its replay has room for them. The file is mapped, and so only its index is read."""
+    for path in reversed(list_checkpoints(folder)):
+        with suppress(Exception):  # damage shows as almost any kind
+            saved = leaves(torch.load(path, map_location="cpu", weights_only=True, mmap=True))
+            return any("masks" in str(name) and torch.is_tensor(value) and value.shape[-1] > 0 for name, value in saved)
+    return False
+
+
+def changes_in(history: list[dict[str, Any]]) -> dict[str, str]:
+    """A run that was resumed with other settings is no seed of those that it ended with."""
+    changes = [
+        f"{name}:{before['settings'][name]}@{after['from_step']}"
+        for before, after in itertools.pairwise(history)
+        for name in differences(before["settings"], after["settings"])
+        if name not in INCIDENTAL
+    ]
+    return {"changed_from": ",".join(changes)} if changes else {}
+
+
+def own_settings(folder: Path) -> dict[str, Any] | None:
+    history = read_record(folder).get("history", [])
+    # A sweep's run that failed at its start has only job.json.
+    path = next(filter(is_a_file_of_ours, (folder / "config.json", folder / "job.json")), None)
+    settings = read_object(path, FORMAT_VERSION) if path else {}
+    if history:  # which outranks an edited config, though not on where the env's files have moved
+        recorded = history[-1]["settings"]
+        settings = recorded | settings | {name: recorded[name] for name in differences(settings, recorded)}
+    if not settings:
+        return None
+    stamp = folder / "user_code.txt"  # left by a sweep
+    return settings | changes_in(history) | ({"user_code": stamp.read_text()} if stamp.exists() else {})
+
+
+def identify(folder: Path, hyperparameters: str) -> Identity:
+    if settings := own_settings(folder):
+        summary = read_summary(folder / "summary.json")
+        if summary and settings.get("action_masks", False) is None and "used_masks" not in summary:
+            summary["used_masks"] = used_masks(folder)
+        return Identity(settings, summary, True)
+    if is_a_file_of_ours(folder / "summary.json"):
+        raise ValueError("its config.json is missing or damaged")
+    if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
+        table.pop("param", None)
+        return Identity(table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, None, False)
+    # SB3 writes LOG_FOLDER/NAME_1, NAME_2, ... and no settings. The RL Zoo names LOG_FOLDER after the env.
+    folder = folder.resolve()
+    return Identity({"env_id": folder.parent.name, "exp_name": "SB3 " + re.sub(r"_\d+$", "", folder.name)}, None, False)
