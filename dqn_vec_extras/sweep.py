@@ -1,9 +1,8 @@
 """Train over envs, seeds and flags. Repeating the command skips finished runs and resumes broken ones."""
 
 import itertools
-import re
+import math
 import sys
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +12,16 @@ from tqdm import tqdm
 
 from dqn_vec_extras.common.machine import usable_cpus
 from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.running.axes import Axis, joined
 from dqn_vec_extras.running.cluster import run_on_ray
 from dqn_vec_extras.running.command_line import run_tool
+from dqn_vec_extras.running.earlier_sweeps import in_earlier_folders
 from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job, run_locally
 from dqn_vec_extras.running.memory import runs_that_fit
 from dqn_vec_runtime.errors import UserError, flag, say
+from dqn_vec_runtime.settings.flags import typed_names
+
+MAX_RUNS = 10_000
 
 
 @dataclass
@@ -44,48 +48,35 @@ class Options:
     """GPUs reserved for each run on Ray; may be a fraction; with 0, a run sees none"""
 
 
-def split_values(text: str) -> Iterator[str]:
-    """Split at the commas that are outside JSON's brackets and strings."""
-    depth = start = 0
-    for token in re.finditer(r'"(?:\\.|[^"\\])*"|[][{},]', text):
-        depth += (token[0] in "[{") - (token[0] in "]}")
-        if token[0] == "," and depth == 0:
-            yield text[start : token.start()].strip()
-            start = token.end()
-    yield text[start:].strip()
-
-
-def parse_axis(axis: str, defaults: Any) -> list[list[str]]:
-    """The flags for each value of NAME=A,B."""
-    name, equals, text = axis.partition("=")
-    name = name.strip("-").replace("-", "_")
-    values = list(split_values(text))
-    if not equals or not hasattr(defaults, name):
-        raise UserError(f"--grid {axis}: expected a flag of the script and its values, such as num-envs=1,8")
-    if name == "seed":
-        raise UserError(f"--grid {axis}: give seeds with --seeds")
-    if isinstance(getattr(defaults, name), bool):
-        if not {value.lower() for value in values} <= {"true", "false"}:
-            raise UserError(f"--grid {axis}: {flag(name)} is a switch; use true and false")
-        return [[flag(name if value.lower() == "true" else f"no_{name}")] for value in values]
-    several = isinstance(getattr(defaults, name), tuple)
-    return [[flag(name), *(value.split() if several else [value])] for value in values]
+def parse_grid(options: Options, flags: list[str], defaults: Any) -> list[Axis]:
+    given = typed_names(flags)
+    if "seed" in given:
+        raise UserError("--seed would be the same in every run; give --seeds before the --")
+    if options.env_ids and "env_id" in given:
+        raise UserError("--env-ids would replace the --env-id after the --; give one of them")
+    given |= {"env_id"} if options.env_ids else set()
+    grid = [Axis("--grid", word, defaults) for word in options.grid]
+    for axis in grid:
+        if axis.name == "seed":
+            axis.refuse("give seeds with --seeds")
+        if axis.name in given:
+            axis.refuse(f"{flag(axis.name)} is given twice; put all its values in one word, as in n-step=1,3")
+        given.add(axis.name)
+    return grid
 
 
 def plan(options: Options, flags: list[str]) -> list[Job]:
     """Every run of the sweep, seed by seed, so that a partial sweep already covers the grid."""
     env_flags = [["--env-id", env_id] for env_id in options.env_ids] or [[]]
     defaults = defaults_for(options.script, [*flags, *env_flags[0]])
-    if any(word.partition("=")[0] == "--seed" for word in flags):
-        raise UserError("--seed would be the same in every run; give --seeds before the --")
-    axes = [
-        [["--seed", str(seed)] for seed in options.seeds],
-        env_flags,
-        *(parse_axis(axis, defaults) for axis in options.grid),
-    ]
-    lines = ([*flags, *itertools.chain(*choice)] for choice in itertools.product(*axes))
-    jobs = (plan_job(options.script, line, options.output) for line in lines)
-    return list({job.folder: job for job in jobs}.values())
+    grid = parse_grid(options, flags, defaults)
+    axes = {"seed": [["--seed", str(seed)] for seed in options.seeds], "env_id": env_flags}
+    axes |= {axis.name: list(axis.choices().values()) for axis in grid}
+    if (runs := math.prod(map(len, axes.values()))) > MAX_RUNS:
+        raise UserError(f"--seeds, --env-ids and --grid make {runs:,} runs; give fewer values, for up to {MAX_RUNS:,}")
+    choices = (dict(zip(axes, choice, strict=True)) for choice in itertools.product(*axes.values()))
+    jobs = [plan_job(options.script, [*flags, *joined(choice, defaults)], options.output) for choice in choices]
+    return in_earlier_folders(list({job.folder: job for job in jobs}.values()), options.output)
 
 
 def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:

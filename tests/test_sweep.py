@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, wait_until
+from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, unpack, wait_until
 
 import dqn_vec
 from dqn_vec_extras import peers, sweep
 from dqn_vec_extras.report import records
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.running import cluster, memory, user_code
-from dqn_vec_extras.running.jobs import plan_job, run_locally
+from dqn_vec_extras.running.jobs import EDITED, plan_job, run_locally
 from dqn_vec_extras.sweep import Options
 
 
@@ -39,10 +39,32 @@ def test_the_grid_is_every_combination():
     [("--grid nonsense=1", "--grid"), ("--grid gamma=0.9,2", "--gamma 2"), ("--grid huber=yes", "true and false"),
      ("--script nothing", "--script"), ("--workers -1", "--workers"), ("-- --seed 3", "--seeds"),
      ("-- --run-dir x", "--run-dir"), ("--gpus-per-run 1", "--ray-address"),
+     ("--grid learning-rate=0,001", "write learning-rate=0.001,"), ("--grid gamma=0,9,0,99", "write gamma=0.9,0.99"),
+     ("--grid learning-rate=2,5e-4", "learning-rate=2.5e-4"), ("--grid max-grad-norm=0,5", "max-grad-norm=0.5"),
+     ("--grid buffer-size=100,000", "buffer-size=100000"), ("--grid buffer-size=10.000", "buffer-size=10000"),
+     ("--grid hidden-sizes=64,64", "'hidden-sizes=64 64'"), ("--grid gamma=0.9...0.99", "gamma=0.9,0.99"),
+     ("--grid tau=0.1 tau=0.2", "twice"), ("--grid tau=0.1,0.2 -- --tau 1", "twice"),
+     ("--grid huber-delta=1,2 -- --no-huber", "no effect"), ("--grid stop-return=1,", "missing"),
+     pytest.param(f"--grid n-step={','.join(map(str, range(1, 5001)))}", "25,000 runs", id="5000 values"),
      ("--script dqn_vec_atari -- --frame-size 3", "--frame-size")],
 )  # fmt: skip
 def test_a_bad_sweep_is_refused_before_any_run(line, words, capsys):
     assert words in refusal(sweep.main, line.split(), capsys) and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(("word", "values"), [
+    ("max-grad-norm=0,10", [0, 10]), ("eval-epsilon=0,1", [0, 1]), ("end-e=0.0,1", [0, 1]),
+    ("tau=1,5e-3", [1, 0.005]), ("learning-starts=0,100,1e3", [0, 100, 1000]),
+    ("action-masks=true,false", [True, False]),
+])  # fmt: skip
+def test_values_that_are_no_slip_are_taken(word, values):
+    name = word.partition("=")[0].replace("-", "_")
+    assert [job.settings[name] for job in sweep.plan(Options(seeds=(1,), grid=(word,)), [])] == values
+
+
+def test_a_setting_is_varied_only_where_its_switch_is_on():
+    jobs = sweep.plan(Options(seeds=(1,), grid=("huber=true,false", "huber-delta=2,5")), [])
+    assert [(job.settings["huber"], job.settings["huber_delta"]) for job in jobs] == [(True, 2), (True, 5), (False, 1)]
 
 
 def test_a_repeat_skips_what_finished_and_resumes_what_broke(script, capsys):
@@ -70,7 +92,7 @@ def test_changed_settings_are_never_taken_for_finished():
     dqn_vec.main(["--resume", str(folder), "--total-timesteps", "300"])  # the folder now holds another run
     assert not sweep.plan(options, line)[0].finished
     sweep.sweep(options, line)
-    Path("my_env.py").write_text(Path("my_env.py").read_text() + "# edited\n")
+    Path("my_env.py").write_text(Path("my_env.py").read_text() + "EDITED = True\n")
     assert not sweep.plan(options, line)[0].finished
     sweep.sweep(options, line)
     [labelled] = group(records.read_records([Path("out")])[0]).values()
@@ -141,6 +163,65 @@ def test_an_edited_wrapper_makes_another_run():
         return sweep.plan(Options(seeds=(1,)), ["--wrappers", "TimeAwareObservation", "mine.py:Mine(k=1)"])[0].folder
 
     assert folder("Mine = 1") == folder("Mine = 1") != folder("Mine = 2")
+
+
+def write_package():
+    Path("worlds/parts").mkdir(parents=True)
+    Path("worlds/parts/sizes.py").write_text("LIMIT = 5\n")
+    Path("worlds/pole.py").write_text(
+        "import gymnasium as gym\nfrom worlds.parts.sizes import LIMIT\n"
+        "def make(): return gym.make('CartPole-v1', max_episode_steps=LIMIT)\n"
+    )
+
+
+def test_an_edited_module_or_model_makes_another_run_and_a_comment_does_not():
+    write_package()
+    line = ["--env-id", "worlds.pole:make", "--init-from", "start.cleanrl_model"]
+    torch.save({"weight": torch.zeros(1)}, "start.cleanrl_model")
+    first = plan_job("dqn_vec", line, Path("out"))
+    Path("worlds/parts/sizes.py").write_text("# Steps.\n\nLIMIT = 5  # enough\n")
+    assert plan_job("dqn_vec", line, Path("out")).folder == first.folder
+    Path("worlds/parts/sizes.py").write_text("LIMIT = 6\n")
+    second = plan_job("dqn_vec", line, Path("out"))
+    assert list(run_locally([first], 1, 1)) == [(first, EDITED)]
+    torch.save({"weight": torch.ones(1)}, "start.cleanrl_model")
+    assert len({first.folder, second.folder, plan_job("dqn_vec", line, Path("out")).folder}) == 3
+
+
+def test_a_worker_gets_local_modules_and_sends_the_model_home_without_large_checkpoints(monkeypatch):
+    write_package()
+    line = "--env-id worlds.pole:make --total-timesteps 8 --eval-episodes 1 --device cpu".split()
+    job = plan_job("dqn_vec", line, Path("out"))
+    code, words = cluster.pack(user_code.code_files(job.script, job.settings)), job.flags("run")
+    monkeypatch.setattr(cluster, "MAX_CHECKPOINT_BYTES", 0)
+    status, files = cluster.run_on_worker(code, "dqn_vec", words, cluster.pack(cluster.files_in(job.folder)), 1, 0)
+    cluster.unpack(files, job.folder)
+    assert status == 0 and job.finished and not (job.folder / "checkpoints").exists()
+    assert dqn_vec.load_policy(job.folder, env_id="CartPole-v1")
+
+
+def test_a_job_types_what_a_file_may_not_say_at_its_start_and_on_a_resume():
+    job = plan_job("dqn_vec", ["--track", "--upload-model", "--wrappers", "TimeAwareObservation"], Path("out"))
+    typed = ["--env-id", "CartPole-v1", "--wrappers", "TimeAwareObservation", "--track", "--upload-model"]
+    assert job.flags("run")[4:] == typed
+    shutil.copy(job.folder / "job.json", job.folder / "config.json")
+    assert job.flags("run") == ["--resume", "run", *typed]
+
+
+def test_a_released_sweep_carries_on_in_its_own_folders():
+    """The sample has seed 1 finished, and seed 2 without its summary."""
+    unpack(ROOT / "tests/formats/v2/sweep.tar.xz")
+    line = "--env-id pole.py:make --total-timesteps 80 --hidden-sizes 4 --eval-episodes 1 --device cpu".split()
+    stored = sorted(Path("out").iterdir())
+    jobs = sweep.plan(Options(Path("out"), seeds=(1, 2)), line)
+    assert [(job.folder, job.finished) for job in jobs] == [(stored[0], True), (stored[1], False)]
+    Path("pole.py").write_text(Path("pole.py").read_text() + "# A comment.\n")
+    outcomes = sweep.sweep(Options(Path("out"), seeds=(1, 2, 3)), line)
+    assert list(outcomes)[:2] == stored and not any(outcomes.values())
+    [labelled] = group(records.read_records([Path("out")])[0]).values()
+    assert {label: len(runs) for label, runs in labelled.items()} == {"dqn_vec": 3}
+    Path("pole.py").write_text(Path("pole.py").read_text() + "EDITED = True\n")
+    assert not any(job.finished for job in sweep.plan(Options(Path("out"), seeds=(1, 2)), line))
 
 
 def test_a_peer_in_a_sweep_stops_at_its_target():

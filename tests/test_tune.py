@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from helpers import ROOT, refusal, wait_until
 import dqn_vec
 from dqn_vec_extras import tune
 from dqn_vec_extras.tune import pruning
-from dqn_vec_extras.tune.sampling import suggest
+from dqn_vec_extras.tune.sampling import as_optuna_trial, suggest
 from dqn_vec_extras.tune.space import parse_space
 from dqn_vec_extras.tune.task import Task
 from dqn_vec_extras.tune.trials import Search, Trial, read_search
@@ -24,13 +25,16 @@ class Wage(gym.Env):
 
     observation_space = action_space = gym.spaces.Discrete(2)
 
-    def __init__(self, pay=0):
+    def __init__(self, pay=0, api_key=None):
         self.pay, self.run_state = pay, {}
 
     def reset(self, *, seed=None, options=None):
         return 0, {}
 
     def step(self, action):
+        if self.pay == 7 and not os.path.exists("killed"):
+            open("killed", "w").close()
+            os.kill(os.getpid(), 9)
         if self.pay == 2 and self.run_state["seed"] == 1002 and os.path.exists("hold"):
             open("held", "w").close()
             time.sleep(0.5)
@@ -122,6 +126,65 @@ def test_a_stopped_search_carries_on(number, capsys):
     assert len(earlier) == 3 and all(path.stat().st_mtime_ns == time for path, time in earlier.items())
 
 
+def test_a_resumed_trial_remembers_its_earlier_evaluations(monkeypatch):
+    """It scores 9, 1, 1, 1 and 9 against a bar of 5, and is stopped after the first."""
+    scores = iter([9, None, 1, 1, 1, 9])
+
+    def evaluate(*_):
+        if (score := next(scores)) is None:
+            raise KeyboardInterrupt
+        return {"eval_return": score, "eval_returns": [score], "eval_capped": 0}
+
+    monkeypatch.setattr("dqn_vec_runtime.runs.evaluations.score", evaluate)
+    job = Task("dqn_vec", RUN, ("gamma=0.5",), 1, Path("out")).job({}, 1, Path("run"))
+    launch = [json.dumps([[40, 5]]), "dqn_vec"]
+    with pytest.raises(SystemExit):
+        pruning.main([*launch, *job.flags(str(job.folder))])
+    pruning.main([*launch, *job.flags(str(job.folder))])
+    assert pruning.evaluations_in(job.folder) == [(20, 9), (40, 1), (60, 1), (80, 1), (100, 9)]
+
+
+def test_a_killed_trial_runs_again_and_is_never_told_as_the_worst():
+    tune.main(command(*"--trials 2 --seeds-per-trial 1 --final-seeds 1 --no-compare --space".split(), pays(7)))
+    assert Path("killed").exists() and [trial.state for trial in trials()] == ["complete"] * 2
+    failures = ["exit code -9: no output", "Ray: the worker died", "exit code 2: error: the weights are not finite"]
+    told = [as_optuna_trial(Trial(1, {}, "failed", failure=failure), {}).state.name for failure in failures]
+    assert told == ["FAIL", "FAIL", "PRUNED"]
+
+
+def test_the_space_leaves_alone_what_init_from_fixes_and_what_a_typed_flag_needs():
+    dqn_vec.main([*RUN, "--run-dir", "first"])
+    Path("huber.json").write_text('{"huber": true}')
+    line = [*RUN, "--init-from", "first", "--config", "huber.json", "--huber-delta", "3"]
+    space = Task("dqn_vec", line, (), 1, Path("out")).space
+    assert "gamma" in space and not {"layer_norm", "normalize_obs", "huber"} & space.keys()
+    with pytest.raises(dqn_vec.UserError, match="--init-from fix --hidden-sizes"):
+        Task("dqn_vec", line, ("hidden-sizes=8,16",), 1, Path("out"))
+
+
+def test_no_trial_types_a_flag_that_has_no_effect():
+    task = Task("dqn_vec", RUN, ("huber=false,true", "huber-delta=2..5"), 1, Path("out"))
+    deltas = [task.plan({"huber": huber, "huber_delta": 3}).settings["huber_delta"] for huber in ("true", "false")]
+    assert deltas == [3, 1]
+    task = Task("rainbow", ["--noisy", "--munchausen"], (), 1, Path("out"))
+    assert all(task.plan({name: axis.extremes()[end] for name, axis in task.space.items()}) for end in (0, -1))
+
+
+def test_what_a_search_writes_of_its_own_has_no_secret(capsys):
+    words = command("--trials", "1", "--seeds-per-trial", "1", "--final-seeds", "1")
+    tune.main([*words, "--env-kwargs", '{"api_key": "hunter2"}'])
+    written = [Path("out", name).read_text() for name in ("best.json", "search.json", "trials.csv")]
+    assert "hunter2" not in "".join([*written, capsys.readouterr().out])
+
+
+@pytest.mark.parametrize(("folder", "masks"), [("v2", False), ("v3", None)])
+def test_a_stored_search_keeps_the_defaults_that_it_began_with(folder, masks):
+    shutil.copy(ROOT / "tests/formats" / folder / "search.json", ".")
+    search = read_search(Path("search.json"))
+    task = Task("dqn_vec", ["--total-timesteps", "100"], ("gamma=0.5..0.99",), 1, Path("out"), search.is_earlier)
+    assert task.identity() == search.task and task.job({}, 1, Path("run")).settings["action_masks"] is masks
+
+
 def test_a_spent_budget_starts_no_trial_and_a_larger_one_replaces_the_final_runs(capsys):
     common = ["--space", pays(4), "--seeds-per-trial", "1", "--final-seeds", "1", "--no-compare"]
     tune.main(command("--minutes", "1e-9", *common))
@@ -153,6 +216,16 @@ def test_the_default_space_is_valid_and_leaves_typed_flags_alone(script):
         (["--space", "huber=yes,no"], "--space huber=yes,no: --huber is a switch"),
         (["--space", "num-envs=1,2"], "given twice"),
         (["--space", "total-timesteps=1,2"], "cannot be compared"),
+        (["--space", "eval-epsilon=0..1"], "cannot be compared"),
+        (["--space", "wrappers=TimeLimit(5),TimeLimit(9)"], "cannot be compared"),
+        (["--space", 'env-kwargs={"api_key": "hunter2"}'], "secret"),
+        (["--space", "huber-delta=1..5"], "no effect"),
+        (["--space", "learning-rate=1e-4...1e-2:log"], "write learning-rate=1e-4..1e-2:log"),
+        (["--space", "max-grad-norm=0...10"], "write max-grad-norm=0..10"),
+        (["--space", "learning-rate=0,001"], "write learning-rate=0.001"),
+        (["--space", "gamma=0,9..0,99"], "write gamma=0.9..0.99"),
+        (["--space", "buffer-size=1.000..50.000"], "write buffer-size=1000..50000"),
+        (["--space", "n-step=" + ",".join(map(str, range(1, 5001)))], "5,000 values"),
         (["--minutes", "0"], "--minutes"),
         (["--output", "wage.py"], "cannot use wage.py"),
     ],

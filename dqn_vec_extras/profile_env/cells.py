@@ -1,9 +1,10 @@
 """What the profiler measures: an env, at one env count, on one back end."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.settings.secrets import masked
 
 Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
 
@@ -26,6 +27,9 @@ class Cell:
         """The --vector-env that trains on this back end, if there is one."""
         native = "ale" if self.script == "dqn_vec_atari" else None
         return {"sync": "sync", "async": "async", "native": native}.get(self.backend)
+
+    def row(self) -> Row:
+        return masked(asdict(self))
 
     def args(self) -> Any:
         return load_script(self.script).Args(

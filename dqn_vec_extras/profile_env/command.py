@@ -1,7 +1,7 @@
 """The command: its options, the cells to measure, and profile.json."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,10 +15,12 @@ from dqn_vec_extras.profile_env.env_timing import time_random_steps, time_traini
 from dqn_vec_extras.profile_env.findings import plot, recommend, table
 from dqn_vec_extras.profile_env.isolation import in_own_process
 from dqn_vec_extras.profile_env.limits import reason_to_skip
+from dqn_vec_extras.running.fingerprints import fingerprint
 from dqn_vec_runtime.envs.ale import ale_settings
 from dqn_vec_runtime.errors import UserError, plain_errors
 from dqn_vec_runtime.interface import Json
 from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.secrets import masked
 
 PROFILE_VERSION = 1
 
@@ -77,7 +79,7 @@ def read_rows(path: Path) -> list[Row]:
         saved = json.loads(path.read_bytes())
         if saved["format_version"] != PROFILE_VERSION:
             raise ValueError(f"its format_version is {saved['format_version']!r}")
-        rows = [dict(row) for row in saved["cells"]]
+        rows = [masked(dict(row)) for row in saved["cells"]]
         for row in rows:
             training = [row.get("train_steps_per_second", 0), *dict(row.get("train_by_device", {})).values()]
             for figure in [*row.get("steps_per_second", []), row.get("memory_bytes", 0), row["num_envs"], *training]:
@@ -91,18 +93,18 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def is_of(row: Row, cell: Cell) -> bool:
-    return all(row.get(name) == value for name, value in asdict(cell).items())
+    return all(row.get(name) == value for name, value in cell.row().items())
 
 
 def measure(cell: Cell, smaller: Row | None, options: Options) -> Row:
     def timed(cell: Cell) -> Row:
         work = (cell, options.seconds, options.repeats, options.ray_address)
-        return asdict(cell) | in_own_process(time_random_steps, work, options.timeout)
+        return cell.row() | in_own_process(time_random_steps, work, options.timeout)
 
     if not smaller and cell.num_envs > 16 and cell.backend != "ray":  # learn what an env weighs first
         smaller = timed(replace(cell, num_envs=4))
     reason = reason_to_skip(cell, smaller)
-    return asdict(cell) | {"skipped": reason} if reason else timed(cell)
+    return cell.row() | {"skipped": reason} if reason else timed(cell)
 
 
 def is_trained(row: Row, options: Options) -> bool:
@@ -136,9 +138,12 @@ def profile(options: Options) -> list[Row]:
     method = {"seconds": options.seconds, "repeats": options.repeats, "hardware": describe_hardware()}
     for cell in tqdm(plan(options), unit="cell", disable=None):
         row = next((row for row in saved if is_of(row, cell)), {})
-        if options.overwrite or "steps_per_second" not in row or not method.items() <= row.items():
+        code = fingerprint(cell.script, {"env_id": cell.env_id, "env_kwargs": cell.env_kwargs})
+        is_current = method.items() <= row.items() and row.get("user_code", "") == code
+        if options.overwrite or "steps_per_second" not in row or not is_current:
             kin = (row for row in reversed(rows) if is_of(row | {"num_envs": cell.num_envs}, cell))
             row = measure(cell, next((row for row in kin if "memory_bytes" in row), None), options) | method
+            row |= {"user_code": code} if code else {}
         if options.train and cell.vector_env and "steps_per_second" in row and not is_trained(row, options):
             row = with_training(row, cell, options)
         rows.append(row)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.profile_env.cells import Row
-from dqn_vec_extras.report.figures import new_figure, save_figure
+from dqn_vec_extras.report.figures import new_figure, save_figure, title_of
 
 
 def training_rates(row: Row) -> dict[str, float]:
@@ -66,8 +66,8 @@ def plot(rows: list[Row], path: Path) -> None:
             memory.plot(counts, [row["memory_bytes"] / 1e6 for row in series], "o-", label=label)
         speed.set(yscale="log")
         for axes, label in [(speed, "random steps a second"), (memory, "memory, MB")]:
-            axes.set(title=env_id, xlabel="envs", ylabel=label, xscale="log")
-            axes.legend()
+            axes.set(title=title_of(env_id), xlabel="envs", ylabel=label, xscale="log")
+        memory.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)  # off the curves
         for axis in (speed.xaxis, speed.yaxis, memory.xaxis):
             axis.set_major_formatter("{x:,.0f}")
             axis.set_minor_formatter("{x:,.0f}" if axis is speed.yaxis and len(axis.get_minorticklocs()) < 9 else "")

@@ -60,6 +60,8 @@ def run_on_worker(code: bytes, module: str, flags: list[str], run: bytes, cpus: 
             )  # fmt: skip
             status = process.wait()
             files = files_in(root / "run")
+            for kind in ("videos", "wandb"):  # which a run writes outside its folder
+                files |= {f"{kind}/{name}": path for name, path in files_in(root / kind).items()}
             checkpoints = [name for name in files if name.startswith("checkpoints/")]
             if sum(files[name].stat().st_size for name in checkpoints) > MAX_CHECKPOINT_BYTES:
                 print("note: the checkpoints were too large to bring back; the model comes without them", file=log)
@@ -119,7 +121,7 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
 
     The caller may append to `jobs` meanwhile.
     """
-    from dqn_vec_extras.running.jobs import SCRIPTS
+    from dqn_vec_extras.running.jobs import EDITED, SCRIPTS
     from dqn_vec_extras.running.user_code import code_files, shipped_settings
     from dqn_vec_runtime.errors import UserError
     from dqn_vec_runtime.files import write_json
@@ -132,10 +134,7 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
 
         def submit(job: "Job") -> Any:
             code = pack(code_files(job.script, job.settings))
-            shipped = shipped_settings(job.settings)
-            flags = [*job.flags("run"), "--env-id", shipped["env_id"]]
-            if "wrappers" in shipped:
-                flags += ["--wrappers", *shipped["wrappers"]]
+            flags = job.flags("run", **shipped_settings(job.settings))
             module = SCRIPTS.get(job.script, Path(job.script).stem)
             if job.launcher:
                 module = job.launcher[0]
@@ -145,8 +144,15 @@ def run_on_ray(jobs: list["Job"], address: str, cpus: int, gpus: float) -> Itera
         started = 0
         running: dict[Any, Job] = {}
         while started < len(jobs) or running:
-            running |= {submit(job): job for job in jobs[started:]}
-            started = len(jobs)
+            while started < len(jobs):
+                job = jobs[started]
+                started += 1
+                if job.is_outdated:
+                    yield job, EDITED
+                else:
+                    running[submit(job)] = job
+            if not running:
+                continue
             [result], _ = ray.wait(list(running))
             job = running.pop(result)
             try:

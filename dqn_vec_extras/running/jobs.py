@@ -19,15 +19,18 @@ from typing import Any, NamedTuple
 
 import torch
 
+from dqn_vec_extras.common.earlier_defaults import left_open
 from dqn_vec_extras.common.writing import write_text
-from dqn_vec_extras.running.user_code import user_files
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_extras.running.fingerprints import fingerprint
+from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.settings.values import settings_of
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
 SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("rainbow", "gail", "self_imitation", "peers")}
+STAMP = "user_code.txt"
+EDITED = "your code or data changed after the command began; repeat it"
 
 
 def load_script(script: str) -> ModuleType:
@@ -58,7 +61,8 @@ class Job:
     script: str
     settings: dict[str, Any]
     folder: Path
-    user_code: str  # a hash of the user's own files, if the run names any
+    user_code: str  # the fingerprint of the user's own code and data, if the run names any
+    defaults: dict[str, Any]  # the script's
     launcher: tuple[str, ...] = ()  # a module and its first arguments; its `main` then gets the script and the flags
 
     @property
@@ -70,14 +74,20 @@ class Job:
         """The one that it asks for. With "cuda" it may still get the CPU, where there is no GPU."""
         return self.settings["device"] or ("cuda" if self.settings["cuda"] else "cpu")
 
-    def flags(self, folder: str) -> list[str]:
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it would now run other code or data than its folder is named for."""
+        return fingerprint(self.script, self.settings) != self.user_code
+
+    def flags(self, folder: str, **changes: Any) -> list[str]:
         """What starts or resumes this job, when its files are in `folder`."""
+        typed = typed_flags(self.settings | changes)
         if (self.folder / "config.json").exists():
-            return ["--resume", folder]
+            return ["--resume", folder, *typed]
         write_json(self.folder / "job.json", self.settings)
         if self.user_code:  # so that a report keeps runs of different code apart
-            write_text(self.folder / "user_code.txt", self.user_code)
-        return ["--config", f"{folder}/job.json", "--run-dir", folder]
+            write_text(self.folder / STAMP, self.user_code)
+        return ["--config", f"{folder}/job.json", "--run-dir", folder, *typed]
 
     def last_words(self) -> str:
         with suppress(OSError, IndexError):
@@ -85,31 +95,45 @@ class Job:
         return "no output"
 
 
+def typed_flags(settings: dict[str, Any]) -> list[str]:
+    """For the settings that run code or send a run somewhere, which a script does not take from a file."""
+    flags = ["--env-id", settings["env_id"]]
+    if settings.get("wrappers"):
+        flags += ["--wrappers", *settings["wrappers"]]
+    return flags + [flag(name) for name in ("track", "upload_model") if settings.get(name)]
+
+
 def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
+    path = folder / "config.json"
     try:
-        saved = json.loads((folder / "config.json").read_bytes())
-        return any(saved.get(name, value) != value for name, value in settings.items())
+        saved = json.loads((path if path.exists() else folder / "job.json").read_bytes())
+        same = left_open(settings)  # what version 0.1 stored for them
+        return any(saved.get(name, value) not in (value, same.get(name, value)) for name, value in settings.items())
     except FileNotFoundError:
         return False
     except (OSError, ValueError, AttributeError):
         return os.path.exists(folder)  # if --output itself is unusable, no other name in it would do better
 
 
+def folder_for(script: str, settings: dict[str, Any], defaults: dict[str, Any], code: bytes, output: Path) -> Path:
+    """Its name follows from the settings and the user's code, so changing either makes it another run."""
+    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
+    digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code).hexdigest()
+    env_name = settings["env_id"].rpartition(":")[2]
+    name = file_name(f"{env_name}__{settings['exp_name']}__{settings['seed']}__{digest[:8]}")
+    folders = (output / (f"{name}-{number}" if number else name) for number in itertools.count())
+    return next(folder for folder in folders if not holds_other_settings(folder, settings))
+
+
 def plan_job(script: str, flags: list[str], output: Path) -> Job:
-    """The folder's name follows from the settings and the user's code, so changing either makes it another run."""
     module = load_script(script)
     args = module.checked(module.parse_args(flags, module.Args))
     if args.run_dir or args.resume or args.evaluate:
         raise UserError("a sweep chooses and resumes the run folders itself; drop --run-dir, --resume and --evaluate")
     settings = settings_of(args)
     defaults = settings_of(type(args)())
-    chosen = {name: value for name, value in settings.items() if value != defaults[name]}
-    code = b"".join(path.read_bytes() for path in user_files(script, settings))
-    digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code)
-    name = file_name(f"{args.env_id.rpartition(':')[2]}__{args.exp_name}__{args.seed}__{digest.hexdigest()[:8]}")
-    folders = (output / (f"{name}-{number}" if number else name) for number in itertools.count())
-    folder = next(folder for folder in folders if not holds_other_settings(folder, settings))
-    return Job(script, settings, folder, hashlib.sha256(code).hexdigest()[:8] if code else "")
+    code = fingerprint(script, settings)
+    return Job(script, settings, folder_for(script, settings, defaults, code.encode(), output), code, defaults)
 
 
 def process_context(preload: list[str]) -> Any:
@@ -175,10 +199,14 @@ def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tu
     try:
         while started < len(jobs) or running:
             while started < len(jobs) and len(running) < workers:
-                run = start(jobs[started], context, cpus_per_run)
-                running[run.process.sentinel] = run
+                job = jobs[started]
                 started += 1
-            for sentinel in wait(list(running)):
+                if job.is_outdated:
+                    yield job, EDITED
+                    continue
+                run = start(job, context, cpus_per_run)
+                running[run.process.sentinel] = run
+            for sentinel in wait(list(running)) if running else ():
                 job, process, lifeline = running.pop(sentinel)
                 process.join()
                 lifeline.close()

@@ -1,10 +1,13 @@
-"""The user's own files that a run names: its script, its env and its wrappers."""
+"""The user's own files that a run names: its script, its env and its wrappers, with the modules that they import."""
 
 import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dqn_vec_runtime
+from dqn_vec_runtime.envs.sources import user_sources, with_local_imports
 from dqn_vec_runtime.errors import UserError
 
 
@@ -16,9 +19,27 @@ def split_file(spec: str) -> tuple[Path | None, str]:
     return None, spec
 
 
-def user_files(script: str, settings: dict[str, Any]) -> list[Path]:
+def named_files(script: str, settings: dict[str, Any]) -> list[Path]:
     specs = [f"{script}:main", settings["env_id"], *settings.get("wrappers", ())]
     return [path for path, _ in map(split_file, specs) if path]
+
+
+def is_ours(path: Path) -> bool:
+    """In a clone, dqn-vec's files are as local as the user's."""
+    extras = Path(__file__).resolve().parents[1]
+    packages = (extras, Path(dqn_vec_runtime.__file__).resolve().parent)
+    return path in (extras.parent / "dqn_vec.py", extras.parent / "dqn_vec_atari.py") or any(
+        path.is_relative_to(package) for package in packages
+    )
+
+
+def user_files(script: str, settings: dict[str, Any]) -> list[Path]:
+    named = [path.resolve() for path in named_files(script, settings)]
+    reached = [path for spec in (settings["env_id"], *settings.get("wrappers", ())) for path in user_sources(spec)]
+    if script.endswith(".py"):
+        reached += with_local_imports(Path(script))
+    imported = [path.resolve() for path in reached if not is_ours(path.resolve())]
+    return list(dict.fromkeys(named + imported))
 
 
 def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -44,11 +65,23 @@ def own_files() -> dict[str, Path]:
     return files
 
 
+def places_on_a_worker(script: str, settings: dict[str, Any]) -> Iterator[tuple[str, Path]]:
+    """A named file lies at the top, and a module at each path by which it can be imported here."""
+    named = named_files(script, settings)
+    yield from ((path.name, path) for path in named)
+    roots = {Path(folder).resolve() for folder in ["", *sys.path]} | {path.resolve().parent for path in named}
+    for path in user_files(script, settings):
+        if not any(map(path.samefile, named)):
+            yield from ((path.relative_to(root).as_posix(), path) for root in roots if path.is_relative_to(root))
+        elif path.is_relative_to(Path.cwd().resolve()):  # another of the files may import it as a module
+            yield path.relative_to(Path.cwd().resolve()).as_posix(), path
+
+
 def code_files(script: str, settings: dict[str, Any]) -> dict[str, Path]:
     """What a Ray worker needs, by its path there: dqn-vec, and the user's files with the .py files beside them."""
-    named: dict[str, Path] = {}
-    for path in user_files(script, settings):
-        if not path.samefile(other := named.setdefault(path.name, path)):
+    needed: dict[str, Path] = {}
+    for place, path in places_on_a_worker(script, settings):
+        if not path.samefile(other := needed.setdefault(place, path)) and place != "__init__.py":
             raise UserError(f"{other} and {path} would be the same file on a Ray worker; rename one")
-    beside = {path.name: path for file in named.values() for path in file.parent.glob("*.py")}
-    return own_files() | beside | named
+    beside = {path.name: path for file in named_files(script, settings) for path in file.parent.glob("*.py")}
+    return own_files() | beside | needed

@@ -1,21 +1,26 @@
 """The command: its options, the search, and then the final runs."""
 
+import json
 import math
 import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.running.command_line import run_tool
+from dqn_vec_extras.running.earlier_sweeps import earlier_fingerprint, restamp
 from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
 from dqn_vec_extras.tune.searching import Searcher
 from dqn_vec_extras.tune.space import flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
-from dqn_vec_extras.tune.trials import open_search, sole_user
+from dqn_vec_extras.tune.trials import open_search, read_search, sole_user
 from dqn_vec_extras.tune.workers import Workers
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.settings.effects import SENDING
+from dqn_vec_runtime.settings.secrets import masked
 
 DEFAULT_MINUTES = 15
 
@@ -61,6 +66,20 @@ def budget_of(options: Options) -> tuple[float, float]:
     return 60 * options.minutes, options.trials or math.inf
 
 
+def how_to_train(config: Path, settings: dict[str, Any]) -> str:
+    """With what a config cannot give: code to run, the secrets that it leaves out, and places to send to."""
+    words = ["--config", str(config)]
+    shown = masked(settings)
+    if ":" in settings["env_id"]:
+        words += ["--env-id", shown["env_id"]]
+    if shown.get("wrappers") != settings.get("wrappers") or any(":" in text for text in settings.get("wrappers", ())):
+        words += ["--wrappers", *shown["wrappers"]]
+    if secrets := {key: value for key, value in shown["env_kwargs"].items() if value != settings["env_kwargs"][key]}:
+        words += ["--env-kwargs", json.dumps(secrets)]
+    words += [flag(name) for name in SENDING if settings[name]]
+    return shlex.join(words) + ("" if shown == settings else ", with your secrets filled in")
+
+
 def tune(options: Options, flags: list[str]) -> Scores:
     """Search, write best.json, and return the final evaluations on fresh seeds."""
     at_least(0, options, "workers", "gpus_per_run")
@@ -70,11 +89,16 @@ def tune(options: Options, flags: list[str]) -> Scores:
     budget = budget_of(options)
     for package in ("optuna", "scipy"):
         require(package, "tune")
-    task = Task(options.script, flags, options.space, options.seeds_per_trial, options.output)
+    state = options.output / "search.json"
+    is_earlier = state.exists() and read_search(state).is_earlier
+    task = Task(options.script, flags, options.space, options.seeds_per_trial, options.output, is_earlier)
     workers = Workers(options.workers, options.ray_address, options.cpus_per_run, options.gpus_per_run)
     workers.fill(task.start)
     with sole_user(options.output):
-        search = open_search(options.output / "search.json", task.identity())
+        search = open_search(state, task.identity(), earlier_fingerprint(task.start))
+        if is_earlier and task.start.user_code:
+            for name in ("tuned", "untuned"):
+                restamp(options.output / "final" / name, task.start)
         print(f"tuning {task.start.settings['env_id']} for {task.total:,} steps a run, {workers.count} runs at a time, "
               f"from trial {len(search.trials)}\nspace: {shlex.join(task.words)}", flush=True)  # fmt: skip
         best = Searcher(task, search, workers, *budget).run()
@@ -86,7 +110,7 @@ def tune(options: Options, flags: list[str]) -> Scores:
         if options.compare and best.params:
             contenders["untuned"] = {}
         scores = run_final(task, workers, contenders, options.final_seeds)
-    print(f"\n{describe_scores(scores)}\ntrain with: {shlex.join(['--config', str(config)])}")
+    print(f"\n{describe_scores(scores)}\ntrain with: {how_to_train(config, task.plan(best.params).settings)}")
     return scores
 
 

@@ -3,16 +3,24 @@
 import inspect
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dqn_vec_extras.report.records import EVALUATION, read_events
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.tune.trials import Search, Trial
 from dqn_vec_runtime.errors import plain_errors
 
 GRACE = 1 / 3  # of a run, in which it is never stopped
 LEAST_RIVALS = 2
+
+
+def evaluations_in(run_dir: Path) -> list[tuple[float, float]]:
+    """The step and the return of each that the run logged after it began to train."""
+    steps, scores, _ = read_events(run_dir)[0].get(EVALUATION, ((), (), ()))
+    return [(float(step), float(score)) for step, score in zip(steps, scores, strict=True) if step > 0]
 
 
 def bars(search: Search, frequency: int, total: int) -> list[tuple[int, float]]:
@@ -43,11 +51,12 @@ def main(argv: list[str]) -> None:
     limits = json.loads(argv[0])
     script = load_script(argv[1])
     flags = argv[2:]
-    best = -math.inf
+    seen = dict(evaluations_in(Path(flags[1]))) if flags[0] == "--resume" else {}
 
     def falls_short(step: int, result: dict[str, Any]) -> bool:
-        nonlocal best
-        best = max(best, result["eval_return"])
+        seen[step] = result["eval_return"]
+        # A killed run may have logged past its checkpoint.
+        best = max((score for at, score in seen.items() if 0 < at <= step), default=math.inf)
         return best < next((bar for due, bar in reversed(limits) if due <= step), -math.inf)
 
     if hasattr(script, "train") and "on_evaluation" in inspect.signature(script.train).parameters:

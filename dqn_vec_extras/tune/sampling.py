@@ -5,7 +5,7 @@ from typing import Any
 
 from dqn_vec_extras.common.options import require
 from dqn_vec_extras.tune.space import Params, Range, Space
-from dqn_vec_extras.tune.trials import Trial
+from dqn_vec_extras.tune.trials import Trial, was_killed
 
 RANDOM_TRIALS = 6
 
@@ -13,13 +13,16 @@ RANDOM_TRIALS = 6
 def as_optuna_trial(trial: Trial, distributions: dict[str, Any]) -> Any:
     """Optuna ranks pruned trials by how far they got, then by their last value, and those with none last.
 
-    It would ignore failed trials, and so keep trying their settings; here they count as pruned at once.
+    It would ignore failed trials, and so keep trying their settings; here they count as pruned at once,
+    unless they were killed.
     """
     optuna = require("optuna", "tune")
     states = optuna.trial.TrialState
     outcome: dict[str, Any] = {"state": states.RUNNING if trial.state == "unfinished" else states.PRUNED}
     if trial.state == "complete":
         outcome = {"state": states.COMPLETE, "value": trial.score()}
+    elif trial.state == "failed" and was_killed(trial.failure):
+        outcome = {"state": states.FAIL}
     elif trial.state == "pruned":
         outcome["intermediate_values"] = {sum(map(len, trial.curves)): trial.score()}
     return optuna.trial.create_trial(params=trial.params, distributions=distributions, **outcome)

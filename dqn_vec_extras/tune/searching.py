@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +12,19 @@ from typing import Literal
 
 from tqdm import tqdm
 
-from dqn_vec_extras.report.records import EVALUATION, read_events
 from dqn_vec_extras.report.spreadsheets import write_csv
-from dqn_vec_extras.running.jobs import Job
+from dqn_vec_extras.running.jobs import EDITED, Job
 from dqn_vec_extras.tune import pruning
 from dqn_vec_extras.tune.sampling import suggest
 from dqn_vec_extras.tune.space import Params, flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
-from dqn_vec_extras.tune.trials import Search, Trial
+from dqn_vec_extras.tune.trials import Search, Trial, was_killed
 from dqn_vec_extras.tune.workers import Workers
 from dqn_vec_runtime.errors import UserError, say
 
 HOPELESS = 6  # failures without one score, after which the fault is not in the settings
 REDRAWS = 50
+RESTARTS = 2  # of a run that is killed
 
 
 class Searcher:
@@ -32,6 +33,7 @@ class Searcher:
         self.most_seconds, self.most_trials = seconds, trials
         self.jobs: list[Job] = []
         self.running: dict[Path, Trial] = {}  # by the folder of its current run
+        self.kills: Counter[Path] = Counter()
 
     def run(self) -> Trial:
         """Returns the best trial."""
@@ -112,6 +114,8 @@ class Searcher:
         return Path("trials", f"trial-{trial.number}")
 
     def start(self, trial: Trial) -> None:
+        if self.task.start.is_outdated:
+            raise UserError("your code or data changed during the search; undo that, or use a new --output")
         seed = FIRST_SEARCH_SEED + len(trial.curves)
         folder = self.folder_of(trial)
         try:
@@ -128,6 +132,12 @@ class Searcher:
         self.jobs.append(job)
 
     def record(self, trial: Trial, job: Job, failure: str | None) -> None:
+        if failure == EDITED:  # `start` says so
+            return
+        if failure and was_killed(failure) and self.kills[job.folder] < RESTARTS:
+            self.kills[job.folder] += 1
+            say(f"trial {trial.number} was killed, and carries on")
+            return
         shutil.rmtree(job.folder / "checkpoints", ignore_errors=True)  # hundreds of replays would fill a disk
         if failure:
             self.end(trial, "failed", f"{failure} ({job.folder / 'log.txt'})")
@@ -136,8 +146,8 @@ class Searcher:
         if not math.isfinite(summary["eval_return"]):
             self.end(trial, "failed", f"an evaluation return of {summary['eval_return']}")
             return
-        steps, scores, _ = read_events(job.folder)[0][EVALUATION]
-        trial.curves.append([*scores[steps < summary["global_step"]].tolist(), summary["eval_return"]])
+        periodic = [score for step, score in pruning.evaluations_in(job.folder) if step < summary["global_step"]]
+        trial.curves.append([*periodic, summary["eval_return"]])
         trial.cut_short = summary["global_step"] < self.task.total
         if len(trial.curves) == self.task.seeds and not trial.cut_short:
             self.end(trial, "complete")

@@ -2,11 +2,12 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from dqn_vec_extras.common.options import require
-from dqn_vec_extras.sweep import parse_axis, split_values
+from dqn_vec_extras.running.axes import Axis, setting_of
 from dqn_vec_runtime.errors import UserError, flag
 
 Params = dict[str, str | float]  # a choice is the text that was typed for it
@@ -29,9 +30,13 @@ GOOD_GUESS: Params = {
     "layer_norm": "true", "anneal_lr": "true", "huber": "false", "learning_rate": 1e-3, "batch_size": "128",
     "train_frequency": "8", "target_network_frequency": 500,
 }  # fmt: skip
-# Trials could not be compared if these differed.
-NOT_SEARCHABLE = ("seed", "env_id", "exp_name", "total_timesteps", "stop_return", "eval_frequency", "eval_episodes",
-                  "eval_max_steps", "config", "run_dir", "resume", "auto_resume", "evaluate")  # fmt: skip
+# Trials could not be compared if these differed, or any setting whose name begins with eval_.
+NOT_SEARCHABLE = ("seed", "env_id", "exp_name", "total_timesteps", "stop_return", "stop_at", "config", "run_dir",
+                  "resume", "auto_resume", "evaluate")  # fmt: skip
+# The weights of --init-from fit one network.
+SHAPE_THE_NETWORK = ("hidden_sizes", "conv_channels", "layer_norm", "normalize_obs", "frame_size", "dueling", "noisy",
+                     "quantile", "num_quantiles")  # fmt: skip
+MAX_VALUES = 100  # of one setting
 
 
 @dataclass
@@ -76,57 +81,59 @@ class Range:
 Space = dict[str, Choice | Range]
 
 
-def setting_of(word: str) -> str:
-    """The name in `--some-flag`, `--some-flag=1` or `some-flag=1,2`."""
-    return word.partition("=")[0].strip("- ").replace("-", "_")
-
-
-def default_space(settings: dict[str, Any], typed: set[str]) -> tuple[str, ...]:
-    """It leaves alone the flags that the user typed."""
+def default_space(settings: dict[str, Any], left_alone: set[str]) -> tuple[str, ...]:
     total = settings["total_timesteps"]
     if "frame_size" in settings:
         words = [*FOR_FRAMES, f"learning-starts={min(total // 10, 20_000)}"]
     else:
         sizes = sorted({max(2_000, min(total // share, 1_000_000 // share)) for share in (1, 5)})
         words = [*FOR_VECTORS, f"learning-starts={min(total // 10, 1_000)}", f"buffer-size={','.join(map(str, sizes))}"]
-    return tuple(word for word in (*words, *SHARED) if setting_of(word) not in typed)
+    return tuple(word for word in (*words, *SHARED) if setting_of(word) not in left_alone)
 
 
-def parse_range(word: str, default: Any) -> Range:
-    match = re.fullmatch(r"(.+?)\.\.(.+?)(:log)?", word.partition("=")[2].strip())
+def check_spelling(axis: Axis) -> None:
+    """1e-4...1e-2 would end at .1e-2."""
+    if "..." in axis.text:
+        axis.refuse(f"a range has two dots; write {axis.spelled(re.sub(r'[.]{3,}', '..', axis.text))}")
+    if "," in axis.text:
+        with suppress(ValueError):
+            mended = axis.text.replace(",", "" if axis.kind is int else ".")
+            if len([float(end) for end in mended.removesuffix(":log").split("..")]) == 2:
+                axis.refuse(f"a range has no commas; write {axis.spelled(mended)}")
+    axis.check_thousands()
+
+
+def parse_range(axis: Axis) -> Range:
+    check_spelling(axis)
+    log = axis.text.endswith(":log")
     try:
-        low, high = map(float, match.group(1, 2) if match else ())
+        low, high = map(float, axis.text.removesuffix(":log").split(".."))
     except ValueError:
-        raise UserError(f"--space {word}: expected LOW..HIGH or LOW..HIGH:log, such as 1e-4..1e-2:log") from None
-    log = word.strip().endswith(":log")
-    whole = type(default) is int
+        axis.refuse("expected LOW..HIGH or LOW..HIGH:log, such as 1e-4..1e-2:log")
     if not (0 if log else -math.inf) < low < high < math.inf:
         also = ", and more than 0 with :log" if log else ""
-        raise UserError(f"--space {word}: LOW must be less than HIGH{also}")
-    if whole and not (low.is_integer() and high.is_integer()):
-        raise UserError(f"--space {word}: {flag(setting_of(word))} takes whole numbers")
-    return Range(setting_of(word), low, high, log, whole)
+        axis.refuse(f"LOW must be less than HIGH{also}")
+    if axis.kind is int and not (low.is_integer() and high.is_integer()):
+        axis.refuse(f"{flag(axis.name)} takes whole numbers")
+    return Range(axis.name, low, high, log, axis.kind is int)
 
 
 def parse_space(words: tuple[str, ...], defaults: Any, typed: set[str]) -> Space:
     """From words like those of a sweep's --grid, where a number may also be given a range."""
     space: Space = {}
     for word in words:
-        name = setting_of(word)
-        text = word.partition("=")[2]
-        if not text or not hasattr(defaults, name):
-            raise UserError(f"--space {word}: expected a flag of the script and its values, such as n-step=1,3,5")
-        if name in NOT_SEARCHABLE:
-            raise UserError(f"--space {word}: trials that differ in {flag(name)} cannot be compared")
+        axis = Axis("--space", word, defaults)
+        name = axis.name
+        if not axis.text:
+            axis.refuse("expected a flag of the script and its values, such as n-step=1,3,5")
+        if name in NOT_SEARCHABLE or name.startswith("eval_"):
+            axis.refuse(f"trials that differ in {flag(name)} cannot be compared; set it after the --")
         if name in space or name in typed:
-            raise UserError(f"--space {word}: {flag(name)} is given twice; either search it or set it after the --")
-        if ".." in text and type(getattr(defaults, name)) in (int, float):
-            space[name] = parse_range(word, getattr(defaults, name))
-            continue
-        try:
-            space[name] = Choice(dict(zip(split_values(text), parse_axis(word, defaults), strict=True)))
-        except UserError as error:
-            raise UserError(str(error).replace("--grid", "--space", 1)) from None
+            axis.refuse(f"{flag(name)} is given twice; either search it or set it after the --")
+        if len(axis.values) > MAX_VALUES:
+            axis.refuse(f"{len(axis.values):,} values are too many; give up to {MAX_VALUES}, or a range as LOW..HIGH")
+        is_a_range = ".." in axis.text and axis.kind in (int, float)
+        space[name] = parse_range(axis) if is_a_range else Choice(axis.choices())
     if not space:
         raise UserError("every setting of the default space is fixed after the --; name others in --space")
     return space

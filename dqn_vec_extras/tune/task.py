@@ -4,19 +4,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dqn_vec_extras.common.earlier_defaults import earlier_defaults, left_open
+from dqn_vec_extras.running.axes import flags_for, joined, setting_of
 from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job
-from dqn_vec_extras.tune.space import GOOD_GUESS, Params, default_space, flags_of, parse_space
+from dqn_vec_extras.tune.space import GOOD_GUESS, SHAPE_THE_NETWORK, Params, default_space, parse_space
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.settings.flags import typed_names
+from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.values import settings_of
 
 EVALUATIONS = 5  # in a run, unless the user gives an --eval-frequency
 FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
 
 
+def time_limits(settings: dict[str, Any]) -> list[Any]:
+    wrappers = [wrapper for wrapper in settings.get("wrappers", ()) if "TimeLimit" in wrapper]
+    return [settings["env_kwargs"].get("max_episode_steps"), *wrappers]
+
+
 class Task:
-    def __init__(self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path) -> None:
+    def __init__(
+        self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path, is_earlier: bool = False
+    ) -> None:
+        """A search that `is_earlier`, of version 0.1, keeps the defaults and the default space that it began with."""
         self.script, self.flags, self.seeds, self.output = script, flags, seeds, output
+        self.is_earlier = is_earlier
         typed = typed_names(flags)
         self.defaults = defaults_for(script, flags)
         if chosen := sorted(typed & {"seed", "run_dir", "resume", "auto_resume", "evaluate"}):
@@ -26,13 +38,37 @@ class Task:
             raise UserError("trials are compared at the end of --total-timesteps; drop --stop-return")
         self.total = self.start.settings["total_timesteps"]
         self.eval_frequency = self.start.settings["eval_frequency"] or -(-self.total // EVALUATIONS)
+        self.pinned = left_open(self.start.settings) if is_earlier else {}
         self.words = words or default_space(self.start.settings, typed)
         self.space = parse_space(self.words, self.defaults, typed)
+        self.left_alone: set[str] = set()
         self.guess: Params = {}
+        fixed = [name for name in self.space if name in SHAPE_THE_NETWORK and self.start.settings["init_from"]]
         if words:
+            if fixed:
+                raise UserError(f"--space: the weights of --init-from fix {flag(fixed[0])}; leave it out")
             self.check_values()
-        elif "frame_size" not in self.start.settings:
+            return
+        self.left_alone = set(fixed)
+        self.left_alone |= self.idle_names()
+        if not is_earlier:  # whose stored trials name them
+            self.words = tuple(word for word in self.words if setting_of(word) not in self.left_alone)
+            self.space = parse_space(self.words, self.defaults, typed)
+        if "frame_size" not in self.start.settings:
             self.guess = {name: value for name, value in GOOD_GUESS.items() if name in self.space}
+
+    def leaves_a_flag_idle(self, params: Params) -> bool:
+        try:
+            self.plan(params)
+        except UserError as error:
+            return "has no effect" in str(error)
+        return False
+
+    def idle_names(self) -> set[str]:
+        """Of the space: those that have no effect in this script, and switches that a typed flag needs."""
+        ends = [{name: axis.extremes()[end] for name, axis in self.space.items()} for end in (0, -1)]
+        suspects = [params for params in ends if self.leaves_a_flag_idle(params)]
+        return {name for params in suspects for name in params if self.leaves_a_flag_idle({name: params[name]})}
 
     def check_values(self) -> None:
         """Refuse a value of the user's space that the script accepts neither alone nor beside the others' first."""
@@ -40,25 +76,41 @@ class Task:
         for name, axis in self.space.items():
             for value in axis.extremes():
                 try:
-                    self.settings({name: value})
+                    job = self.plan({name: value})
                 except UserError as error:
                     try:
-                        self.settings(firsts | {name: value})
+                        job = self.plan(firsts | {name: value})
                     except UserError:
                         raise UserError(f"--space: {error}") from None
+                self.check_trial(name, job.settings)
+
+    def check_trial(self, name: str, settings: dict[str, Any]) -> None:
+        if time_limits(settings) != time_limits(self.start.settings):
+            raise UserError(f"--space: trials whose {flag(name)} differ in the time limit cannot be compared")
+        searched = settings[name]
+        if name == "env_kwargs":  # the config's are kept
+            searched = {key: value for key, value in searched.items() if value != self.start.settings[name].get(key)}
+        if masked({name: searched}) != {name: searched}:
+            raise UserError(f"--space: {flag(name)} holds a secret, which a search would record; put it in a --config")
+
+    def plan(self, params: Params, *more: str) -> Job:
+        choice = {name: flags_for(name, value) for name, value in self.pinned.items()}
+        choice |= {name: self.space[name].flags(value) for name, value in params.items() if name not in self.left_alone}
+        return plan_job(self.script, [*self.flags, *joined(choice, self.defaults), *more], self.output)
 
     def settings(self, params: Params) -> dict[str, Any]:
-        """Those that differ from the script's defaults, apart from the seed."""
-        job = plan_job(self.script, self.flags + flags_of(self.space, params), self.output)
+        """Those that differ from the script's defaults, apart from the seed, with secrets masked."""
+        job = self.plan(params)
         usual = settings_of(self.defaults) | {"seed": job.settings["seed"]}
         always = ("env_id", "atari")  # which say what the settings are for
-        return {name: value for name, value in job.settings.items() if value != usual[name] or name in always}
+        return masked({name: value for name, value in job.settings.items() if value != usual[name] or name in always})
 
     def identity(self) -> dict[str, Any]:
         own = {"script": Path(self.script).name, "space": sorted(self.words), "seeds_per_trial": self.seeds}
-        return self.settings({}) | own | {"user_code": self.start.user_code}
+        usual = earlier_defaults(self.start.settings) if self.is_earlier else {}
+        settings = {name: value for name, value in self.settings({}).items() if (name, value) not in usual.items()}
+        return settings | own | {"user_code": self.start.user_code}
 
     def job(self, params: Params, seed: int, folder: Path, *more: str) -> Job:
-        flags = [*self.flags, *flags_of(self.space, params), "--eval-frequency", str(self.eval_frequency), *more]
-        job = plan_job(self.script, [*flags, "--seed", str(seed)], self.output)
+        job = self.plan(params, "--eval-frequency", str(self.eval_frequency), *more, "--seed", str(seed))
         return replace(job, folder=self.output / folder / f"seed-{seed}")

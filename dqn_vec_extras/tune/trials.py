@@ -1,6 +1,7 @@
 """The record of a search: its trials, and the file from which it carries on."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,12 +11,19 @@ from typing import Any, Literal
 import numpy as np
 
 from dqn_vec_extras.common.writing import write_text
-from dqn_vec_extras.report.records import read_object
+from dqn_vec_extras.report.folders import read_object
 from dqn_vec_extras.tune.space import Params
 from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.runs.folder import locked
+from dqn_vec_runtime.settings.secrets import masked
 
-SEARCH_VERSION = 1
+SEARCH_VERSION = 2  # 2 added `is_earlier`, masks secrets, and has another fingerprint of the user's code
+
+
+def was_killed(failure: str) -> bool:
+    """By a signal or the loss of its Ray worker, neither of which says anything about its settings."""
+    status = re.match(r"exit code (-?\d+)", failure)
+    return not 0 <= int(status[1]) <= 128 if status else failure.startswith("Ray: ")
 
 
 @dataclass
@@ -42,6 +50,7 @@ class Search:
     trials: list[Trial] = field(default_factory=list)
     seconds: float = 0.0
     final_trial: int | None = None  # whose runs are in final/tuned
+    is_earlier: bool = False  # begun by version 0.1, whose defaults it keeps
 
     def having(self, state: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.state == state]
@@ -83,16 +92,19 @@ def read_search(path: Path) -> Search:
     try:
         saved = read_object(path, SEARCH_VERSION)
         trials = [Trial(**trial) for trial in saved["trials"]]
-        return Search(dict(saved["task"]), trials, float(saved["seconds"]), saved["final_trial"])
+        task = masked(dict(saved["task"]))
+        return Search(task, trials, float(saved["seconds"]), saved["final_trial"], saved.get("is_earlier", True))
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise UserError(f"cannot carry on from {path} ({type(error).__name__}: {error}); use a new --output") from None
 
 
-def open_search(path: Path, task: dict[str, Any]) -> Search:
+def open_search(path: Path, task: dict[str, Any], earlier_fingerprint: str) -> Search:
     """The search that is saved there, or a new one."""
     search = read_search(path) if path.exists() else Search(task)
+    if search.is_earlier and search.task.get("user_code") == earlier_fingerprint:
+        search.task["user_code"] = task["user_code"]
     for name in sorted(task.keys() | search.task.keys()):
         if (before := search.task.get(name)) != task.get(name):
-            changed = "your env, wrapper or script file" if name == "user_code" else f"{flag(name)} (it had {before})"
+            changed = "your code or data" if name == "user_code" else f"{flag(name)} (it had {before})"
             raise UserError(f"{path.parent} holds a search that differs in {changed}; use a new --output")
     return search
