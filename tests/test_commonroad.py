@@ -191,7 +191,7 @@ def test_training_on_the_public_folder_skips_the_map(capsys):
 
 
 def test_generated_highways_survive_the_file_format_and_train():
-    highway.main(["highways", "--count", "2"])
+    highway.main(["highways", "--count", "3"])
     made, loaded = generate(dqn_vec.derive_seed(1, 1)), read_scenario("highways/ZAM_Highway-1_1_T-1.xml")
     present = (~np.isnan(made.traffic[..., 0])).sum(0) > 1
     np.testing.assert_allclose(loaded.traffic, made.traffic[:, present], atol=1e-4)
@@ -212,6 +212,20 @@ def test_generated_traffic_never_overlaps(seed):
     offsets = (places[:, :, None] - places[:, None]) / np.exp(1j * np.nan_to_num(scenario.traffic[:, :, None, 2]))
     touching = (abs(offsets.real) < (lengths[:, None] + lengths) / 2) & (abs(offsets.imag) < 2.5)
     assert touching.sum(2).max() == 1  # itself
+
+
+def test_no_two_generated_files_are_one_highway(monkeypatch):
+    monkeypatch.setattr(highway, "derive_seed", lambda seed, number: number % 3)
+    seeds = list(highway.highway_seeds(1, 9))
+    assert seeds[:3] == [1, 2, 0] and len(set(seeds)) == 9
+
+
+def test_training_validation_and_test_share_no_generated_highway():
+    met = []
+    for purpose in ("training", "choosing", "scoring"):
+        with closing(dqn_vec.make_env(dqn_vec.Args(env_id=ENV_ID), 0, 1, purpose, None)) as env:
+            met += [env.reset()[0].tobytes() for _ in range(5)]
+    assert len(set(met)) == 15
 
 
 def test_evaluation_gets_other_highways_from_the_same_seed():

@@ -61,6 +61,7 @@ class Driving(gym.Env):
     """Drives `options["scenario"]`, or a generated highway if a reset gives none."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / ACTION_SECONDS}
+    keeps_own_state = True  # a reset sets all else anew
 
     def __init__(self, pixels: int = 0, shaping: bool = True, render_mode: str | None = None) -> None:
         if type(pixels) is not int or not (pixels == 0 or 16 <= pixels <= 1024):
@@ -76,7 +77,8 @@ class Driving(gym.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
-        # Evaluation gets the odd highways and training the even ones, so they share none.
+        # Evaluation gets the odd highways and training the even ones, so they share none. Validation and test
+        # have seeds of their own.
         number = 2 * int(self.np_random.integers(2**62)) + self.run_state["evaluation"]
         self.scenario: Scenario = (options or {}).get("scenario") or highways.generate(number)
         self.road = Road(self.scenario)

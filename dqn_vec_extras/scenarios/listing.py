@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from dqn_vec_extras.common.messages import warn
+from dqn_vec_extras.scenarios.contents import contents_digest
+from dqn_vec_extras.scenarios.splits import Cuts
 
 SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
 
@@ -42,20 +44,17 @@ class Listing:
     """A folder's file names. The open envs of a process share one, so a large folder is walked once."""
 
     in_use: weakref.WeakValueDictionary[tuple[Path, str], "Listing"] = weakref.WeakValueDictionary()
+    kept: "Listing | None" = None  # from one copy of a rehearsal to the next, and to the run's envs
 
     def __init__(self, folder: Path, pattern: str) -> None:
         # In the order of a hash, the held-out files are a fair sample, and the same ones for every seed.
         self.names = sorted(list_files(folder, pattern), key=digest)
         self.fingerprint = digest("\n".join(self.names)).hex()
-        self.told: set[str] = set()
+        self.contents = contents_digest(folder, self.names)
+        self.cuts: dict[float, Cuts] = {}  # by the held-out share
         self.invalid: set[Path] = set()
 
     def report_invalid(self, path: Path, reason: str) -> None:
         if path not in self.invalid:
             self.invalid.add(path)
             warn(f"skipping {path}: {reason} ({len(self.invalid)} of {len(self.names)} files so far)")
-
-    def warn_once(self, message: str) -> None:
-        if message not in self.told:
-            self.told.add(message)
-            warn(message)

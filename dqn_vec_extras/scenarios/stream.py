@@ -10,6 +10,7 @@ import gymnasium as gym
 from dqn_vec_extras.common.messages import reason_of, warn
 from dqn_vec_extras.scenarios.listing import Listing, pass_order
 from dqn_vec_extras.scenarios.sizes import size_in_memory
+from dqn_vec_extras.scenarios.splits import Cuts, find_cuts
 
 
 class ScenarioError(gym.error.Error):
@@ -22,8 +23,10 @@ class ScenarioStream(gym.Wrapper):
     `loader` takes a path and returns a scenario, or raises if the file is invalid. `cache_bytes` is shared among all
     `num_envs` envs, and an env must not change a scenario that may be cached. The scripts fill in `seed`, `env_index`,
     `num_envs` and `evaluation` through `run_state`; give them yourself in any other training loop. With no seed, the
-    first reset's serves.
+    first reset's serves. An evaluation plays the test files, or with `run_state["validation"]` the validation files.
     """
+
+    keeps_own_state = True  # in `run_state`
 
     def __init__(
         self, env: gym.Env, folder: str | Path, loader: Callable[[Path], Any], *, pattern: str = "*",
@@ -46,30 +49,64 @@ class ScenarioStream(gym.Wrapper):
         self.cache: dict[str, Any] = {}
         self.cached_bytes = 0
         self.current_pass: tuple[Any, list[str]] = None, []
-        self.listing = self.open_listing()
+        self.problem = f"none matches {pattern!r}"  # why the newest file that `divide` tried is invalid
+        self.has_valid_file = False
+        self.listing = Listing.in_use.get((self.folder, pattern)) or Listing(self.folder, pattern)
+        self.cuts = self.listing.cuts.get(held_out) or self.divide()
         # All that decides the next file is in here, which is what a checkpoint keeps.
         self.run_state = env.get_wrapper_attr("run_state") if env.has_wrapper_attr("run_state") else {}
         self.run_state.update(seed=seed, env_index=env_index, num_envs=num_envs, evaluation=evaluation)
         self.start_over()
 
-    def open_listing(self) -> Listing:
-        if listing := Listing.in_use.get((self.folder, self.pattern)):
-            return listing
-        listing = Listing(self.folder, self.pattern)
-        problem = f"none matches {self.pattern!r}"
-        for tried, name in enumerate(listing.names, 1):
+    def divide(self) -> Cuts:
+        cuts = find_cuts(len(self.listing.names), self.held_out, self.first_valid)
+        if not self.has_valid_file:
+            raise ScenarioError(f"{self.folder} holds no valid scenario file ({self.problem})")
+        if cuts is None:
+            cause = f"{self.folder} has too few valid files to give training, validation and test one each"
+            raise ScenarioError(f"{cause}; add files, or set held_out to 0 to be scored on the training files")
+        self.listing.cuts[self.held_out] = cuts
+        Listing.in_use[self.folder, self.pattern] = self.listing
+        return cuts
+
+    def first_valid(self, start: int) -> int:
+        names = self.listing.names
+        for tried, name in enumerate(names[start:], 1):
             try:
                 self.loader(self.folder / name)
             except Exception as error:
-                problem = f"{tried} tried; {name}: {reason_of(error)}"
-                if tried == 50 < len(listing.names):
-                    warn(f"still looking for a valid file among the {len(listing.names)} in {self.folder} ({problem})")
+                self.problem = f"{tried} tried; {name}: {reason_of(error)}"
+                if tried == 50 < len(names):
+                    warn(f"still looking for a valid file among the {len(names)} in {self.folder} ({self.problem})")
             else:
-                return Listing.in_use.setdefault((self.folder, self.pattern), listing)
-        raise ScenarioError(f"{self.folder} holds no valid scenario file ({problem})")
+                self.has_valid_file = True
+                return start + tried - 1
+        return len(names)
 
     def start_over(self) -> None:
-        self.run_state[self.key] = {"files": self.listing.fingerprint, "passes": 0, "cursor": 0, "skipped": {}}
+        self.run_state[self.key] = {
+            "files": self.listing.fingerprint,
+            "contents": self.listing.contents,
+            "first_training": self.cuts.first_training,
+            "passes": 0,
+            "cursor": 0,
+            "skipped": {},
+        }
+
+    def check_same_files(self) -> None:
+        """A resume has put the saved run's `run_state` in the place of this env's own."""
+        state, listing = self.run_state[self.key], self.listing
+        if "contents" not in state:  # an earlier release saved only the names, and could hold out a single file
+            total = len(listing.names)
+            held_out = min(max(round(self.held_out * total), int(self.held_out > 0)), total - 1)
+            state.update(contents=listing.contents, first_training=held_out)
+        if (state["files"], state["contents"]) == (listing.fingerprint, listing.contents):
+            return
+        if not self.run_state.get("accept_new_data"):
+            way = "put them back, or type the run's --env-kwargs (or --env-id) again to go on with these"
+            raise ScenarioError(f"the files in {self.folder} are not those of the saved run; {way}")
+        self.run_state["is_exact"] = False
+        self.start_over()
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -77,10 +114,14 @@ class ScenarioStream(gym.Wrapper):
         return self.run_state[self.key]["skipped"]
 
     def split(self, evaluation: bool) -> list[str]:
-        """The held-out files, or the others. A set of two or more files has some of each."""
+        """The training files, or those of this kind of evaluation. With `held_out` 0, each has all of them."""
         names = self.listing.names
-        count = min(max(round(self.held_out * len(names)), self.held_out > 0), len(names) - 1)
-        return names[:count] if evaluation else names[count:]
+        if not evaluation:
+            return names[self.run_state[self.key]["first_training"] :]
+        first_validation, first_training = self.cuts
+        if self.run_state.get("validation"):
+            return (names[first_validation:first_training] or names)[::-1]
+        return names[:first_validation] or names
 
     def shard(self) -> list[str]:
         return self.split(evaluation=False)[self.run_state["env_index"] :: self.run_state["num_envs"]]
@@ -89,11 +130,9 @@ class ScenarioStream(gym.Wrapper):
         """This env's shard, shuffled. An env with no valid file of its own borrows the other envs' files."""
         state = self.run_state[self.key]
         place = [self.run_state[key] for key in ("seed", "env_index", "num_envs")]
-        if self.current_pass[0] != (key := (state["passes"], *place)):
-            sources = self.shard(), self.split(evaluation=False), self.listing.names
+        if self.current_pass[0] != (key := (state["passes"], state["first_training"], *place)):
+            sources = self.shard(), self.split(evaluation=False)
             names = next((names for names in sources if not all(name in self.skipped for name in names)), [])
-            if names is self.listing.names:
-                self.listing.warn_once(f"only held-out files of {self.folder} are valid, so training uses them")
             self.current_pass = key, [names[i] for i in pass_order(len(names), place[0], place[1], state["passes"])]
         return self.current_pass[1]
 
@@ -106,20 +145,12 @@ class ScenarioStream(gym.Wrapper):
             state.update(passes=state["passes"] + 1, cursor=0)
 
     def evaluation_candidates(self) -> Iterator[str]:
-        """Episode k gets held-out file k, or the next valid one, however many envs share out the episodes.
-
-        An evaluation that chooses a network counts from the other end, so that the final score is of other files.
-        """
+        """Episode k gets its split's file k, or the next valid one, however many envs share out the episodes."""
         state = self.run_state[self.key]
         episode = self.run_state["env_index"] + state["cursor"] * self.run_state["num_envs"]
         state["cursor"] += 1
-        for evaluation in (True, False):
-            names = self.split(evaluation)
-            if self.run_state.get("validation"):
-                names = names[::-1]
-            yield from (names[(episode + offset) % len(names)] for offset in range(len(names)))
-            if evaluation and self.held_out:
-                self.listing.warn_once(f"{self.folder} has no valid held-out file, so evaluation uses training files")
+        names = self.split(evaluation=True)
+        return (names[(episode + offset) % len(names)] for offset in range(len(names)))
 
     def load(self, name: str) -> Any:
         if name in self.cache:
@@ -135,9 +166,7 @@ class ScenarioStream(gym.Wrapper):
         return scenario
 
     def next_scenario(self) -> tuple[str, Any]:
-        if self.run_state[self.key]["files"] != self.listing.fingerprint:
-            self.listing.warn_once(f"the files in {self.folder} are not those of the saved run; a new pass starts")
-            self.start_over()
+        self.check_same_files()
         evaluation = self.run_state["evaluation"]
         for name in self.evaluation_candidates() if evaluation else self.training_candidates():
             if name in self.skipped:
@@ -148,9 +177,11 @@ class ScenarioStream(gym.Wrapper):
                 if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
                     raise  # no fault of the file's
                 self.skipped[name] = reason_of(error)
-                if name in (self.split(evaluation) if evaluation else self.shard()):  # else its owner reports it
+                is_own = self.held_out > 0 if evaluation else name in self.shard()
+                if is_own and not self.run_state.get("rehearsal"):  # else its owner reports it
                     self.listing.report_invalid(self.folder / name, self.skipped[name])
-        raise ScenarioError(f"{self.folder} no longer holds a valid scenario file")
+        kind = "evaluation" if evaluation else "training"
+        raise ScenarioError(f"{self.folder} no longer holds a valid scenario file for {kind}; put its files back")
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if options and self.option in options:  # the caller's own choice
@@ -163,5 +194,6 @@ class ScenarioStream(gym.Wrapper):
 
     def close(self) -> None:
         self.cache.clear()
-        vars(self).pop("listing", None)  # so that a later run sees the folder as it is then
+        listing = vars(self).pop("listing", None)  # so that a later run sees the folder as it is then
+        Listing.kept = listing if self.run_state.get("rehearsal") else None
         super().close()
