@@ -162,16 +162,66 @@ def test_recording_gives_the_agents_own_actions_and_overwrites_nothing(capsys):
     with np.load(files[0]) as episode:
         assert (episode["actions"] == agent.greedy(episode["observations"][:-1]) - 1).all()
         assert episode["terminations"][-1] == (episode["observations"][-1].argmax() in (0, 8))
+    assert "at most" in refusal(demos.main, ["run", "--output", "more", "--episodes", "1e12"], capsys)
     assert "already has" in refusal(demos.main, ["run", "--output", "demos"], capsys)
     assert "no file or folder" in refusal(demos.main, ["nowhere", "--output", "other"], capsys)
 
 
-def test_other_demonstrations_under_the_same_names_replace_the_saved_ones(capsys):
-    write(2, length=3)
-    saved = pool().state_dict()
-    write(2, length=4)
-    (demos := pool()).load_state_dict(saved)
-    assert demos.added == 8 and "not those of the saved run" in capsys.readouterr().err
+@pytest.mark.parametrize("capacity", [100, 6], ids=["fits", "rotates"])
+@pytest.mark.parametrize("changed", range(4))
+def test_a_saved_pool_refuses_any_changed_file_and_takes_a_copy(capacity, changed):
+    write(4)
+    saved = pool(capacity).state_dict()
+    shutil.copytree("demos", "copy", copy_function=shutil.copy)
+    (copied := pool(capacity, path="copy")).load_state_dict(saved)
+    assert copied.is_exact
+    write_episode(Path(f"demos/{changed}.npz"), [(9, t) for t in range(6)], [2] * 5, [0] * 5, True)
+    with pytest.raises(dqn_vec.UserError, match="add --demos demos"):
+        pool(capacity).load_state_dict(saved)
+
+
+def write_minari(monkeypatch, observations, observation_space, action_space=ENV.action_space, **options):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
+    ends = {"terminations": [True], "truncations": [False]}
+    episode = EpisodeBuffer(observations=observations, actions=np.array([1]), rewards=[0], **ends)
+    spaces = {"observation_space": observation_space, "action_space": action_space}
+    minari.create_dataset_from_buffers("set-v0", [episode], **spaces, **options)
+    return "set-v0"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("observation_space", "action_space", "cause"), [
+    (gym.spaces.Box(0, 1, (2,)), ENV.action_space, "has the observations"),
+    (gym.spaces.Box(0, 99, (1, 2)), ENV.action_space, "has the observations"),
+    (ENV.observation_space, gym.spaces.Discrete(2), "has the actions"),
+])  # fmt: skip
+def test_a_minari_data_set_of_other_spaces_is_refused(observation_space, action_space, cause, monkeypatch):
+    observations = np.zeros((2, *observation_space.shape), np.float32)
+    with pytest.raises(dqn_vec.UserError, match=cause):
+        pool(path=write_minari(monkeypatch, observations, observation_space, action_space))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_data_sets_mask_is_no_part_of_the_observation(monkeypatch):
+    space = gym.spaces.Dict(board=ENV.observation_space, action_mask=gym.spaces.Box(0, 1, (2,), np.int8))
+    observations = {"board": np.float32([[3, 4], [5, 6]]), "action_mask": np.ones((2, 2), np.int8)}
+    assert pool(capacity=1, path=write_minari(monkeypatch, observations, space)).ring.obs.tolist() == [[3, 4]]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("jpeg", [False, True])
+def test_minaris_images_come_whole_or_not_at_all(jpeg, monkeypatch):
+    env = SimpleNamespace(**vars(ENV) | {"observation_space": gym.spaces.Box(0, 255, (32, 32), np.uint8)})
+    images = np.random.default_rng(0).integers(256, size=(2, 32, 32), dtype=np.uint8)
+    name = write_minari(monkeypatch, images, env.observation_space, jpeg_encoding=jpeg)
+    if jpeg:
+        with pytest.raises(dqn_vec.UserError, match="jpeg_encoding=False"):
+            pool(path=name, env=env)
+    else:
+        assert np.array_equal(pool(capacity=1, path=name, env=env).ring.obs[0], images[0].ravel())
 
 
 def test_format_version_1_loads():

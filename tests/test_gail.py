@@ -15,6 +15,7 @@ from dqn_vec_extras.demos.files import Demonstration
 from dqn_vec_extras.gail.judges import Critic, Recognizer, make_judges
 from dqn_vec_extras.gail.learners import Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer
+from dqn_vec_extras.gail.settings import NOT_FOR_CLONING
 from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
@@ -44,6 +45,8 @@ def learn(folder, **changes):
         "exploration_fraction": 0.5,
         "end_e": 0.1,
     }
+    if changes.get("method") == "cloning":
+        args = {name: value for name, value in args.items() if name not in NOT_FOR_CLONING}
     return gail.train(gail.Args(demos=folder, **args | {"run_dir": "run"} | changes))
 
 
@@ -164,12 +167,33 @@ def test_resume_is_exact_and_the_run_can_be_scored(changes, capsys):
         (["--code", "1"], "--code 1"),
         (["--codes", "0"], "--codes 0"),
         (["--demo-buffer-size", "1e13"], "--demo-buffer-size 10000000000000 needs"),
+        (["--code", "0"], "--code has no effect"),
+        (["--recognition-weight", "2"], "--recognition-weight has no effect"),
+        (["--method", "cloning", "--critic-penalty", "1"], "--critic-penalty has no effect"),
+        (["--codes", "1e9"], "--codes 1000000000"),
+        (["--critic-sizes", "1e6", "1e6"], "--critic-sizes 1000000 1000000 with"),
+        (["--demo-reuse", "1e-12"], "--demo-reuse 1e-12"),
     ],
 )
-def test_refusals_leave_no_folder(more, cause, capsys):
+def test_refusals_leave_no_folder(more, cause, capsys, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", "minari")
     with pytest.raises(SystemExit, match="2"):
         gail.main([*flags(settings(run_dir="run")), *more])
     assert cause in capsys.readouterr().err.splitlines()[-1] and not Path("run").exists()
+
+
+def test_a_presets_settings_that_cloning_has_no_use_for_are_not_recorded():
+    args = gail.checked(gail.parse_args("--config cartpole --demos demos --method cloning".split()))
+    assert (args.n_step, args.target_network_frequency) == (gail.Args.n_step, gail.Args.target_network_frequency)
+
+
+def test_a_resume_refuses_a_damaged_demonstration_unless_the_data_is_typed(capsys):
+    assert gail.train(settings(run_dir="run", total_timesteps=60))["reproducible"]
+    min(Path("demos").iterdir()).write_text("junk")
+    assert "add --demos demos" in refusal(gail.main, ["--resume", "run", "--total-timesteps", "80"], capsys)
+    summary = gail.train(gail.Args(resume="run", total_timesteps=80, demos="demos"))
+    assert (summary["reproducible"], summary["demos_skipped"]) == (False, 1)
+    assert not gail.train(gail.Args(resume="run", total_timesteps=100))["reproducible"]
 
 
 def test_it_can_be_swept():

@@ -17,6 +17,8 @@ from dqn_vec_runtime.errors import UserError, plain_errors
 from dqn_vec_runtime.interface import Settings
 from dqn_vec_runtime.settings.flags import parse_flags
 
+MAX_EPISODES = 1_000_000
+
 
 @dataclass
 class Options:
@@ -40,21 +42,23 @@ def episode_path(folder: Path, seed: int, number: int) -> Path:
 
 
 def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Path) -> list[float]:
-    """Write these many episodes of a policy, which maps a flat observation to an action counted from 0. With
-    --action-masks it is also given the mask.
+    """Write these many episodes of a policy, which maps a flat observation to an action counted from 0. Where
+    masks are in use, it is also given the mask.
 
     They are training episodes, so that a held-out split stays unseen. Returns their scores.
     """
     scores = []
-    with closing(load_script("dqn_vec").make_env(args, 0, 1, "training", None)) as env:
-        env.cap = args.eval_max_steps
-        choices = boundary_of(env).actions
+    script = load_script("dqn_vec")
+    with closing(script.make_env(args, 0, 1, "training", None)) as env:
+        env.cap = script.eval_cap(args, env)
+        boundary = boundary_of(env)
+        choices = boundary.actions
         for number in range(episodes):
             obs, info = env.reset()
             observations, actions, rewards = [obs], [], []
             terminated = truncated = False
             while not (terminated or truncated):
-                action = int(policy(obs, info["action_mask"]) if args.action_masks else policy(obs))
+                action = int(policy(obs, info["action_mask"]) if boundary.uses_masks else policy(obs))
                 obs, reward, terminated, truncated, info = env.step(action)
                 observations.append(obs)
                 actions.append(choices.own(action) if choices.is_single else action)  # a joint one goes by its number
@@ -67,6 +71,8 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
 def check_options(options: Options) -> None:
     at_least(1, options, "episodes")
     at_least(0, options, "seed")
+    if options.episodes > MAX_EPISODES:
+        raise UserError(f"--episodes {options.episodes} is out of range; use at most {MAX_EPISODES:,}")
     if not 0 <= options.epsilon <= 1:
         raise UserError(f"--epsilon {options.epsilon} is out of range; use from 0 to 1")
     if any(episode_path(options.output, options.seed, number).exists() for number in range(options.episodes)):

@@ -1,7 +1,5 @@
 """Demonstration episodes on disk: one to an .npz file, or in a local Minari data set."""
 
-import json
-import os
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,8 +8,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_extras.common.messages import reason_of
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras.demos.minari_sets import MinariSet, find_data
+from dqn_vec_extras.scenarios.contents import contents_digest
 from dqn_vec_extras.scenarios.listing import list_files
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.files import write_atomically
@@ -33,6 +31,7 @@ class Demonstration(NamedTuple):
 class Source(NamedTuple):
     names: list[str]
     read: Callable[[str], Mapping[str, Any]]
+    digest: Callable[[], str]  # of what its files hold
 
 
 def write_episode(path: Path, observations: Any, actions: Any, rewards: Any, terminated: bool) -> None:
@@ -59,32 +58,19 @@ def read_npz(path: Path) -> dict[str, Any]:
     return arrays
 
 
-def minari_source(data: Path) -> Source:
-    minari = require("minari", "minari")
-    try:
-        if not {"observation_space", "action_space"} <= json.loads((data / "metadata.json").read_bytes()).keys():
-            raise ValueError("its metadata lacks the spaces")  # Minari would run the code that the file names
-        dataset = minari.MinariDataset(data)
-    except Exception as error:
-        raise UserError(f"--demos {data.parent} cannot be read as a Minari data set: {reason_of(error)}") from None
-    names = [f"episode {number}" for number in range(dataset.total_episodes)]
-    return Source(names, lambda name: vars(dataset[int(name.split()[1])]))
-
-
-def open_source(demos: str) -> Source:
+def open_source(demos: str, observation_space: gym.Space, action_space: gym.Space) -> Source:
     """A folder of .npz files, one such file, or a Minari data set's folder or local id."""
+    if data := find_data(demos):
+        dataset = MinariSet(data, observation_space, action_space)
+        return Source(dataset.names(), dataset.read, lambda: contents_digest(data, list_files(data, "*")))
     path = Path(demos).expanduser()
-    by_id = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / demos
-    data = (path if path.exists() else by_id) / "data"
-    if (data / "metadata.json").is_file():
-        return minari_source(data)
     if not path.exists():
         raise UserError(f"--demos {demos} is neither a folder nor the id of a local Minari data set")
     folder = path if path.is_dir() else path.parent
     names = list_files(path, "*.npz") if path.is_dir() else [path.name]
     if not names:
         raise UserError(f"--demos {demos} holds no .npz file")
-    return Source(names, lambda name: read_npz(folder / name))
+    return Source(names, lambda name: read_npz(folder / name), lambda: contents_digest(folder, names))
 
 
 def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:

@@ -1,10 +1,20 @@
 """GAIL's flags, and the checks on them."""
 
+import operator
 from dataclasses import dataclass
 from typing import Literal
 
 import dqn_vec
+from dqn_vec_extras.idle_flags import as_first_started, without_idle
+from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
 from dqn_vec_runtime.errors import UserError, flag
+
+MAX_CODES = 1000
+LEAST_REUSE = 0.01  # at this pace, 100 transitions are read for each one that is sampled
+NOT_FOR_CLONING = (
+    *("env_weight", "critic_weight", "critic_sizes", "critic_learning_rate", "critic_penalty", "reward_clip"),
+    *("gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta", "tau", "target_network_frequency"),
+)
 
 
 @dataclass
@@ -60,12 +70,16 @@ def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> 
 
 
 def checked(args: Args) -> Args:
-    args = dqn_vec.checked(args)
+    args = dqn_vec.checked(as_first_started(args, checked))
     if not (args.evaluate or (args.demos and isinstance(args.demos, str))):
         raise UserError("--demos is missing; record some with: python -m dqn_vec_extras.demos RUN_DIR --output DIR")
-    for name in ("demo_buffer_size", "demo_reuse", "codes", "reward_clip"):
+    for name in ("demo_buffer_size", "codes", "reward_clip"):
         if getattr(args, name) == 0:
             raise UserError(f"{flag(name)} 0 is out of range; use more than 0")
+    if args.codes > MAX_CODES:
+        raise UserError(f"--codes {args.codes} is out of range; use at most {MAX_CODES:,}")
+    if args.demo_reuse < LEAST_REUSE:
+        raise UserError(f"--demo-reuse {args.demo_reuse} is out of range; use at least {LEAST_REUSE}")
     if min(args.critic_sizes, default=1) < 1:
         raise UserError(f"--critic-sizes {' '.join(map(str, args.critic_sizes))} has an empty layer; use at least 1")
     if args.code not in (None, *range(args.codes)):
@@ -76,4 +90,17 @@ def checked(args: Args) -> Args:
         raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")
     if args.method == "cloning" and args.codes > 1:
         raise UserError("--method cloning has no recognition model; drop --codes")
+    if args.codes == 1:
+        args = without_idle(args, ["code", "recognition_weight"], "codes", "without --codes of 2 or more")
+    if args.method == "cloning":
+        args = without_idle(args, NOT_FOR_CLONING, "method", "with --method cloning, which learns from no reward")
     return args
+
+
+def check_judges_fit(args: Args, features: int, num_actions: int) -> None:
+    widths = (features, *args.critic_sizes, args.codes * num_actions)
+    weights = sum(map(operator.mul, widths, widths[1:]))
+    activations = args.batch_size * (args.n_step + 2) * sum(widths)
+    sizes = " ".join(map(str, args.critic_sizes))
+    cause = f"--critic-sizes {sizes} with --batch-size {args.batch_size} and --n-step {args.n_step}"
+    check_fits(WEIGHT_COPIES * weights + activations, cause, dqn_vec.choose_device(args))

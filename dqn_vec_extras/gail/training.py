@@ -15,7 +15,7 @@ from dqn_vec_extras.gail.envs import make_env
 from dqn_vec_extras.gail.judges import Judge, make_judges
 from dqn_vec_extras.gail.learners import Cloner, Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer, Sample
-from dqn_vec_extras.gail.settings import Args, checked, parse_args
+from dqn_vec_extras.gail.settings import Args, check_judges_fit, checked, parse_args
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.errors import plain_errors, tell
 
@@ -41,10 +41,11 @@ def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
 
 
 def read_demos(args: Args) -> DemoPool:
-    with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, uses_masks=args.action_masks)) as env:
+    with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, 0, args.action_masks)) as env:
         if isinstance(env.env.action_space, gym.spaces.Discrete):  # joint actions are recorded by their number
             env.action_space = env.env.action_space
-        return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed)
+        is_typed = "demos" in args.chosen
+        return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed, is_typed)
 
 
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
@@ -57,13 +58,16 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         q_network = QNetwork(args, envs.obs_shape, envs.num_actions)
         judges: dict[str, Judge] = {}
         if args.method == "gail":
-            judges = make_judges(args, pool.ring.obs.shape[1], envs.num_actions, run.device)
+            features = pool.ring.obs.shape[1]
+            check_judges_fit(args, features, envs.num_actions)
+            judges = make_judges(args, features, envs.num_actions, run.device)
             agent: Agent = Imitator(args, q_network, judges, run.device)
         else:
             agent = Cloner(args, q_network, run.device)
         replay = ReplayBuffer(args, envs.obs_shape, run.device, envs.mask_size, envs.obs_dtype)
         replay.pool = pool
         run.start(envs, agent, replay, demos=pool, **judges)
+        pool.tell_skipped()
         explain_rotation(args, pool, run.global_step)
         learn(args, run, envs, agent, replay)
         return run.finish(demos_skipped=len(pool.skipped))
