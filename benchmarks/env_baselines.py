@@ -31,7 +31,7 @@ def play(policy: Policy, player: Player, episodes: int) -> dict[str, Any]:
             done = False
             while not done:
                 mask = info.get("action_mask")
-                action = player(obs, mask if policy.args.action_masks else None)
+                action = player(obs, mask if env.boundary.uses_masks else None)
                 if mask is not None:
                     moves += 1
                     illegal += not mask[action]

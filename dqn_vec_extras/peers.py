@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -21,17 +21,24 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
-from dqn_vec import boundaries, checked
+from dqn_vec import boundaries
+from dqn_vec_extras.idle_flags import as_first_started, at_defaults, changed
 from dqn_vec_runtime.agents.scoring import describe_evaluation
 from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
 from dqn_vec_runtime.files import write_json
 from dqn_vec_runtime.runs.folder import claim_run_dir
 from dqn_vec_runtime.runs.reporting import provenance
 from dqn_vec_runtime.settings.values import settings_of
 
-LACKING = ("double_dqn", "action_gap", "action_masks", "init_from", "save_best", "log_info")
+LACKING = (
+    *("double_dqn", "action_gap", "huber_delta", "max_grad_norm", "init_from", "compile", "vector_env"),
+    *("save_best", "stop_return", "eval_epsilon", "log_info", "checkpoint_frequency", "keep_checkpoints"),
+    *("save_model", "capture_video", "track", "upload_model"),
+)
 ONLY_FOR_GRIDS = ("layer_norm", "conv_channels")
+NOT_FOR_ATARI = ("hidden_sizes", "wrappers", "eval_max_steps")
 
 
 @dataclass
@@ -54,12 +61,50 @@ def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> 
     return dqn_vec.parse_args(argv, args_class)
 
 
+def checked(args: Args) -> Args:
+    """A typed flag that the peer lacks is refused. One in a config is left out, so that both sides can share one."""
+    args = dqn_vec.checked(as_first_started(args, checked))
+    if args.evaluate:
+        raise UserError("--evaluate reads dqn-vec's models; peers save none")
+    names = [*LACKING, *(() if has_grid_layers(args) else ONLY_FOR_GRIDS), *(NOT_FOR_ATARI if args.atari else ())]
+    lacking = changed(args, names) + (["action_masks"] if args.action_masks else [])
+    if typed := [name for name in lacking if name in args.chosen]:
+        raise UserError(f"{flag(typed[0])} has no effect with --peer {args.peer}; drop it")
+    if lacking:
+        tell(f"note: {args.peer} has no {' or '.join(map(flag, lacking))}, and runs without")
+    return replace(at_defaults(args, lacking), action_masks=False)
+
+
 def peer_schedule(args: Args) -> tuple[int, int]:
     """SB3's (train_freq, gradient_steps). Its train_freq counts vector steps."""
     if args.schedule == "literal":
         return args.train_frequency, args.gradient_steps
     period = math.lcm(args.num_envs, args.train_frequency)
     return period // args.num_envs, period // args.train_frequency * args.gradient_steps
+
+
+class RawReturn(gym.Wrapper):
+    """Goes round SB3's Monitor, and gives its episodes the return that is counted below --wrappers."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self.score = 0.0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self.score += float(info.get("dqn_vec_reward", reward))
+        if terminated or truncated:
+            info["episode"]["r"] = self.score
+        return obs, reward, terminated, truncated, info
+
+
+def make_env(args: Args, evaluation: bool) -> gym.Env:
+    env = dqn_vec.support.load_env(args, None)
+    if args.wrappers:  # only then, or a peer's time would include our checks
+        env = CheckedEnv(env, args.env_id, 0, False)
+    if evaluation and (cap := dqn_vec.eval_cap(args, env)) < math.inf:
+        env = gym.wrappers.TimeLimit(env, int(cap))
+    return env
 
 
 def make_envs(args: Args, num_envs: int, evaluation: bool) -> VecEnv:
@@ -69,7 +114,8 @@ def make_envs(args: Args, num_envs: int, evaluation: bool) -> VecEnv:
 
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         return VecFrameStack(make_atari_env(args.env_id, num_envs, seed, env_kwargs=args.env_kwargs), 4)
-    return make_vec_env(partial(dqn_vec.support.load_env, args, None), num_envs, seed)
+    wrapper = RawReturn if args.wrappers else None
+    return make_vec_env(partial(make_env, args, evaluation), num_envs, seed, wrapper_class=wrapper)
 
 
 class GridLayers(BaseFeaturesExtractor):
@@ -174,11 +220,6 @@ class Recorder(BaseCallback):
 def train(args: Args) -> dict[str, Any]:
     """Run the peer and return the summary. Peers write no checkpoints, so --resume starts again."""
     args = checked(args)
-    if args.evaluate:
-        raise UserError("--evaluate reads dqn-vec's models; peers save none")
-    names = LACKING if has_grid_layers(args) else LACKING + ONLY_FOR_GRIDS
-    if lacking := [flag(name) for name in names if getattr(args, name)]:
-        tell(f"note: {args.peer} has no {' or '.join(lacking)}, and runs without")
     with (
         configured_torch(args.seed, args.torch_threads, args.torch_deterministic),
         closing(make_envs(args, args.num_envs, evaluation=False)) as envs,

@@ -14,6 +14,7 @@ import dqn_vec_atari
 from dqn_vec_extras import self_imitation
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import markdown_table, update_results
+from dqn_vec_extras.room import check_fits
 from dqn_vec_extras.self_imitation.envs import find_labels, make_env
 from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
@@ -40,6 +41,7 @@ def play(args: Args, steps: int) -> tuple[Learner, Replay]:
             raise UserError(f"{args.evaluate} was not trained to predict; it needs a --prediction-weight above 0")
         agent.q_network.load_state_dict(weights)
         replay = Replay(args, envs.obs_shape, labels, device, envs.mask_size)
+        replay.checks_classes = False  # a class that was not learned counts as wrong
         envs.reset()
         while replay.added < replay.capacity:
             replay.add(envs.step(agent.act(envs.obs, args.end_e, mask=envs.mask)))
@@ -131,6 +133,7 @@ def main(argv: list[str] | None = None) -> None:
         args = self_imitation.checked(self_imitation.parse_args(["--evaluate", options.run]))
         if options.steps < (least := 10 * args.num_envs):
             raise UserError(f"--steps {options.steps} is too few; use at least {least}")
+        check_fits(options.steps * args.frame_size**2 / 4, f"--steps {options.steps}")  # a byte for each pixel
         with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
             scores = score(*play(args, options.steps))
         print(table(scores), end="")

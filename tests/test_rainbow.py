@@ -27,7 +27,9 @@ from helpers import (
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import rainbow, sweep, tune
+from dqn_vec_extras.rainbow.objective import rainbow_loss
 from dqn_vec_extras.rainbow.priorities import Priorities
+from dqn_vec_extras.rainbow.replay import Sample
 from dqn_vec_extras.rainbow.training import build
 from dqn_vec_runtime.agents.weights import load_weights
 
@@ -98,8 +100,8 @@ def test_importance_weights_undo_the_bias_of_priorities():
 def test_a_rare_prize_pulls_as_hard_as_huber_delta(weighted, delta):
     """The value settles where the prizes' pull, of delta each, balances that of the blanks. Unweighted, the loss is
     the script's own."""
-    rainbow.train(learning("Lottery", prioritized=weighted, priority_alpha=0.0, huber=True, huber_delta=delta,
-                           total_timesteps=1000, buffer_size=1000, train_frequency=2, batch_size=128))  # fmt: skip
+    priorities = {"prioritized": True, "priority_alpha": 0.0} if weighted else {}
+    rainbow.train(learning("Lottery", huber=True, huber_delta=delta, batch_size=128, **priorities))
     share = stored("run", "rewards").mean().item() / 4
     value = rainbow.load_policy("run").q_values(np.zeros(2, np.float32)).mean()
     assert value == pytest.approx(delta * share / (1 - share), rel=0.15)
@@ -109,8 +111,9 @@ def test_a_rare_prize_pulls_as_hard_as_huber_delta(weighted, delta):
 def test_munchausen_reaches_the_soft_fixed_point_over_the_legal_actions(quantile):
     """There, a state's soft value is that of the temperature (1 - alpha) t, and gaps are 1 / (1 - alpha) as wide."""
     alpha, t, soft = 0.25, 0.4, 0.3
-    rainbow.train(learning(munchausen=True, munchausen_alpha=alpha, munchausen_temperature=t, quantile=quantile,
-                           num_quantiles=2, target_network_frequency=20, wrappers=(HALVED,), **MASKED))  # fmt: skip
+    quantiles = {"quantile": True, "num_quantiles": 2} if quantile else {}
+    rainbow.train(learning(munchausen=True, munchausen_alpha=alpha, munchausen_temperature=t, **quantiles,
+                           target_network_frequency=20, wrappers=(HALVED,), **MASKED))  # fmt: skip
     last = soft * math.log(math.exp(0.5 / soft) + math.exp(1 / soft))
     middle = 0.9 * last + soft * math.log(2)
     first = 0.9 * middle + soft * math.log(2)
@@ -185,7 +188,7 @@ def test_on_frames_the_traced_update_is_the_plain_one(traced_only):
 
 
 def test_an_atari_run_that_is_terminated_exits_as_the_script_does():
-    stops = {"fault": signal.SIGTERM, "at_step": 5}
+    stops = {"fault": signal.SIGTERM, "at_step": 30}
     code, output = Program("rainbow", flags(recipe(dqn_vec_atari, env_kwargs=stops, atari=True))).wait()
     assert code == 143 and "--resume" in output
 
@@ -234,16 +237,57 @@ def test_help_lists_the_chosen_scripts_flags(line, own_flag, capsys):
 
 
 @pytest.mark.parametrize(("line", "cause"), [
-    ("--priority-alpha 2", "--priority-alpha 2.0 is out of range"), ("--num-quantiles 0", "from 1 to 1,000"),
-    ("--munchausen-temperature 0", "--munchausen-temperature"), ("--noise-scale nan", "--noise-scale"),
+    ("--prioritized --priority-alpha 2", "2.0 is out of range"), ("--num-quantiles 0", "from 1 to 1,000"),
+    ("--munchausen --munchausen-temperature 0", "out of range"), ("--noisy --noise-scale nan", "--noise-scale"),
+    ("--priority-beta 0.9", "--priority-beta"), ("--no-quantile --num-quantiles 8", "--num-quantiles"),
+    ("--munchausen --action-gap 0.5", "--action-gap has no effect"),
+    ("--num-quantiles 1000 --batch-size 1e6 --buffer-size 1e6", "--num-quantiles 1000 with --batch-size 1000000"),
     ("--resume run --prioritized", "--prioritized cannot change"), ("--resume run --no-dueling", "--dueling cannot"),
     ("--init-from run --no-dueling", "was trained with"), ("--config", "--config"), ("--atari=1", "1"),
-    ("--run-dir run --auto-resume --noisy", "--noisy cannot change"),
+    ("--run-dir run --auto-resume --noisy", "cannot change"),
 ])  # fmt: skip
 def test_refusals(line, cause, capsys):
     if "run" in line:
         rainbow.train(recipe(dqn_vec, run_dir="run", dueling=True, total_timesteps=8))
     assert cause in refusal(rainbow.main, line.split(), capsys)
+
+
+def test_munchausen_takes_the_place_of_a_presets_action_gap():
+    line = ["--config", "minatar"]
+    assert rainbow.checked(rainbow.parse_args(line)).action_gap > 0
+    assert rainbow.checked(rainbow.parse_args([*line, "--munchausen"])).action_gap == 0
+
+
+def test_a_command_whose_config_had_idle_settings_can_be_repeated():
+    Path("mine.json").write_text('{"action_gap": 0.5, "num_quantiles": 4, "total_timesteps": 8, "eval_episodes": 1}')
+    line = "--config mine.json --munchausen --no-quantile --run-dir run --auto-resume".split()
+    first, again = (rainbow.train(rainbow.parse_args(line)) for _ in range(2))
+    assert first["train_seconds"] == again["train_seconds"]
+
+
+def test_the_action_gap_is_measured_from_the_best_legal_action():
+    args = rainbow.Args(quantile=False, action_gap=0.5)
+    zero, obs, legal = torch.zeros(1), torch.tensor([[1.0, 3.0, 9.0]]), torch.tensor([[True, True, False]])
+    batch = Sample(obs, zero.long(), zero, obs, zero, next_mask=legal, mask=legal)
+    _, metrics = rainbow_loss(args, torch.nn.Identity(), torch.nn.Identity(), batch, zero)
+    assert metrics["losses/td_errors"].item() == -0.5 * (3 - 1) - 1
+
+
+def test_an_earlier_releases_masks_serve_until_their_slots_are_overwritten(script):
+    args = rainbow.checked(recipe(script, munchausen=True, buffer_size=12, **MASKED))
+    envs = script.Envs(args)
+    envs.reset()
+    _, replay = build(args, envs, torch.device("cpu"))
+    by_row = torch.ones(12, envs.mask_size, dtype=torch.bool)
+    for first_id in range(0, 20, 4):
+        by_row[first_id % 12 : first_id % 12 + 4] = torch.from_numpy(envs.mask)
+        replay.add(envs.step(envs.mask.argmax(1)))
+    state = replay.state_dict() | {"masks": by_row}
+    for _ in range(2):  # the ring's saved pieces lack them at each resume
+        replay.plain.ring["masks"].fill_(True)
+        replay.load_state_dict(state)
+        assert torch.equal(replay.gather(np.arange(8, 20)).mask, by_row[np.arange(8, 20) % 12])
+        state = replay.state_dict()
 
 
 def test_init_from_takes_the_whole_network():

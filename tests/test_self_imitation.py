@@ -1,5 +1,5 @@
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,12 @@ from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
 def settings(env="Labelled", env_kwargs=None, **changes):
-    own = {"labels": "moved, level,map,reward", "sequence_batch_size": 4, "map_batch_size": 2, "horizon": 3}
+    own = {}
+    if changes.get("prediction_weight", 1):
+        own = {"labels": "moved, level,map,reward", "horizon": 3}
+        own |= {} if "labels" in changes else {"map_batch_size": 2}
+    if own or changes.get("imitation_weight", 1):
+        own["sequence_batch_size"] = 4
     return Args(**asdict(small(dqn_vec_atari, env, env_kwargs)) | own | changes)
 
 
@@ -28,8 +33,8 @@ def test_with_both_weights_at_0_it_is_plain_dqn():
     dqn_vec_atari.train(small(dqn_vec_atari, "Labelled", run_dir="plain", n_step=2))
     train(settings(run_dir="off", n_step=2, imitation_weight=0, prediction_weight=0))
     assert same_weights("plain", "off") and same_weights("off", "plain")
-    for name in ("imitation_weight", "prediction_weight"):
-        train(settings(run_dir=name, n_step=2, elite_fraction=0.5, **{name: 0}))
+    for name, more in [("imitation_weight", {}), ("prediction_weight", {"elite_fraction": 0.5})]:
+        train(settings(run_dir=name, n_step=2, **{name: 0}, **more))
         assert not same_weights("plain", name)
 
 
@@ -56,9 +61,10 @@ def test_imitation_alone_copies_the_best_episodes(action):
     loss cannot favour it either: it draws both values to 0."""
 
     def trained(weight):
-        args = settings("Ledge", {"safe": action}, labels="", prediction_weight=0, imitation_weight=weight, gamma=0.0,
-                        end_e=1.0, elite_by="length", elite_bar=3, learning_starts=200, train_frequency=4,
-                        learning_rate=1e-3, total_timesteps=400, buffer_size=400)  # fmt: skip
+        elite = {"elite_by": "length", "elite_bar": 3} if weight else {}
+        args = settings("Ledge", {"safe": action}, prediction_weight=0, imitation_weight=weight, gamma=0.0, end_e=1.0,
+                        learning_starts=200, train_frequency=4, learning_rate=1e-3, total_timesteps=400,
+                        buffer_size=400, **elite)  # fmt: skip
         return dqn_vec_atari.load_policy(train(args)["run_dir"])
 
     imitating, plain = trained(1.0), trained(0.0)
@@ -134,8 +140,8 @@ def test_the_picture_has_each_prediction_beside_its_truth():
     {"env_id": "ALE/Pong-v5", "labels": "reward", "vector_env": "ale"},
 ], ids=["driving", "atari", "ale"])  # fmt: skip
 def test_it_runs_on_real_envs(changes):
-    args = asdict(settings(num_envs=2, total_timesteps=60, eval_max_steps=3, eval_episodes=1)) | {"env_kwargs": {}}
-    assert train(Args(**args | changes))["updates"] == 2
+    args = settings(num_envs=2, total_timesteps=60, eval_max_steps=3, eval_episodes=1, **changes)
+    assert train(replace(args, env_kwargs={}))["updates"] == 2
 
 
 @pytest.mark.parametrize(
@@ -148,6 +154,10 @@ def test_it_runs_on_real_envs(changes):
         (["--horizon", "30"], "--horizon 30"),
         (["--elite-bar", "nan"], "--elite-bar nan"),
         (["--vector-env", "ale"], "only label"),
+        (["--imitation-weight", "0", "--elite-fraction", "0.5"], "--elite-fraction"),
+        (["--prediction-weight", "0", "--horizon", "2"], "--horizon"),
+        (["--labels", "moved", "--map-batch-size", "3"], "--map-batch-size has no effect"),
+        (["--buffer-size", "2e5", "--sequence-batch-size", "1e5", "--horizon", "1e4"], "--sequence-batch-size 100000"),
     ],
 )
 def test_refusals_at_start_up(more, cause, capsys):
@@ -160,9 +170,14 @@ def test_a_label_that_stops_coming_is_named():
         train(settings(env_kwargs={"drop_at": 5}))
 
 
-def test_classes_out_of_range_are_ignored_with_one_warning(capsys):
-    assert train(settings(map_classes=2, total_timesteps=60))["updates"] == 2
-    assert capsys.readouterr().err.count("'map' has a class 2") == 1
+def test_a_class_that_would_not_be_learned_is_refused():
+    with pytest.raises(dqn_vec_atari.UserError, match="'map' has a class 2.*--map-classes 3"):
+        train(settings(map_classes=2))
+
+
+def test_a_presets_settings_of_a_loss_that_is_typed_off_are_dropped():
+    args = self_imitation.checked(self_imitation.parse_args("--config key-door --prediction-weight 0".split()))
+    assert (args.labels, args.sequence_batch_size) == (Args.labels, 16)
 
 
 def test_the_scripts_own_run_is_not_resumed(capsys):

@@ -256,3 +256,12 @@ def test_no_window_spans_a_reset_by_hand():
 def test_the_benchmark_counts_raw_bytes():
     figures = sequence_sampling.measure((1600,), rounds=2)["sizes"][1600]
     assert 1600 * (2 * 44**2 + 6) < figures["raw_bytes"] < 1.05 * 1600 * (2 * 44**2 + 6)
+
+
+def test_a_replay_with_masks_loads_from_its_file():
+    replay = SequenceReplay((2, 2), horizon=1, mask_size=2, buffer_size=4, num_envs=1)
+    frames, never, mask = np.zeros((1, 2, 2), np.uint8), np.zeros(1, bool), np.array([[True, False]])
+    replay.add(Step(frames, np.zeros(1, int), np.zeros(1), frames, never, never, {}, {}, ~mask, mask))
+    replay.save("replay.npz")
+    batch = SequenceReplay.load("replay.npz").gather(np.zeros(1, int))
+    assert (batch.mask.tolist(), batch.next_mask.tolist()) == ([[True, False]], [[False, True]])

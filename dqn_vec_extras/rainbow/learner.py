@@ -2,23 +2,20 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras.rainbow.objective import beta_at, changes_loss, rainbow_loss
-from dqn_vec_extras.rainbow.replay import Replay
 from dqn_vec_extras.rainbow.settings import Args, AtariArgs
 
 
 class Learner(dqn_vec.Agent):
     args: Args
 
-    def __init__(self, args: Args, q_network: Any, device: torch.device, replay: Replay) -> None:
+    def __init__(self, args: Args, q_network: Any, device: torch.device) -> None:
         super().__init__(args, q_network, device)
-        self.replay = replay
         self.beta = torch.ones((), device=device)  # a tensor, so that a compiled update follows it
 
     def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -30,12 +27,6 @@ class Learner(dqn_vec.Agent):
         if self.args.prioritized:
             self.beta.fill_(beta_at(self.args, step))
         return super().update(batch, step)
-
-    def act(
-        self, obs: np.ndarray, epsilon: float, rng: np.random.Generator | None = None, mask: np.ndarray | None = None
-    ) -> np.ndarray:
-        self.replay.acting_mask = mask
-        return super().act(obs, epsilon, rng, mask)
 
 
 class AtariLearner(dqn_vec_atari.Agent):
@@ -43,9 +34,8 @@ class AtariLearner(dqn_vec_atari.Agent):
 
     args: AtariArgs
 
-    def __init__(self, args: AtariArgs, q_network: Any, device: torch.device, replay: Replay) -> None:
+    def __init__(self, args: AtariArgs, q_network: Any, device: torch.device) -> None:
         super().__init__(args, q_network, device)
-        self.replay = replay
         self.beta = torch.ones((), device=device)  # a tensor, so that a compiled update follows it
 
     def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -57,9 +47,3 @@ class AtariLearner(dqn_vec_atari.Agent):
         if self.args.prioritized:
             self.beta.fill_(beta_at(self.args, step))
         return super().update(batch, step)
-
-    def act(
-        self, obs: np.ndarray, epsilon: float, rng: np.random.Generator | None = None, mask: np.ndarray | None = None
-    ) -> np.ndarray:
-        self.replay.acting_mask = mask
-        return super().act(obs, epsilon, rng, mask)

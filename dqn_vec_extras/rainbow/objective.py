@@ -52,8 +52,9 @@ def rainbow_loss(
     with torch.no_grad():
         q = taken.mean(1)
         targets = targets_of(args, online, target, batch)
-        if args.action_gap and not (args.munchausen or args.action_masks):
-            targets = targets - args.action_gap * (values.mean(2).amax(1) - q)[:, None]
+        if args.action_gap and not args.munchausen:
+            best = only_legal(values.mean(2), batch.mask).amax(1)
+            targets = targets - args.action_gap * (best - q)[:, None]
     if args.quantile:
         losses = quantile_losses(taken, targets, args.huber, args.huber_delta)
     elif args.huber:

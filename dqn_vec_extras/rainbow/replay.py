@@ -1,4 +1,4 @@
-"""What the recipe adds to either script's replay: priorities, and the legal actions that Munchausen's policy needs."""
+"""What the recipe adds to either script's replay: priorities."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from dqn_vec_extras.rainbow.settings import AnyArgs
 
 
 class Sample(NamedTuple):
-    """A script's `Batch`, and two more columns."""
+    """A script's `Batch`, and one more column."""
 
     obs: Tensor
     actions: Tensor
@@ -23,19 +23,20 @@ class Sample(NamedTuple):
     next_obs: Tensor
     discounts: Tensor
     next_mask: Tensor | None = None
+    mask: Tensor | None = None
     weights: Tensor | None = None  # importance weights, with --prioritized; the loss raises them to the power beta
-    mask: Tensor | None = None  # the legal actions at `obs`, with --munchausen and --action-masks
 
 
 class Replay:
-    """Goes round a script's replay. The transition with the id i has its priority and its mask in row i % capacity."""
+    """Goes round a script's replay. The transition with the id i has its priority in row i % capacity."""
 
-    def __init__(self, args: AnyArgs, plain: dqn_vec.ReplayBuffer | dqn_vec_atari.ReplayBuffer, mask_size: int) -> None:
+    def __init__(self, args: AnyArgs, plain: dqn_vec.ReplayBuffer | dqn_vec_atari.ReplayBuffer) -> None:
         self.args, self.plain = args, plain
         self.num_envs, self.capacity, self.slots = plain.num_envs, plain.capacity, plain.slots
         self.priorities = Priorities(self.capacity if args.prioritized else 0, args.priority_alpha)
-        self.masks = np.ones((self.capacity, mask_size if args.munchausen else 0), bool)
-        self.acting_mask: np.ndarray | None = None  # set by the agent, for the step that is added next
+        # An earlier release kept the masks of the ids before `masks_until` by row, and not in the ring's saved pieces.
+        self.released_masks = torch.zeros(0)
+        self.masks_until = 0
 
     @property
     def added(self) -> int:
@@ -50,11 +51,8 @@ class Replay:
         self.plain.lost_until = first_kept_id
 
     def add(self, step: Any) -> None:
-        rows = self.added % self.capacity + np.arange(self.num_envs)
         if self.args.prioritized:
-            self.priorities.add(rows)
-        if self.masks.size:
-            self.masks[rows] = self.acting_mask
+            self.priorities.add(self.added % self.capacity + np.arange(self.num_envs))
         self.plain.add(step)
 
     def truncate(self, envs: np.ndarray) -> None:
@@ -85,19 +83,27 @@ class Replay:
         if self.args.prioritized:  # --compile takes an example before anything is stored
             weights = self.priorities.weights(rows, beta=1) if self.added else np.ones(len(ids), np.float32)
             columns["weights"] = send(weights, self.plain.device)
-        if self.masks.size:
-            columns["mask"] = send(self.masks[rows], self.plain.device)
         return Sample(**columns)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.plain.state_dict() | {
+        state = self.plain.state_dict() | {
             "priorities": torch.from_numpy(self.priorities.values[: self.added]),
-            "masks": torch.from_numpy(self.masks[: self.added]),
             "highest_priority": self.priorities.highest,
         }
+        if self.masks_until > max(0, self.added - self.capacity):
+            state |= {"masks": self.released_masks, "masks_until": self.masks_until}
+        return state
+
+    def load_released_masks(self, state: dict[str, Any]) -> None:
+        self.released_masks = state["masks"].clone()
+        self.masks_until = state.get("masks_until", self.added)
+        ids = torch.arange(max(0, self.added - self.capacity), self.masks_until)
+        masks = self.plain.ring["masks"]
+        masks[ids % self.slots] = self.released_masks[ids % self.capacity].to(masks.device)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.plain.load_state_dict(state)
-        self.masks[: len(state["masks"])] = state["masks"].numpy()
+        if "masks" in state and state["masks"].numel():
+            self.load_released_masks(state)
         self.priorities.replace(state["priorities"].numpy())
         self.priorities.highest = state["highest_priority"]

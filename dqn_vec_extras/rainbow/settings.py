@@ -1,18 +1,22 @@
 """The recipe's flags, and which of the two scripts a command line is meant for."""
 
+import math
 import sys
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_extras.idle_flags import as_first_started, without_idle
+from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
 from dqn_vec_runtime.envs.ale import ale_settings
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.settings.flags import parse_flags, typed_names
 from dqn_vec_runtime.settings.stored import find_config, read_settings, settings_near
 
 MAX_QUANTILES = 1000  # the loss compares every one with every other
+LOSS_COPIES = 6  # of that table of comparisons, at the peak of an update
 RANGES = {
     "priority_alpha": (0, 1),
     "priority_beta": (0, 1),
@@ -25,6 +29,15 @@ ONLY_ATARI = {"frame_size", "clip_rewards", "precision"}
 
 @dataclass
 class Parts:
+    NEEDS: ClassVar[dict[str, str]] = {
+        "priority_alpha": "prioritized",
+        "priority_beta": "prioritized",
+        "num_quantiles": "quantile",
+        "noise_scale": "noisy",
+        "munchausen_alpha": "munchausen",
+        "munchausen_temperature": "munchausen",
+    }
+
     exp_name: str = "rainbow"
     """names the run folder and the model file"""
     atari: bool = False
@@ -127,9 +140,17 @@ def check_same_network(args: AnyArgs) -> None:
             raise UserError(f"{cause}, and this run has {now}; give the same")
 
 
+def check_quantiles_fit(args: AnyArgs, obs_shape: tuple[int, ...], num_actions: int) -> None:
+    outputs = num_actions * args.num_quantiles
+    inputs = args.hidden_sizes[-1] if args.hidden_sizes else math.prod(obs_shape)
+    update = LOSS_COPIES * args.batch_size * (args.num_quantiles**2 + outputs)
+    cause = f"--num-quantiles {args.num_quantiles} with --batch-size {args.batch_size}"
+    check_fits(WEIGHT_COPIES * inputs * outputs + update, cause, script_of(args).choose_device(args))
+
+
 def checked(args: AnyArgs) -> Any:
     script = script_of(args)
-    args = script.checked(args)
+    args = script.checked(as_first_started(args, checked))
     if args.atari and script is dqn_vec:
         raise UserError("these settings are for Atari; use rainbow.AtariArgs in place of rainbow.Args")
     for name, (low, high) in RANGES.items():
@@ -137,4 +158,7 @@ def checked(args: AnyArgs) -> Any:
             raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
     if args.init_from and not args.resume:
         check_same_network(args)
+        args = without_idle(args, ["noise_scale"], "init_from", "with --init-from, whose weights hold the noise's size")
+    if args.munchausen:
+        args = without_idle(args, ["action_gap"], "munchausen", "with --munchausen, whose bonus takes its place")
     return replace(args, atari=script is dqn_vec_atari)

@@ -12,13 +12,20 @@ import dqn_vec_atari
 from dqn_vec_extras.rainbow.learner import AtariLearner, Learner
 from dqn_vec_extras.rainbow.network import with_parts
 from dqn_vec_extras.rainbow.replay import Replay
-from dqn_vec_extras.rainbow.settings import AnyArgs, AtariArgs, checked, class_for, parse_args, script_of
+from dqn_vec_extras.rainbow.settings import (
+    AnyArgs,
+    AtariArgs,
+    check_quantiles_fit,
+    checked,
+    class_for,
+    parse_args,
+    script_of,
+)
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.errors import plain_errors
-from dqn_vec_runtime.runs.folder import finished_summary
-from dqn_vec_runtime.settings.values import settings_of
 
-FIXED_ON_RESUME = ("dueling", "prioritized", "quantile", "noisy", "munchausen", "num_quantiles", "priority_alpha")
+SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
+FIXED_ON_RESUME = (*SWITCHES, "num_quantiles", "priority_alpha", "noise_scale")
 
 
 class Run(dqn_vec.Run):
@@ -31,14 +38,14 @@ class AtariRun(dqn_vec_atari.Run):
 
 def build(args: AnyArgs, envs: Any, device: torch.device) -> tuple[Learner | AtariLearner, Replay]:
     """The script's agent and replay, with the recipe's parts."""
+    if args.quantile:
+        check_quantiles_fit(args, envs.obs_shape, envs.num_actions)
     network = with_parts(args, script_of(args).QNetwork(args, envs.obs_shape, envs.num_actions))
     if isinstance(args, AtariArgs):
         frames = dqn_vec_atari.ReplayBuffer(args, envs.obs_shape, device, envs.mask_size)
-        replay = Replay(args, frames, envs.mask_size)
-        return AtariLearner(args, network, device, replay), replay
+        return AtariLearner(args, network, device), Replay(args, frames)
     vectors = dqn_vec.ReplayBuffer(args, envs.obs_shape, device, envs.mask_size, envs.obs_dtype)
-    replay = Replay(args, vectors, envs.mask_size)
-    return Learner(args, network, device, replay), replay
+    return Learner(args, network, device), Replay(args, vectors)
 
 
 def train(args: AnyArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
@@ -46,11 +53,7 @@ def train(args: AnyArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | N
     args = checked(args)
     script = script_of(args)
     run_class: Any = AtariRun if args.atari else Run
-    if args.auto_resume and args.resume:  # a finished run with other switches is not the one that was asked for
-        summary = finished_summary(args, run_class.fixed_on_resume, settings_of(script.Args()))
-    else:
-        summary = script.without_training(args)
-    if summary:
+    if summary := script.without_training(args):
         return summary
     with run_class(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
         agent, replay = build(args, envs, run.device)

@@ -12,7 +12,9 @@ from dqn_vec_atari import Batch, Step, send
 from dqn_vec_extras.labels import Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
-from dqn_vec_runtime.errors import UserError, tell
+from dqn_vec_runtime.errors import UserError
+
+NO_CLASS = 255  # a map's pixel that is not to be learned
 
 
 class Sample(NamedTuple):
@@ -44,7 +46,7 @@ class Replay(SequenceReplay):
             seed=args.seed,
         )
         self.args = args
-        self.warned: set[str] = set()
+        self.checks_classes = True
         self.achieved = np.zeros(self.slots, np.float32)  # infinite where it is unknown, or beside the point
         self.nbytes += self.achieved.nbytes
 
@@ -58,7 +60,8 @@ class Replay(SequenceReplay):
         if self.args.elite_by == "return":
             for env in np.flatnonzero(step.terminated).tolist():
                 self.note_returns(env, lengths[env])
-        self.warn_of_unknown_classes()
+        if self.checks_classes:
+            self.check_classes()
 
     def note_returns(self, env: int, length: int) -> None:
         """Of each step of the episode that this env has just ended."""
@@ -66,13 +69,14 @@ class Replay(SequenceReplay):
         returns = accumulate(self.rewards[slots].tolist(), lambda later, reward: reward + self.args.gamma * later)
         self.achieved[slots] = list(returns)
 
-    def warn_of_unknown_classes(self) -> None:
-        classes = self.args.map_classes
+    def check_classes(self) -> None:
         for name, label in self.labels.items():
-            if label.is_map and name not in self.warned and (top := int(self.newest(name).max())) >= classes:
-                self.warned.add(name)
-                result = f"pixels of --map-classes {classes} and above are not learned"
-                tell(f"warning: {name!r} has a class {top}; {result}")
+            if not label.is_map:
+                continue
+            classes = self.newest(name)
+            if (top := int(classes.where(classes != NO_CLASS, 0).max())) >= self.args.map_classes:
+                way = f"start a run with --map-classes {top + 1} or more, or report pixels to ignore as {NO_CLASS}"
+                raise UserError(f"--labels: {name!r} has a class {top}, which would not be learned; {way}")
 
     def newest(self, name: str) -> Tensor:
         row = self.row(self.added - self.num_envs)
@@ -99,4 +103,8 @@ class Replay(SequenceReplay):
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
         state["arrays"]["achieved"] = torch.from_numpy(self.achieved[: self.added])
-        return state
+        return state | {"checks_classes": self.checks_classes}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.checks_classes = state.get("checks_classes", False)  # an earlier release's run ignores the higher ones

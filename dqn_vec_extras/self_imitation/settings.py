@@ -1,19 +1,32 @@
 """The recipe's flags, and the checks on them."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 import dqn_vec_atari
+from dqn_vec_extras.idle_flags import as_first_started, refuse_idle, without_idle
+from dqn_vec_extras.labels import Label
+from dqn_vec_extras.room import check_fits
 from dqn_vec_runtime.errors import UserError, flag
 
 REWARD = "reward"  # the one label that every env has
+FOR_IMITATION = ("imitation_temperature", "elite_fraction", "elite_bar", "elite_by")
+FOR_MAPS = ("map_classes", "map_batch_size", "image_frequency")
+STEP_FLOATS = 1500  # that the predictor keeps for each imagined step
+MAP_COPIES = 6  # of a predicted map, at the peak of an update
 
 
 @dataclass
 class Args(dqn_vec_atari.Args):
     """Pixel DQN with self-imitation and prediction. Every step count is in transitions, summed over all envs."""
+
+    NEEDS: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(FOR_IMITATION, "imitation_weight"),
+        **dict.fromkeys(("labels", "horizon", *FOR_MAPS), "prediction_weight"),
+    }
 
     exp_name: str = "self_imitation"
     sequence_batch_size: int = 32
@@ -37,7 +50,7 @@ class Args(dqn_vec_atari.Args):
     horizon: int = 4
     """steps predicted ahead"""
     map_classes: int = 8
-    """classes in a label that is a map"""
+    """classes in a label that is a map; 255 stands for no class"""
     map_batch_size: int = 8
     """windows of a batch for which maps are predicted"""
     image_frequency: int = 10_000
@@ -53,7 +66,7 @@ def label_names(args: Args) -> list[str]:
 
 
 def checked(args: Args) -> Args:
-    args = dqn_vec_atari.checked(args)
+    args = dqn_vec_atari.checked(as_first_started(args, checked))
     unbounded = dict.fromkeys(("sequence_batch_size", "imitation_temperature", "horizon", "map_batch_size"), np.inf)
     for name, high in (unbounded | {"elite_fraction": 1, "map_classes": 256}).items():
         if not 0 < getattr(args, name) <= high:
@@ -68,4 +81,22 @@ def checked(args: Args) -> Args:
         raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
     if args.vector_env == "ale" and set(label_names(args)) - {REWARD}:
         raise UserError(f"--vector-env ale loses the info of a game's last step, so its only label is {REWARD}")
+    if not (args.imitation_weight or args.prediction_weight):
+        switch = "imitation_weight" if "imitation_weight" in args.chosen else "prediction_weight"
+        args = without_idle(args, ["sequence_batch_size"], switch, "while both of the recipe's weights are 0")
     return args
+
+
+def check_with_labels(args: Args, labels: dict[str, Label]) -> None:
+    """What can be checked only once the env has shown its labels."""
+    pixels = sum(math.prod(label.shape) for label in labels.values() if label.is_map)
+    if not pixels:
+        refuse_idle(args, FOR_MAPS, "labels", "unless one of --labels is a map")
+    if args.imitation_weight or args.prediction_weight:
+        windows = args.sequence_batch_size
+        frames = windows * args.frame_size**2 * (16 + args.horizon / 4)  # the first layers' outputs, and bytes
+        maps = MAP_COPIES * min(windows, args.map_batch_size) * args.map_classes * pixels
+        cause = f"--sequence-batch-size {windows} with --horizon {args.horizon}"
+        if pixels:
+            cause += f", --map-batch-size {args.map_batch_size} and --map-classes {args.map_classes}"
+        check_fits(frames + args.horizon * (windows * STEP_FLOATS + maps), cause, dqn_vec_atari.choose_device(args))

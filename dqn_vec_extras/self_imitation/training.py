@@ -15,7 +15,7 @@ from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
-from dqn_vec_extras.self_imitation.settings import Args, checked, parse_args
+from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, checked, parse_args
 from dqn_vec_runtime.errors import plain_errors
 
 FIXED_ON_RESUME = ("prediction_weight", "labels", "horizon", "map_classes", "elite_by")
@@ -71,6 +71,7 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
     if summary := dqn_vec_atari.without_training(args):
         return summary
     labels = find_labels(args)
+    check_with_labels(args, labels)
     make = partial(make_env, labels=labels)
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make)) as envs:
         agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), run.device)

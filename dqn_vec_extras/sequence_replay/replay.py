@@ -241,6 +241,7 @@ class SequenceReplay(ReplayBuffer):
             "horizon": self.horizon,
             "labels": {name: (shape, dtype.__name__) for name, (shape, dtype) in self.labels.items()},
             "elite_by": self.ranking.by,
+            "mask_size": self.masks.shape[1],
         }
         state = self.state_dict()
         ring = state.pop("ring")
