@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+import torch
 from helpers import ROOT, refusal, small, unpack
 
 import dqn_vec
@@ -84,6 +86,8 @@ def test_the_file_takes_the_envs_own_observations_and_mask_and_gives_its_own_act
     assert "input action_mask: bool [batch, 5]\noutput action: int64 [batch, 2]" in capsys.readouterr().out
     assert len(assert_plays_like(dqn_vec.load_policy("run"), "run/policy.onnx", feed)) > 2
     assert str(ROOT).encode() not in Path("run/policy.onnx").read_bytes()
+    onnx.checker.check_model(model := onnx.load("run/policy.onnx"))
+    assert model.ir_version == 8 and not any(part.metadata_props for part in [model.graph, *model.graph.input])
 
 
 def test_a_grid_keeps_its_layout_and_a_wrong_file_is_not_written(monkeypatch, capsys):
@@ -135,5 +139,9 @@ def test_a_script_whose_policy_is_not_the_runtimes_is_refused(capsys):
 def test_what_cannot_be_exported_is_refused(capsys):
     assert "nowhere" in refusal(export.main, ["nowhere"], capsys)
     assert "does not end in .onnx" in refusal(export.main, ["run", "--output", "run/config.json"], capsys)
+    assert "at most 100,000" in refusal(export.main, ["run", "--check-steps", "1e12"], capsys)
+    weights = dqn_vec.QNetwork(dqn_vec.Args(), (4,), 2).state_dict()
+    torch.save({name: value * torch.nan for name, value in weights.items()}, "nans.cleanrl_model")
+    assert "nans.cleanrl_model" in refusal(export.main, ["nans.cleanrl_model"], capsys)
     Path("bad.cleanrl_model").write_text("not a model")
     assert "damaged" in refusal(export.main, ["bad.cleanrl_model", "--script", "dqn_vec_atari"], capsys)

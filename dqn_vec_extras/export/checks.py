@@ -12,6 +12,7 @@ from dqn_vec_runtime.envs.actions import Actions, flat_mask
 from dqn_vec_runtime.errors import UserError
 
 RANDOM_SHARE = 0.25  # of the actions, so that a policy that is stuck still sees several states
+CHUNK = 256  # states that the file is given at once
 TOLERANCE = 1e-4  # as a share of the largest Q-value
 
 
@@ -30,7 +31,7 @@ def play(policy: Policy, steps: int) -> States:
         for _ in range(steps):
             mask = None
             legal = np.ones(len(policy.actions), bool)
-            if policy.args.action_masks:
+            if env.boundary.uses_masks:
                 mask = flat_mask(info["action_mask"])
                 masks.append(mask)
                 legal = policy.actions.legal(mask)
@@ -49,9 +50,9 @@ def play(policy: Policy, steps: int) -> States:
 def compare(model: bytes, inputs: dict[str, np.ndarray], states: States, choices: Actions) -> tuple[float, int]:
     """The largest difference in a Q-value, and how many actions differ because two of them are all but tied."""
     session = require("onnxruntime", "export").InferenceSession(model, providers=["CPUExecutionProvider"])
-    first, rest = (session.run(None, {name: values[rows] for name, values in inputs.items()})
-                   for rows in (slice(1), slice(1, None)))  # fmt: skip
-    actions, q_values = map(np.concatenate, zip(first, rest, strict=True))
+    chunks = [slice(1), *(slice(start, start + CHUNK) for start in range(1, len(states.actions), CHUNK))]
+    outputs = [session.run(None, {name: values[rows] for name, values in inputs.items()}) for rows in chunks]
+    actions, q_values = map(np.concatenate, zip(*outputs, strict=True))
     gap = np.abs(q_values - states.q_values).max()
     allowed = TOLERANCE * max(1, np.abs(states.q_values).max())
     if not gap <= allowed:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 import tyro
@@ -16,16 +17,20 @@ import tyro
 from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.export.checks import compare, play
 from dqn_vec_extras.export.graph import WholePolicy
+from dqn_vec_extras.room import check_fits
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import shipped_settings
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.errors import UserError, plain_errors
 from dqn_vec_runtime.files import write_atomically
 from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.stored import settings_near
 
 EXPORT_VERSION = 1  # of the names and meanings of the file's inputs and outputs
 OPSET = 18
+IR_VERSION = 8  # the lowest that has this opset, since a runtime refuses any above its own
+MAX_CHECK_STEPS = 100_000
 
 
 @dataclass
@@ -76,24 +81,30 @@ def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str,
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(f"torch cannot export this network to ONNX: {cause}") from None
     model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
+    model.ir_version = IR_VERSION
+    graph = model.graph
+    for part in [graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]:
+        del part.metadata_props[:]  # stack traces with this machine's paths, in a field of later IR versions
     require("onnx", "export").helper.set_model_props(model, {name: str(value) for name, value in about.items()})
     return model
 
 
 def export(options: Options) -> Path:
     at_least(2, options, "check_steps")
+    if options.check_steps > MAX_CHECK_STEPS:
+        raise UserError(f"--check-steps {options.check_steps} is out of range; use at most {MAX_CHECK_STEPS:,}")
     for package in ("onnx", "onnxruntime", "onnxscript"):
         require(package, "export")
     usual = options.run / "policy.onnx" if options.run.is_dir() else options.run.parent / f"{options.run.stem}.onnx"
     if (output := options.output or usual).suffix != ".onnx":
         raise UserError(f"--output {output} does not end in .onnx")
     policy = load(options)
+    state_floats = 2 * gym.spaces.flatdim(policy.reader.observation_space) + 4 * len(policy.actions)
+    check_fits(options.check_steps * state_floats, f"--check-steps {options.check_steps}")
     states = play(policy, options.check_steps)
     module = WholePolicy(policy, len(states.masks[0]) if states.masks else 0).eval()
     inputs = module.feed(states.observations, states.masks)
-    env_id = shipped_settings({"env_id": policy.args.env_id})["env_id"]  # without the folders of an env's file
+    env_id = masked(shipped_settings({"env_id": policy.args.env_id}))["env_id"]  # without the folders of an env's file
     about = {"format_version": EXPORT_VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
     contents = to_onnx(module, inputs, about).SerializeToString()
     gap, ties = compare(contents, inputs, states, policy.actions)
