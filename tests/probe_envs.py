@@ -66,7 +66,7 @@ class Walk(Probe):
     fault, at_step, at_env, only_if_exists, delay, unseeded = None, 0, 0, None, 0.0, False
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=None if self.unseeded else seed)
+        super().reset(seed=int.from_bytes(os.urandom(4)) if self.unseeded else seed)
         hangs = self.fault == "hang in evaluation" and self.run_state["evaluation"] and self.run_state["env_index"] == 1
         if hangs and os.path.exists(self.only_if_exists):
             time.sleep(0.3)  # for env 0 to answer first

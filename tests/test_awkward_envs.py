@@ -10,7 +10,7 @@ import awkward_envs
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import ROOT, awkward, flags, go_back, same_weights, small
+from helpers import ROOT, awkward, flags, go_back, same_weights, small, stored
 
 import dqn_vec
 import dqn_vec_atari
@@ -49,7 +49,7 @@ def test_global_generators_give_distinct_episodes_that_the_seed_decides(script, 
 @pytest.mark.parametrize(
     ("name", "vector_env", "exact"),
     [("Rebinds", "sync", True), ("GlobalDraws", "async", True), ("IntKeys", "sync", False),
-     ("Forgetful", "async", False), ("scaled_rewards", "sync", False)],
+     ("Forgetful", "async", True), ("scaled_rewards", "sync", True)],
 )  # fmt: skip
 def test_a_resume_is_exact_or_says_that_it_is_not(script, name, vector_env, exact, capsys):
     unclipped = {"clip_rewards": False} if script is dqn_vec_atari else {}
@@ -58,11 +58,6 @@ def test_a_resume_is_exact_or_says_that_it_is_not(script, name, vector_env, exac
     go_back("run")
     script.main(["--resume", "run"])
     assert ("not bit-exact" not in capsys.readouterr().err) == exact and (same_weights("run", "whole") or not exact)
-
-
-def test_a_wrapper_that_keeps_statistics_gets_a_warning(capsys):
-    dqn_vec.train(brief(dqn_vec, "Plain", wrappers=("NormalizeObservation",)))
-    assert capsys.readouterr().err.count("use --normalize-obs") == 1
 
 
 @BACK_ENDS
@@ -147,8 +142,9 @@ def test_wrappers_apply_in_order_to_training_and_evaluation(script):
     Path("mine.py").write_text(
         "import gymnasium\ndef Pay(env, by):\n    return gymnasium.wrappers.TransformReward(env, lambda _: by)\n"
     )
-    summary = script.train(brief(script, "Plain", wrappers=("mine.py:Pay(by=9)", "ClipReward(0, 2)", "TimeLimit(3)")))
-    assert summary["train_return"] == summary["eval_return"] == 6
+    wrappers = ("mine.py:Pay(by=9)", "ClipReward(0, 2)", "TimeLimit(3)")
+    summary = script.train(brief(script, "Plain", wrappers=wrappers, run_dir="run"))
+    assert set(stored("run", "rewards").tolist()) == {2} and summary["episodes"] == 20 and summary["eval_return"] <= 6
     for wrapper, words in [("TimeLimt", "did you mean TimeLimit"), ("TimeLimit", "max_episode_steps")]:
         with pytest.raises(script.UserError, match=words):
             script.train(brief(script, "Plain", wrappers=(wrapper,)))

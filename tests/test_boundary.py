@@ -4,6 +4,7 @@ import collections
 import itertools
 import random
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -203,6 +204,14 @@ def test_an_env_that_ignores_its_seed_trains_and_is_not_called_reproducible(vect
     unseeded = cue(look=lambda _: int(np.random.default_rng().integers(4)))
     assert not train(unseeded, vector_env=vector_env, num_envs=2)["reproducible"]
     assert train(Cue, vector_env=vector_env, num_envs=2)["reproducible"]
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "jax" in sys.modules, reason="needs a fork")
+def test_the_rehearsal_leaves_no_trace_in_what_the_envs_module_remembers(capfd):
+    seeds = []
+    train(cue(begin=lambda _, seed: seeds.append(seed) or print("a reset")), num_envs=1, total_timesteps=4)
+    assert seeds[0] == dqn_vec.derive_seed(1, dqn_vec.TRAIN_EPISODES, 0)
+    assert capfd.readouterr().out.count("a reset") == len(seeds)
 
 
 def shares_a_simulator():

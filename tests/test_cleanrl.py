@@ -85,11 +85,14 @@ def test_videos_show_the_real_screen(script):
 def test_tracking_offline():
     pytest.importorskip("wandb")
     offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HOME": str(Path.cwd())}
-    argv = flags(small(dqn_vec, track=True, log_frequency=50, wandb_project_name="my-project"))
+    typed = ["--track", "--wandb-project-name", "my-project", "--env-kwargs", '{"only_if_exists": "a?token=made-up"}']
+    argv = [*flags(small(dqn_vec, log_frequency=50)), *typed]
     status, output = Program(dqn_vec, argv, environment=offline).wait()
     assert status == 0, output
     [record] = Path().glob("wandb/offline-run-*/run-*.wandb")
     assert all(word in record.read_bytes() for word in (b"my-project", b"td_loss", b"episodic_return", b"num_envs"))
+    sent = [record, *record.parent.glob("files/**/*.*")]
+    assert not [path for path in sent if path.is_file() and b"made-up" in path.read_bytes()]
 
 
 def test_a_crashed_run_is_not_finished_in_wandb(monkeypatch):
@@ -102,7 +105,8 @@ def test_a_crashed_run_is_not_finished_in_wandb(monkeypatch):
     assert codes == [0, 1]
 
 
-def test_upload_to_a_mock_hub():
+@pytest.mark.parametrize("exists", [False, True])
+def test_upload_to_a_mock_hub(exists):
     pytest.importorskip("huggingface_hub")
     requests = {}
 
@@ -114,7 +118,7 @@ def test_upload_to_a_mock_hub():
             if "preupload" in self.path:
                 files = json.loads(body)["files"]
                 reply = {"files": [file | {"uploadMode": "regular", "shouldIgnore": False} for file in files]}
-            self.send_response(200)
+            self.send_response(409 if exists and "repos/create" in self.path else 200)
             self.end_headers()
             self.wfile.write(json.dumps(reply).encode())
 
@@ -126,11 +130,22 @@ def test_upload_to_a_mock_hub():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub = {"HF_ENDPOINT": endpoint, "HF_TOKEN": "hf_mock", "HF_HOME": str(Path.cwd()), "NO_PROXY": "127.0.0.1",
                "HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}  # fmt: skip
-        argv = flags(small(dqn_vec, upload_model=True, hf_entity="me", run_dir="run"))
+        Path("run").mkdir()
+        for name in ("README.md", "other.cleanrl_model"):
+            Path("run", name).write_text("the user's own")
+        args = small(dqn_vec, env_kwargs={"only_if_exists": "a?token=made-up"}, run_dir="run")
+        argv = [*flags(args), "--upload-model", "--hf-entity", "me"]
         status, output = Program(dqn_vec, argv, environment=hub).wait()
         server.shutdown()
     assert status == 0, output
     lines = map(json.loads, requests["/api/models/me/Walk-dqn_vec-seed1/commit/main"].splitlines())
-    files = {line["value"]["path"]: line["value"]["content"] for line in lines if line["key"] == "file"}
-    assert base64.b64decode(files["dqn_vec.cleanrl_model"]) == Path("run/dqn_vec.cleanrl_model").read_bytes()
-    assert {"README.md", "config.json", "summary.json"} <= files.keys()
+    files = {Path(line["value"]["path"]): base64.b64decode(line["value"]["content"])
+             for line in lines if line["key"] == "file"}  # fmt: skip
+    [folder] = {path.parent for path in files}
+    assert folder.parts[:1] == (("runs",) if exists else ())
+    assert files[folder / "dqn_vec.cleanrl_model"] == Path("run/dqn_vec.cleanrl_model").read_bytes()
+    names = {path.name for path in files if "tfevents" not in path.name}
+    assert names == {"README.md", "config.json", "summary.json", "dqn_vec.cleanrl_model"} and len(files) == 5
+    assert b"made-up" not in b"".join(files.values()) and Path("run/README.md").read_text() == "the user's own"
+    created = json.loads(requests["/api/repos/create"])
+    assert created.get("private") or created.get("visibility") == "private"

@@ -5,7 +5,7 @@ import probe_envs
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import ALL_OPTIONS, CPU, awkward, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, CPU, awkward, newest_checkpoint, same_weights, small, stored
 
 import dqn_vec
 import dqn_vec_atari
@@ -43,10 +43,15 @@ def test_an_action_gap_keeps_the_best_values_and_widens_the_others_distance():
     assert dqn_vec.load_policy("run").q_values(np.zeros(2, np.float32)) == pytest.approx([0, 2], abs=0.02)
 
 
-def test_with_masks_the_action_gap_is_left_out_and_says_so(script, capsys):
-    for gap in (0.0, 0.5):
-        script.train(small(script, env_id=awkward("Forbidden"), action_masks=True, action_gap=gap, run_dir=str(gap)))
-    assert same_weights("0.0", "0.5") and capsys.readouterr().err.count("--action-gap is left out") == 1
+def test_with_masks_the_gap_is_from_the_best_legal_action(script):
+    agent, batch = agent_and_batch(script, action_gap=0.5)
+    q = agent.q_network(batch.obs).detach()
+    only_taken = F.one_hot(batch.actions, 3).bool()
+    unmasked, masked = (agent.loss(batch._replace(mask=mask))[1]["losses/td_errors"] for mask in (None, only_taken))
+    torch.testing.assert_close(masked - unmasked, 0.5 * (q.amax(1) - q[only_taken]))
+    script.train(small(script, env_id=awkward("Forbidden"), action_gap=0.5, run_dir="run"))
+    masks, actions = stored("run", "masks"), stored("run", "actions")
+    assert masks[torch.arange(len(masks)), actions].all() and (masks.sum(1) == 2).all()
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_state_with_no_move_is_an_error_unless_the_episode_ends_there(script):
 def test_masks_that_are_not_used_get_one_note(through, capsys):
     with pytest.raises(AssertionError, match="illegal"):
         dqn_vec.train(masked(dqn_vec, {"through": through}, action_masks=False))
-    assert capsys.readouterr().err.count("add --action-masks") == 1
+    assert capsys.readouterr().err.count("offers action masks") == 1
 
 
 def test_a_mask_for_each_part_of_a_joint_action():

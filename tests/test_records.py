@@ -69,7 +69,9 @@ def test_a_flag_that_would_have_no_effect_is_refused_by_name(script, line, capsy
 
 
 def test_a_presets_value_whose_switch_is_typed_off_is_not_recorded():
-    assert dqn_vec.checked(dqn_vec.Args(config="lunarlander", huber=False)).huber_delta == 1
+    job = [*SHORT, "--config", "lunarlander", "--env-id", "CartPole-v1", "--no-huber", "--run-dir", "run"]
+    assert train(*job, "--auto-resume") == train(*job, "--auto-resume")
+    assert json.loads(Path("run/config.json").read_text())["huber_delta"] == 1
 
 
 @pytest.mark.parametrize("option", ["--resume", "--init-from", "--evaluate", "--config", "--run-dir"])

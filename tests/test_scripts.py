@@ -27,7 +27,7 @@ OWN = {
 }  # fmt: skip
 # The only differences in all other functions: the Atari script's words, and dqn_vec.py's.
 WORDS = {"self.obs[:, -1]": "self.obs", "self.show(obs, info, done)": "self.show(obs, info)",
-         "envs.mask_size)": "envs.mask_size, envs.obs_dtype)"}  # fmt: skip
+         "envs.mask_size)": "envs.mask_size, envs.obs_dtype)", "27_000": "10_000"}  # fmt: skip
 
 
 def functions(script):

@@ -15,8 +15,9 @@ from torch import nn
 
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.envs.backstage import rehearse_for
 from dqn_vec_runtime.envs.checked import boundary_of
-from dqn_vec_runtime.envs.rehearsal import Findings, rehearse_for
+from dqn_vec_runtime.envs.rehearsal import Findings
 from dqn_vec_runtime.errors import say, tell
 from dqn_vec_runtime.interface import Agent, AnyScript, Episode, Json, Make, Purpose, Settings
 from dqn_vec_runtime.seeds import preserved_globals, seeded_globals

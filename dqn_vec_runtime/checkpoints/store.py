@@ -75,9 +75,9 @@ class Checkpoints:
         for name in COUNTERS:
             setattr(self.run, name, checkpoint["counters"][name])
         self.run.recent_returns.extend(checkpoint["recent_returns"])
+        self.load_envs(checkpoint["envs"])
         if self.run.args.total_timesteps != checkpoint["settings"]["total_timesteps"]:
             tell("note: the schedules follow the new --total-timesteps, so epsilon and the rate may rise again")
-        self.load_envs(checkpoint["envs"])
         set_global_random_state(checkpoint["random"])
         return checkpoint["counters"]
 
@@ -86,8 +86,8 @@ class Checkpoints:
         for salvage, path in itertools.product([False, True], reversed(paths)):
             try:
                 checkpoint = files.read_tensors(path)
-                self.check_resumable(checkpoint)
                 migrations.upgrade(checkpoint, self.parts, self.ring)
+                self.check_resumable(checkpoint)
                 if checkpoint["frames"]:
                     self.pieces.load(checkpoint["frames"], checkpoint["replay"]["added"], salvage)
                 return path, checkpoint

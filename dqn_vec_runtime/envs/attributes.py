@@ -140,14 +140,18 @@ def owners_in(env: gym.Env) -> list[Any]:
     return owners
 
 
+def package_of(value: Any) -> str:
+    return getattr(type(value), "__module__", "").partition(".")[0]
+
+
 def keeps_own_state(layer: gym.Env) -> bool:
-    is_emulator = type(layer).__module__.startswith("ale_py.")
+    is_emulator = package_of(layer) == "ale_py"
     return is_emulator or isinstance(layer, gym.wrappers.RecordVideo) or getattr(layer, "keeps_own_state", False)
 
 
 def is_plain_object(value: Any) -> bool:
     is_other_kind = isinstance(value, (*NO_STATE, *GENERATORS, dict, torch.Tensor, torch.nn.Module))
-    is_pythons = type(value).__module__.partition(".")[0] in ("logging", "threading", "multiprocessing", "subprocess")
+    is_pythons = package_of(value) in ("logging", "threading", "multiprocessing", "subprocess")
     return hasattr(value, "__dict__") and not (is_other_kind or is_pythons)
 
 

@@ -40,14 +40,17 @@ class CheckedEnv(gym.Wrapper):
         self.env_id, self.index = env_id, index
         self.name = f"env {index} of {env_id}"
         self.actions = Actions(env.action_space, env_id)
+        self.own_action = self.actions.table.__getitem__ if self.actions.is_single else self.actions.own
         self.action_space = gym.spaces.Discrete(len(self.actions))
-        self.own_space: Any = env.observation_space
+        space: Any = env.observation_space
+        self.own_space = space
         self.declared = self.describe_own_spaces()
-        self.plain = (self.own_space.shape, self.own_space.dtype) if type(self.own_space) is gym.spaces.Box else None
+        self.plain_shape = self.own_space.shape if type(self.own_space) is gym.spaces.Box else None
+        self.plain_dtype = self.own_space.dtype
 
         self.wants_masks, self.masks = masks, MaskFinder(env, self.actions)
         self.uses_masks = self.masks.is_declared if masks is None else masks
-        self.drops_mask = self.uses_masks and self.masks.in_obs and len(self.own_space) > 1
+        self.drops_mask = self.uses_masks and self.masks.in_obs and len(space) > 1
         self.observation_space = without_mask(self.own_space) if self.drops_mask else self.own_space
         self.taps = [tap for layer in reversed(layers_of(env)) if (tap := tap_on(layer)) and tap.counts_rewards]
 
@@ -98,12 +101,13 @@ class CheckedEnv(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Json]:
         try:
-            obs, reward, terminated, truncated, info = self.env.step(self.actions.own(action))
+            obs, reward, terminated, truncated, info = self.env.step(self.own_action(action))
         except (TypeError, ValueError) as error:
             self.blame_signature("step", error)
             raise
         self.given_obs, self.given_info = obs, info
-        obs = self.read_obs(obs)
+        if type(obs) is not np.ndarray or obs.shape != self.plain_shape or obs.dtype is not self.plain_dtype:
+            obs = self.read_obs(obs)
         if type(terminated) is not bool or type(truncated) is not bool:
             terminated = self.read_flag(terminated, "terminated", reward)
             truncated = self.read_flag(truncated, "truncated", reward)
@@ -144,7 +148,7 @@ class CheckedEnv(gym.Wrapper):
             raise UserError(f"{self.name} failed in a wrapper's {method}: {error}; check --wrappers") from None
 
     def read_obs(self, obs: Any) -> Any:
-        if type(obs) is np.ndarray and (obs.shape, obs.dtype) == self.plain:
+        if type(obs) is np.ndarray and obs.shape == self.plain_shape and obs.dtype == self.plain_dtype:
             return obs
         space = self.own_space
         try:

@@ -1,9 +1,7 @@
 """A few first steps on copies that are thrown away, to see what an env does with seeds and what its copies share."""
 
-import multiprocessing
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from multiprocessing.connection import Connection
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -11,9 +9,7 @@ import numpy as np
 
 from dqn_vec_runtime.envs.checked import boundary_of, run_state_of
 from dqn_vec_runtime.envs.loading import acts_like_an_env
-from dqn_vec_runtime.envs.workers import prepare_worker
 from dqn_vec_runtime.envs.wrappers import layers_of
-from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.seeds import preserved_globals, seed_globals
 
 Factory = Callable[[], gym.Env]
@@ -30,20 +26,29 @@ class Findings(NamedTuple):
     remembers: bool = False  # an episode depends on those before it, and not through a `run_state`
     is_shared: bool = False  # one copy's steps change another's
     normalizes: bool = False  # its observations, by statistics that are not saved with the model
+    is_whole: bool = True  # the env did not fail before the rehearsal's end
 
 
 class Player:
     """Plays one copy. It seeds the global generators before each call, so that drawing from them is not taken for
     ignoring a seed, or for sharing."""
 
-    def __init__(self, factory: Factory, run_seed: int) -> None:
+    def __init__(self, factory: Factory, run_seed: int, seeds_spaces: bool) -> None:
         seed_globals(run_seed)
         self.env = factory()
         self.boundary = boundary_of(self.env)
         self.boundary.speaks = False
+        self.seeds_spaces = seeds_spaces
+        run_state_of(self.env)["rehearsal"] = True
         for layer in layers_of(self.env):
             if isinstance(layer, gym.wrappers.RecordVideo):
                 layer.episode_trigger = None
+
+    def seed_what_all_share(self, seed: int) -> None:
+        seed_globals(seed)
+        if self.seeds_spaces:  # a class's spaces are all its objects', and sampling them is only a source of chance
+            self.env.unwrapped.observation_space.seed(seed)
+            self.env.unwrapped.action_space.seed(seed)
 
     def close(self) -> None:
         self.env.close()
@@ -51,19 +56,19 @@ class Player:
     def moments(self, number: int, steps: int, seeded: bool = True, draws: int = 0) -> Iterator[np.ndarray]:
         """All that the env shows, pays and says at its reset and in each step, until it ends."""
         seed, picks = 1000 + 7919 * number + number**2, np.random.default_rng(0)
-        seed_globals(seed + draws)
+        self.seed_what_all_share(seed + draws)
         obs, info = self.boundary.reset(seed=seed if seeded else None)
         yield self.flat(obs, 0.0, False)
         for step in range(1, 1 + steps):
             mask = info["action_mask"] if self.boundary.uses_masks else np.ones(len(self.boundary.actions))
-            seed_globals(seed + draws + step)
+            self.seed_what_all_share(seed + draws + step)
             obs, reward, terminated, truncated, info = self.boundary.step(int(picks.choice(np.flatnonzero(mask))))
             yield self.flat(obs, reward, terminated or truncated)
             if terminated or truncated:
                 return
 
     def flat(self, obs: Any, reward: float, done: bool) -> np.ndarray:
-        return np.append(gym.spaces.flatten(self.boundary.observation_space, obs), [reward, done])
+        return np.append(np.asarray(gym.spaces.flatten(self.boundary.observation_space, obs)), [reward, done])
 
     def play(self, number: int, steps: int = 1, seeded: bool = True, draws: int = 0) -> np.ndarray:
         return np.concatenate(list(self.moments(number, steps, seeded, draws)))
@@ -128,8 +133,8 @@ def disturb_each_other(first: Player, second: Player, alone: np.ndarray | None) 
 def find_out(factories: list[Factory], run_seed: int, found: dict[str, bool]) -> None:
     """Only one copy is open at a time, unless a second factory is given."""
 
-    def copy(index: int = 0) -> closing[Player]:
-        return closing(Player(factories[index], run_seed))
+    def copy(index: int = 0, seeds_spaces: bool = False) -> closing[Player]:
+        return closing(Player(factories[index], run_seed, seeds_spaces))
 
     with copy() as player:
         layers = layers_of(player.boundary)
@@ -147,52 +152,20 @@ def find_out(factories: list[Factory], run_seed: int, found: dict[str, bool]) ->
         found["remembers"] = found["follows_seed"] and not forgets
         is_usual = seed_only_seeds(player)
     if len(factories) > 1:
-        with copy(0) as first, copy(1) as second:
-            found["is_shared"] = disturb_each_other(first, second, opening[0] if found["follows_seed"] else None)
+        with copy(0, seeds_spaces=True) as player:
+            alone = player.play(0, STEPS) if found["follows_seed"] else None
+        with copy(0, seeds_spaces=True) as first, copy(1) as second:
+            found["is_shared"] = disturb_each_other(first, second, alone)
     if not is_usual:
         with copy() as player:
             found["restarts_on_seed"] = restarts_on_seed(player)
 
 
 def rehearse(factories: list[Factory], run_seed: int) -> Findings:
-    found: dict[str, bool] = {}
+    """In this process."""
+    found = {"is_whole": False}
     # If the env fails, so will the run, and there it gets its step, its message and its checkpoint.
     with preserved_globals(), suppress(Exception):
         find_out(factories, run_seed, found)
+        found["is_whole"] = True
     return Findings(**found)
-
-
-def rehearse_and_send(factory: Factory, run_seed: int, pipe: Connection) -> None:
-    prepare_worker()
-    pipe.send(rehearse([factory], run_seed))
-
-
-@contextmanager
-def running(process: multiprocessing.Process) -> Iterator[None]:
-    process.start()
-    try:
-        yield
-    finally:
-        process.kill()
-        process.join()
-
-
-def rehearse_in_a_process(factory: Factory, run_seed: int) -> Findings:
-    """For envs that each get their own, and so may leave things behind in it."""
-    ours, theirs = multiprocessing.Pipe(duplex=False)
-    work = (gym.vector.utils.CloudpickleWrapper(factory), run_seed, theirs)
-    with ours, running(multiprocessing.Process(target=rehearse_and_send, args=work)), suppress(EOFError):
-        theirs.close()
-        return ours.recv()
-    return Findings()
-
-
-def rehearse_for(factories: list[Factory], run_seed: int, env_id: str, is_async: bool, together: bool) -> Findings:
-    """`together` says whether two copies will be open at once."""
-    if is_async:
-        return rehearse_in_a_process(factories[0], run_seed)
-    findings = rehearse([factories[0], factories[-1]] if together else factories[:1], run_seed)
-    if findings.is_shared:
-        way = "give each its own objects, or its own process with --vector-env async"
-        raise UserError(f"copies of --env-id {env_id} share their state, so one's steps change another's; {way}")
-    return findings

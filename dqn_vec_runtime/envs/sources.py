@@ -102,8 +102,8 @@ def import_root(module: str) -> Path | None:
     look_in_working_folder()
     with suppress(ImportError, ValueError):
         if spec := importlib.util.find_spec(module.partition(".")[0]):
-            places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-            return next((Path(str(place)).resolve().parent for place in places), None)
+            places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+            return next((Path(place).resolve().parent for place in places), None)
     return None
 
 

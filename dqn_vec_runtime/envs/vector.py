@@ -10,8 +10,9 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from dqn_vec_runtime.envs.backstage import rehearse_for
 from dqn_vec_runtime.envs.episodes import LETTER, Letter, RebuildableEnv, SavedEpisode, Start
-from dqn_vec_runtime.envs.rehearsal import Findings, rehearse_for
+from dqn_vec_runtime.envs.rehearsal import Findings
 from dqn_vec_runtime.envs.workers import in_worker, prepare_worker, worker_errors
 from dqn_vec_runtime.errors import UserError, tell
 from dqn_vec_runtime.interface import Json, Purpose, Settings

@@ -63,8 +63,8 @@ def is_same_code(first: Path, second: Path) -> bool:
     return first.read_bytes() == second.read_bytes() or code_of(first) == code_of(second)
 
 
-def copies_in(stage: Json) -> dict[str, list[str]]:
-    return {key: [file["copy"] for file in files] for key, files in stage["sources"].items()}
+def env_copies(stage: Json) -> dict[str, list[str]]:
+    return {key: [file["copy"] for file in files] for key, files in stage["sources"].items() if key != "script"}
 
 
 def write_record(run_dir: Path, step: int, settings: Json, spaces: Json | None, script: Path) -> bool:
@@ -79,7 +79,7 @@ def write_record(run_dir: Path, step: int, settings: Json, spaces: Json | None, 
     if not history or (history[-1]["settings"], history[-1]["sources"]) != (settings, copies):
         history.append(stage)
     write_json(run_dir / "record.json", {"folder": str(run_dir.resolve()), "spaces": spaces, "history": history})
-    env_code = [copies_in(earlier) | {"script": []} for earlier in history]
+    env_code = list(map(env_copies, history))
     return all(code == env_code[0] for code in env_code)
 
 

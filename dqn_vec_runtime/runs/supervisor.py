@@ -20,7 +20,7 @@ from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
 from dqn_vec_runtime.compiling import compile_agent, is_compiled
 from dqn_vec_runtime.devices import check_room, preserved_torch, warn_of_slow_precision
-from dqn_vec_runtime.envs.rehearsal import rehearse_for
+from dqn_vec_runtime.envs.backstage import rehearse_for
 from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.files import write_json

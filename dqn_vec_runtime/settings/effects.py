@@ -20,18 +20,19 @@ def needs_of(args: Settings) -> dict[str, str]:
     return NEEDS | getattr(args, "NEEDS", {})
 
 
-def settle_idle(values: Json, defaults: Settings, typed: Collection[str], configured: Collection[str]) -> None:
+def settle_idle(
+    values: Json, defaults: Settings, typed: Collection[str], configured: Collection[str], resumed: Json
+) -> None:
     """Refuse an idle setting that someone has asked for. One that only came along goes back to its default.
 
-    `configured` are those from a config that is no run's own.
+    `configured` are those from a config that is no run's own, and `resumed` the settings of a run that goes on.
     """
     for name, switch in needs_of(defaults).items():
         if values[switch] or values[name] == getattr(defaults, name):
             continue
         if name in typed or (name in configured and switch not in typed and switch not in SENDING):
             raise UserError(f"{flag(name)} {values[name]} has no effect without {flag(switch)}; add that, or drop it")
-        if not values["resume"]:
-            values[name] = getattr(defaults, name)
+        values[name] = resumed.get(name, getattr(defaults, name))
     start, end = values["start_e"], values["end_e"]
     if "start_e" in typed and start not in (end, defaults.start_e) and 0 <= start <= 1 >= end:
         if start < end or values["exploration_fraction"] == 0:

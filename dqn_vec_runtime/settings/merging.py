@@ -118,7 +118,8 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
 
     layers = Layers(defaults)
     earlier = add_earlier_run(layers, given, defaults, fixed)
-    config, is_written = {}, False
+    config: Json = {}
+    is_written = False
     if given["config"]:
         config, is_written = add_config(layers, stored.find_config(os.fspath(given["config"]), script_folder), defaults)
     layers.add(chosen)
@@ -133,7 +134,7 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):
         raise UserError("--init-from has no effect with --resume, which has the run's own weights; drop one of them")
     asked = {name for name in chosen if chosen[name] != earlier.get(name)}  # more than what the run has already
-    effects.settle_idle(values, defaults, asked, () if is_written else config)
+    effects.settle_idle(values, defaults, asked, () if is_written else config, earlier if given["resume"] else {})
     vet_code(values, layers.origins)
 
     merged = args_class(chosen=args.chosen | chosen.keys(), **values)
