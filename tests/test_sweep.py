@@ -20,6 +20,7 @@ from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.running import cluster, memory, user_code
 from dqn_vec_extras.running.jobs import EDITED, plan_job, run_locally
 from dqn_vec_extras.sweep import Options
+from dqn_vec_runtime.files import write_json
 
 
 def summaries():
@@ -222,6 +223,16 @@ def test_a_released_sweep_carries_on_in_its_own_folders():
     assert {label: len(runs) for label, runs in labelled.items()} == {"dqn_vec": 3}
     Path("pole.py").write_text(Path("pole.py").read_text() + "EDITED = True\n")
     assert not any(job.finished for job in sweep.plan(Options(Path("out"), seeds=(1, 2)), line))
+
+
+def test_a_released_run_that_recorded_an_idle_setting_is_still_the_same_job():
+    [job] = sweep.plan(Options(Path("out"), seeds=(1,)), [])
+    stored = job.settings | {"action_masks": False, "eval_max_steps": 10_000, "huber_delta": 5.0}
+    folder = Path("out/CartPole-v1__dqn_vec__1__0123abcd")
+    for name in ("job.json", "config.json"):
+        write_json(folder / name, stored)
+    jobs = sweep.plan(Options(Path("out"), seeds=(1,), grid=("gamma=0.99,0.5",)), [])
+    assert [job.folder == folder for job in jobs] == [True, False]
 
 
 def test_a_peer_in_a_sweep_stops_at_its_target():

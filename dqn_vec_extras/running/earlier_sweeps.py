@@ -1,16 +1,19 @@
 """Carrying on a sweep of version 0.1, whose folders were named after other defaults and the named files' bytes."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from dqn_vec_extras.common.earlier_defaults import earlier_defaults, left_open
 from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.running.fingerprints import short_hash
-from dqn_vec_extras.running.jobs import STAMP, Job, folder_for
+from dqn_vec_extras.running.jobs import STAMP, Job, folder_for, plan_job, typed_flags
 from dqn_vec_extras.running.user_code import named_files
+from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.files import write_json
 
 ADOPTED = "earlier_folders.json"  # by the name that each would get now. A comment's edit would lose the way to them
@@ -34,12 +37,28 @@ def stored_in(path: Path) -> dict[str, Any]:
     return {}
 
 
-def earlier_folder(job: Job) -> Path | None:
+def without_idle_settings(script: str, folder: Path) -> dict[str, Any]:
+    """An earlier run's settings, if it recorded some that had no effect and that now go back to their defaults."""
+    saved = stored_in(folder / "config.json")
+    if saved.pop("format_version", None) and not (folder / "record.json").exists():
+        with suppress(UserError, KeyError):
+            flags = ["--config", str(folder / "config.json"), *typed_flags(saved)]
+            settings = plan_job(script, flags, folder.parent).settings
+            return settings if settings != saved else {}
+    return {}
+
+
+def earlier_folder(job: Job, settings_in: Callable[[str, Path], dict[str, Any]]) -> Path | None:
+    def has_its_code(folder: Path) -> bool:
+        return (folder / "job.json").exists() and stamp_of(folder) in (earlier_fingerprint(job), job.user_code)
+
+    output = job.folder.parent
     settings = job.settings | left_open(job.settings)
-    defaults = job.defaults | earlier_defaults(settings)
-    folder = folder_for(job.script, settings, defaults, bytes_named(job), job.folder.parent)
-    is_its_own = (folder / "job.json").exists() and stamp_of(folder) in (earlier_fingerprint(job), job.user_code)
-    return folder if is_its_own else None
+    folder = folder_for(job.script, settings, job.defaults | earlier_defaults(settings), bytes_named(job), output)
+    if has_its_code(folder):
+        return folder
+    namesakes = sorted(output.glob(job.folder.name.rpartition("__")[0] + "__*"))
+    return next((it for it in namesakes if settings_in(job.script, it) == settings and has_its_code(it)), None)
 
 
 def inputs_of(settings: dict[str, Any]) -> list[Any]:
@@ -58,11 +77,12 @@ def restamp(output: Path, job: Job) -> None:
 def in_earlier_folders(jobs: list[Job], output: Path) -> list[Job]:
     """The jobs, each in the folder that version 0.1 gave it, if there is one."""
     known = stored_in(output / ADOPTED)
+    settings_in = cache(without_idle_settings)
     found = {}
     placed = []
     for job in jobs:
         name = job.folder.name
-        if not job.folder.exists() and name not in known and (folder := earlier_folder(job)):
+        if not job.folder.exists() and name not in known and (folder := earlier_folder(job, settings_in)):
             found[name] = folder.name
         folder_name = found.get(name) or known.get(name) or name
         placed.append(replace(job, folder=output / Path(folder_name).name))
