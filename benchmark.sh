@@ -159,11 +159,11 @@ envs() {
 }
 
 speed() {
-  for part in ${@:-cartpole num_envs pong long_runs}; do
+  for part in ${@:-cartpole num_envs pong long_runs check_costs}; do
     case $part in
       cartpole) measure speed cartpole --rounds 61 ;;
       pong) measure speed pong --rounds 7 ;;
-      long_runs) measure long_runs ;;
+      long_runs | check_costs) measure "$part" ;;
       *) measure speed "$part" ;;
     esac
   done

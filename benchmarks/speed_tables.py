@@ -55,6 +55,15 @@ def checkpoints() -> str:
     return markdown_table(["Transitions", "µs a step, median (range)", "Ratio", "Buffer, MB", "On disk, MB"], rows)
 
 
+def check_costs() -> str:
+    found = figures("speed-cpu")["checks"]
+    share = found["check_seconds"] / found["run_seconds"]
+    checks = f"{found['check_seconds']:.2f} s ({share:.1%})"
+    row = [f"{found['run_seconds']:.1f} s", checks, f"{found['start_seconds']:.2f} s"]
+    return markdown_table(["Training", "Of that, the checks", "Before the first step"], [row])
+
+
 TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (num_envs, time_split, flat, checkpoints)}
+TABLES["check_costs"] = check_costs
 TABLES["cartpole_speed"] = partial(race, "cartpole", ("SB3", "SBX"))
 TABLES["pong_speed"] = partial(race, "pong", ("SB3",))

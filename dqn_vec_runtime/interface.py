@@ -121,6 +121,7 @@ class Envs(Protocol):
     vector: Any
     obs: np.ndarray
     num_actions: int
+    mask_size: int
 
     @property
     def make(self) -> Make: ...

@@ -192,7 +192,7 @@ class Supervisor:
         self.checkpoint()  # the last network may have become the best
         summary = summary | result | self.evaluations.stopped | self.evaluations.score_best()
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
-        summary["reproducible"] = self.is_reproducible
+        summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
         summary |= reporting.provenance(self.script.path.parent)
         self.writer.flush()
