@@ -227,7 +227,7 @@ def learn(args: Args, run: "Run", envs: "Envs", agent: "Agent", replay: "ReplayB
         # Act and step.
         actions = agent.act(envs.obs, epsilon_at(args, run.global_step), mask=envs.mask)
         step = envs.step(actions)
-        previous = run.advance(step)  # adds num_envs to run.global_step, and returns how far learning has got
+        previous = run.advance(step)  # adds num_envs to run.global_step, and returns the count before
 
         # Store.
         replay.add(step)
@@ -479,11 +479,11 @@ def learning_rate_at(args: Args, step: int) -> float:
 
 
 def allocate(arrays: list[np.ndarray], device: torch.device) -> list[Tensor]:
-    """Zeros like these: on a GPU if that leaves room to train, or else the arrays, which take memory as they fill."""
+    """On a GPU if that leaves room to train, or else where they are, since numpy's zeros take memory only in use."""
     tensors = [torch.from_numpy(array) for array in arrays]
     if device.type not in ("cpu", "mps") and sum(t.nbytes for t in tensors) < 0.8 * torch.cuda.mem_get_info(device)[0]:
         with suppress(torch.OutOfMemoryError):  # another process took the memory first
-            return [torch.zeros_like(tensor, device=device) for tensor in tensors]
+            return [tensor.to(device) for tensor in tensors]
     return tensors
 
 
@@ -501,10 +501,8 @@ class ReplayBuffer:
         self.capacity = args.buffer_size // args.num_envs * args.num_envs
         # Extra rows hold the frames before the oldest transition, and the one after the newest.
         self.slots = self.capacity + self.stack * args.num_envs
-        frames, masks = np.zeros((self.slots, *frame_shape), np.uint8), np.zeros((2, self.slots, mask_size), bool)
+        frames, masks = np.zeros((self.slots, *frame_shape), np.uint8), np.ones((2, self.slots, mask_size), bool)
         self.frames, self.masks, self.next_masks = allocate([frames, *masks], device)
-        for legal in (self.masks, self.next_masks):
-            legal.fill_(True)  # so that even an empty slot has a finite target
         self.storage = self.frames.device
         # The frame after a truncation is not in the ring, where the next episode's first one follows.
         self.final_frames: OrderedDict[int, Tensor] = OrderedDict()  # by the id of the episode's last transition
@@ -700,7 +698,7 @@ def add_atari_wrappers(env: gym.Env) -> gym.Env:
 
 
 def eval_cap(args: Args, env: gym.Env) -> float:
-    return args.eval_max_steps or (math.inf if env.has_wrapper_attr("_max_episode_steps") else 27_000)
+    return args.eval_max_steps or (math.inf if "<TimeLimit<" in str(env) else 27_000)
 
 
 class SeededEnv(gym.Wrapper):
@@ -906,7 +904,7 @@ class Run(ExitStack):
             self.writer.add_scalar(tag, value, step)
 
     def advance(self, step: Step) -> int:
-        """Count a vector step. Returns the step up to which updates and syncs have been made."""
+        """Count a vector step. Returns the count before it, or less if the run had gone past an earlier end."""
         for env, episode in step.finished.items():
             self.episodes += 1
             self.recent_returns.append(episode.score)
@@ -972,18 +970,21 @@ class Support:
         return replace(tyro.cli(args_class, args=words, registry=registry), chosen=frozenset(typed))
 
     def checked(self, args: Args) -> Args:
-        saved = {}
+        saved, ignored = {}, {"format_version", "track", *args.chosen}  # no file may send a run anywhere
         if path := args.config or (args.evaluate and f"{args.evaluate}/config.json"):
             if not Path(path).is_file():
-                self.refuse(f"there is no file {path}, and a preset or a bare model")
+                self.refuse(f"{path} is not there, and reading a preset or a bare model")
             saved = json.loads(Path(path).read_bytes())
-        only_training = {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers"} if args.evaluate else set()
-        ignored = {"format_version", "track", *only_training, *args.chosen}  # no file may send a run anywhere
+        if args.evaluate:
+            ignored |= {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers"}
+            if "env_id" not in ignored and ":" in saved["env_id"]:
+                self.refuse("importing a module that --env-id does not name, but a stored run does,")
         values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
+        values["env_kwargs"] = saved.get("env_kwargs", {}) | args.env_kwargs
         for name, value in values.items():
-            default = getattr(type(args)(), name, NotImplemented)
-            if default is NotImplemented or (type(default) is int and not float(value).is_integer()):
-                raise UserError(f"{name} {value!r} is no setting of this script, or not the whole number it must be")
+            default = vars(type(args)()).get(name)
+            if name not in vars(args) or (default is None and value == "") or (type(default) is int and value % 1):
+                raise UserError(f"{name} is no setting of this script, or cannot be {value!r}")
             values[name] = type(default)(value) if type(default) in (int, tuple) else value
             if name in RUNTIME_FLAGS and values[name] != default:
                 self.refuse("--" + name.replace("_", "-"))
@@ -1040,7 +1041,7 @@ class Support:
 
     def start(self, more_parts: dict[str, Any]) -> SummaryWriter:
         run, args = self.run, self.run.args
-        print("note: without dqn_vec_runtime, this run keeps no checkpoints and its envs go unchecked", file=sys.stderr)
+        print("note: without dqn_vec_runtime, there are no checkpoints or checks", file=sys.stderr)
         run.envs.reset()
         unsaved = ("chosen", "config", "run_dir", "resume", "auto_resume", "evaluate")
         settings = {name: value for name, value in vars(args).items() if name not in unsaved}
@@ -1059,7 +1060,7 @@ class Support:
 
     def save(self) -> None:
         weights = {name: value.cpu().contiguous() for name, value in self.run.agent.q_network.state_dict().items()}
-        torch.save(weights, self.run.dir / f"{self.run.args.exp_name}.cleanrl_model")
+        torch.save(weights, self.dir / Path(f"{self.run.args.exp_name}.cleanrl_model").name)
 
     def conclude(self, summary: dict[str, Any], video_dir: Path | None) -> dict[str, Any]:
         run = self.run
@@ -1070,8 +1071,8 @@ class Support:
         return summary
 
     def write_json(self, name: str, values: dict[str, Any]) -> None:
-        self.run.dir.mkdir(parents=True, exist_ok=True)
-        (self.run.dir / name).write_text(json.dumps({"format_version": 1} | values, indent=2))
+        self.dir.mkdir(parents=True, exist_ok=True)
+        (self.dir / name).write_text(json.dumps({"format_version": 1} | values, indent=2))
 
 
 if importlib.util.find_spec("dqn_vec_runtime"):

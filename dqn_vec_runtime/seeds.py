@@ -18,7 +18,9 @@ def derive_seed(seed: int, *stream: int) -> int:
 def seed_globals(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized() or torch.backends.mps.is_available():  # or it would only cost a millisecond
+        torch.manual_seed(seed)
 
 
 def global_random_state() -> dict[str, Any]:
@@ -26,7 +28,7 @@ def global_random_state() -> dict[str, Any]:
     kind, keys, *rest = np.random.get_state()
     return {
         "python": random.getstate(),
-        "numpy": (kind, list(map(int, keys)), *rest),
+        "numpy": (kind, np.asarray(keys).tolist(), *rest),
         "torch": torch.get_rng_state(),
         "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
         "mps": torch.mps.get_rng_state() if torch.backends.mps.is_available() else None,

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -80,12 +81,12 @@ def test_a_policy_on_the_gpu(script):
 
 
 def test_a_replay_that_loses_the_race_for_memory_goes_to_the_host(script, monkeypatch, capsys):
-    def taken(*_, **__):
-        monkeypatch.setattr(torch, "zeros_like", zeros_like)
-        raise torch.OutOfMemoryError
+    def taken(arrays, device):
+        with patch.object(torch.Tensor, "to", side_effect=torch.OutOfMemoryError):
+            return allocate(arrays, device)
 
-    zeros_like = torch.zeros_like
-    monkeypatch.setattr(torch, "zeros_like", taken)
+    allocate = script.allocate
+    monkeypatch.setattr(script, "allocate", taken)
     with pretend(script):
         assert script.train(brief(script))["updates"] == 8
     assert "MB on cpu" in capsys.readouterr().out

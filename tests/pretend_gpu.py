@@ -65,7 +65,7 @@ def run(operator, args, kwargs):
         count_transfer(args[0], result_there)
     elif name == "_local_scalar_dense":
         count_transfer(args[0], False)
-    elif name != "zeros_like" and any(tensor.ndim and not isinstance(tensor, OnGpu) for tensor in tensors):
+    elif any(tensor.ndim and not isinstance(tensor, OnGpu) for tensor in tensors):
         raise RuntimeError(f"{operator} mixes devices")
     plain = tree_map_only(torch.device, lambda _: CPU, tree_map_only(OnGpu, lambda t: t.inner, (args, kwargs)))
     with torch._C._DisableTorchDispatch():

@@ -1,10 +1,12 @@
 """Envs as people write them are read rightly, or refused with the cause."""
 
 import collections
+import enum
 import itertools
 import random
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from hypothesis import strategies as st
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_runtime.envs import video
-from dqn_vec_runtime.envs.attributes import freeze, thaw
+from dqn_vec_runtime.envs.freezing import freeze, thaw
 from dqn_vec_runtime.envs.rehearsal import Findings, rehearse
 
 FOLDERS = (f"run-{number}" for number in itertools.count())
@@ -97,10 +99,19 @@ def test_a_model_that_has_left_its_folder_still_plays_legal_moves():
     assert dqn_vec.train(dqn_vec.Args(evaluate=model, env_id=env, eval_epsilon=1.0))["eval_return"] == 5
 
 
-@pytest.mark.parametrize("illegal", [-np.inf, -1e9, np.nan])
+@pytest.mark.parametrize("illegal", [-np.inf, -1e9, np.nan, np.inf])
 def test_a_mask_that_may_be_additive_is_refused(illegal):
     with pytest.raises(dqn_vec.UserError, match="1 or true where legal"):
         train(cue(info=lambda _: {"action_mask": np.array([illegal, 0.0])}))
+
+
+def test_a_mask_from_under_a_wrapper_of_actions_is_not_guessed_at():
+    def swapped():
+        return gym.wrappers.TransformAction(cue(action_masks=lambda _: [0, 1])(), lambda action: 1 - action, None)
+
+    with pytest.raises(dqn_vec.UserError, match="changes its actions"):
+        train(swapped)
+    assert not train(cue(action_masks=False))["used_masks"]  # an option of the env's
 
 
 def test_a_mask_that_comes_only_after_the_reset_is_not_passed_over():
@@ -258,6 +269,22 @@ def test_a_layout_that_is_drawn_in_the_constructor_is_the_same_everywhere(vector
     assert [summary["train_return"], summary["eval_return"], again["eval_return"]] == pytest.approx([5 * prize] * 3)
 
 
+def test_an_env_that_builds_a_network_leaves_the_agents_as_a_lone_script_draws_it():
+    summary = train(cue(__init__=lambda env: setattr(env, "rival", torch.nn.Linear(2, 2))), learning_starts=160)
+    torch.manual_seed(1)
+    *_, first_layer = [torch.nn.Linear(2, 2) for _ in range(8)] + [torch.nn.Linear(4, 8)]
+    weights = torch.load(Path(summary["run_dir"], "dqn_vec.cleanrl_model"))
+    assert torch.equal(weights["network.0.weight"], first_layer.weight)
+
+
+def test_an_env_that_waits_for_a_thread_or_holds_shared_rules_trains():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert train(cue(pay=lambda *_: pool.submit(float, 1).result()))["eval_return"] == 5
+    rules = Cue()
+    assert train(cue(__init__=lambda env: setattr(env, "rules", rules)))["eval_return"] == 5
+
+
 # ---- What is declared
 
 
@@ -330,6 +357,9 @@ def test_a_flag_that_is_missing_is_false_and_other_figures_come_with_their_count
 # ---- State between episodes
 
 
+Day = enum.Enum("Day", "ODD EVEN")
+
+
 class Teacher:
     lessons = 0
 
@@ -340,6 +370,9 @@ class Curriculum(Cue):
     def __init__(self, large=False):
         self.table, self.seen, self.teacher = np.zeros(10**6 if large else 3), collections.Counter(), Teacher()
         self.own, self.recent, self.name = np.random.default_rng(0), collections.deque(maxlen=2), ""
+        self.day, self.levels = Day.ODD, [np.zeros((20, 20)) for _ in range(100)]
+        self.graph = {"neighbours": []}
+        self.graph["neighbours"].append(self.graph)
         self.port = id(self)  # which a new copy must keep for itself
 
     def begin(self, seed):
@@ -349,10 +382,11 @@ class Curriculum(Cue):
         self.teacher.lessons += 1
         self.recent.append(self.own.random())
         self.name += "x"
+        self.day = Day(1 + (self.day is Day.ODD))
 
     def pay(self, action):
         kept = self.table[1] + self.seen["any"] + self.seen["none"] + self.teacher.lessons + len(self.name)
-        return (self.steps == 5) * (kept + sum(self.recent))
+        return (self.steps == 5) * (kept + sum(self.recent) + self.day.value)
 
 
 @pytest.mark.parametrize(("vector_env", "large"), [("sync", False), ("async", False), ("sync", True)])
@@ -362,6 +396,13 @@ def test_plain_attributes_come_back_on_a_resume_and_what_is_lost_shows(vector_en
     go_back(shutil.copytree("whole", "run"))
     summary = dqn_vec.train(dqn_vec.Args(resume="run", env_id=Curriculum))
     assert summary["reproducible"] == same_weights("run", "whole") == (not large)
+
+
+def test_a_growing_list_of_objects_makes_a_resume_not_reproducible():
+    env = cue(__init__=lambda env: setattr(env, "past", []), begin=lambda env, _: env.past.append(object()))
+    train(env, num_envs=1, checkpoint_frequency=104, run_dir="run")
+    go_back("run")
+    assert not dqn_vec.train(dqn_vec.Args(resume="run", env_id=env))["reproducible"]
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5)

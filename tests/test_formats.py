@@ -21,6 +21,7 @@ import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import gail, profile_env, rainbow, report, self_imitation, tune
 from dqn_vec_extras.sequence_replay import SequenceReplay
+from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
 
 V1, V2 = ROOT / "tests/formats/v1", ROOT / "tests/formats/v2"
 PROGRAMS = {
@@ -178,3 +179,10 @@ def test_a_sequence_replay_gives_windows():
 
 def test_a_profile_opens():
     assert "| CartPole-v1 | sync | 1 |" in profile_env.table(profile_env.read_rows(V1 / "profile.json"))
+
+
+def test_an_earlier_runs_settings_do_today_what_they_did_then():
+    """Its gap was left out, and its longer time limit lost to the registered one."""
+    stored = {"env_id": "Taxi-v4", "env_kwargs": {}, "action_masks": True, "action_gap": 0.5}
+    settings = as_they_took_effect(stored | {"wrappers": ["TimeLimit(600)"]})
+    assert (settings["action_gap"], settings["wrappers"]) == (0, ["TimeLimit(600)", "TimeLimit(200)"])

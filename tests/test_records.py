@@ -187,14 +187,37 @@ def test_a_run_is_scored_on_its_own_env_file_from_any_folder(monkeypatch, capsys
     assert Path("../run/source/dqn_vec.py").read_bytes() == Path(dqn_vec.__file__).read_bytes()
 
 
-def test_an_edited_networks_run_is_not_scored_by_the_plain_script(monkeypatch, capsys):
-    source = Path(dqn_vec.__file__).read_text()
+@pytest.mark.parametrize(
+    ("edit", "is_same"),
+    [(("nn.ReLU(inplace=True)", "nn.Tanh()"), False), (("array.ravel()", "array.ravel() / 2"), False),
+     (("nn.ReLU(inplace=True)", "nn.ReLU()"), True)],
+)  # fmt: skip
+def test_a_run_is_not_taken_over_by_a_script_that_computes_other_values(edit, is_same, monkeypatch, capsys):
+    name = f"edited_{abs(hash(edit))}"
+    Path(f"{name}.py").write_text(Path(dqn_vec.__file__).read_text().replace(*edit))
     monkeypatch.syspath_prepend(Path.cwd())
-    for name, text in [("with_tanh", source.replace("nn.ReLU(inplace=True)", "nn.Tanh()")), ("only_renamed", source)]:
-        Path(f"{name}.py").write_text(text)
-        __import__(name).main([*SHORT, "--run-dir", f"{name}-run"])
-    assert "with_tanh.py" in refusal(dqn_vec.main, ["--evaluate", "with_tanh-run"], capsys)
-    assert train("--evaluate", "only_renamed-run")["eval_return"] > 0
+    __import__(name).main([*SHORT, "--run-dir", "run"])
+    for argv in (["--evaluate", "run"], ["--resume", "run", "--total-timesteps", "100"]):
+        if is_same:
+            assert train(*argv)["eval_return"] > 0
+        else:
+            assert f"source/{name}.py" in refusal(dqn_vec.main, argv, capsys)
+
+
+def test_auto_resume_does_not_take_another_file_of_the_same_name_for_the_runs(capsys):
+    write_env("first"), write_env("second", pay=7)
+    job = [*SHORT, "--run-dir", "run", "--auto-resume", "--env-id"]
+    train(*job, "first/env.py:Env")
+    assert "the code of env.py:Env cannot change" in refusal(dqn_vec.main, [*job, "second/env.py:Env"], capsys)
+
+
+def test_a_folder_with_brackets_in_its_name_runs_no_code(capsys):
+    train(*SHORT, "--run-dir", "run (1)")
+    as_someone_elses("run (1)", env_id="run (1)/inside.py:Env")
+    Path("run (1)/inside.py").write_text("open('called', 'w')")
+    Path("run (1)/other.json").write_text('{"env_id": "run (1)/inside.py:Env"}')
+    for argv in (["--evaluate", "run (1)"], ["--config", "run (1)/other.json"]):
+        assert "type --" in refusal(dqn_vec.main, argv, capsys) and not Path("called").exists()
 
 
 @pytest.mark.parametrize(
@@ -236,7 +259,9 @@ def test_no_file_turns_on_sending(script):
 
 def test_secrets_are_masked_and_other_values_stay():
     secrets = {"api_key": "s3", "db": {"Password": "s3", "pin": 3}, "authToken": "s3", "credentials": ["s3"],
-               "url": "https://me:s3@host/path?token=s3&size=4"}  # fmt: skip
+               "url": "https://me:s3@host/path?token=s3&size=4", "api_keys": ["s3"], "accesstoken": "s3",
+               "header": "Authorization: Bearer s3", "argv": ["--password", "s3"], "command": "sim --token s3",
+               "store": "postgres://u:a/s3@host", "blob": "Name=me;AccountKey=a/s3==;Port=1"}  # fmt: skip
     plain = {"keys": ["a"], "num_tokens": 3, "monkey": "m", "game": "classic/go", "url": "https://host/a?size=4"}
     wrappers = ["keyboard:Log(api_key='s3', size=2)"]
     shown = masked({"env_kwargs": secrets, "wrappers": wrappers})

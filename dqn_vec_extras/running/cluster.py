@@ -25,7 +25,7 @@ MAX_CHECKPOINT_BYTES = 2**30
 NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}  # Ray leaves all of a node's GPUs visible to work that reserved none
 # A run must not outlive its Ray worker, whose end closes the pipe.
 LAUNCH = """import importlib, os, sys, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), name="dqn_vec lifeline", daemon=True).start()
 importlib.import_module(sys.argv[1]).main(sys.argv[2:])"""
 
 

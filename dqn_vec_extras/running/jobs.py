@@ -157,7 +157,7 @@ def stop_when_closed(lifeline: Connection) -> None:
 
 def run_here(job: Job, flags: list[str], cpus: int, lifeline: Connection) -> None:
     """The body of a job's process."""
-    threading.Thread(target=stop_when_closed, args=[lifeline], daemon=True).start()
+    threading.Thread(target=stop_when_closed, args=[lifeline], name="dqn_vec lifeline", daemon=True).start()
     with open(job.folder / "log.txt", "a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

@@ -15,7 +15,7 @@ from torch import nn
 
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.backstage import rehearse_for
+from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.checked import boundary_of
 from dqn_vec_runtime.envs.rehearsal import Findings
 from dqn_vec_runtime.errors import say, tell
@@ -52,10 +52,13 @@ class Rehearsed:
 
 def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
     """For a saved agent. An env that draws its layout as it is built gets the run's, whatever --seed is now."""
-    run_seed = settings_near(str(args.evaluate)).get("seed", args.seed)
+    saved = settings_near(str(args.evaluate))
+    run_seed = saved.get("seed", args.seed)
     count = 2 if together else 1
     factories: list[Any] = [partial(make, args, index, count, "scoring", None) for index in range(count)]
     findings = rehearse_for(factories, run_seed, args.env_id, args.vector_env == "async", together)
+    if findings.normalizes and list(args.wrappers) != saved.get("wrappers"):  # an earlier release's run still opens
+        refuse_statistics(args.env_id)
     return Rehearsed(make, findings, run_seed)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from dqn_vec_runtime.errors import UserError, briefly
 
 MAX_JOINT_ACTIONS = 10_000
+PENALTY = 1e4  # a mask of 0 and -inf, or of 0 and 1e9, is one to add or subtract, and 0 is legal there
 WITHOUT = "mend it, or train without masks by --no-action-masks"
 
 
@@ -18,7 +19,7 @@ def flat_mask(offered: Any) -> np.ndarray:
     values = np.array(np.hstack(offered) if isinstance(offered, list | tuple) else offered).ravel()
     if values.dtype == bool:
         return values
-    if values.dtype.kind not in "iuf" or not (values >= 0).all():  # as in a mask of 0 and -inf, which is to be added
+    if values.dtype.kind not in "iuf" or not ((values >= 0) & (values < PENALTY)).all():
         raise UserError(f"a mask must be 1 or true where legal and 0 elsewhere, not {briefly(offered)}; {WITHOUT}")
     return values > 0
 

@@ -1,5 +1,6 @@
 """What an env keeps between episodes in plain attributes: numbers, text, arrays, generators and containers of those."""
 
+import enum
 import random
 import types
 import zlib
@@ -11,94 +12,14 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from dqn_vec_runtime.envs.freezing import SCALARS, NotPlain, TooLarge, freeze, thaw
 from dqn_vec_runtime.envs.wrappers import layers_of
 
-MOST_VALUES = 4000  # in an attribute that is copied at each reset; an array counts one for every 64 bytes
 MOST_COMPARED = 30_000  # in a container that is compared with its first value at each reset
-SCALARS = (type(None), bool, int, float, str)
-SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+RISES = 8  # in a row, which the objects of single episodes will hardly make by chance
+COLLECTIONS = (list, dict, set, deque)
 NO_STATE = (gym.Space, gym.envs.registration.EnvSpec, type, types.ModuleType, types.FunctionType, types.MethodType)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
-
-
-class NotPlain(Exception):
-    pass
-
-
-class TooLarge(NotPlain):
-    pass
-
-
-class Freezer:
-    """Copies a value into tuples of scalars, which a checkpoint can hold."""
-
-    def __init__(self, room: int) -> None:
-        self.room = room
-
-    def freeze(self, value: Any) -> Any:
-        kind = type(value)
-        self.room -= 1 + (value.nbytes // 64 if kind in (np.ndarray, torch.Tensor) else 0)
-        if self.room < 0:
-            raise TooLarge
-        if kind in SCALARS:
-            return value
-        if kind is torch.Tensor and value.is_cpu and not value.requires_grad:
-            return "tensor", self.freeze(value.numpy())
-        if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufcUS":
-            shape = value.shape if kind is np.ndarray else None
-            return "array", value.dtype.str, shape, value.tobytes().decode("latin-1")
-        if kind in SEQUENCES.values():
-            return kind.__name__, *map(self.freeze, value)
-        if kind is deque:
-            return "deque", value.maxlen, *map(self.freeze, value)
-        if kind is dict:
-            return "dict", *map(self.freeze, value.items())
-        if kind is np.random.Generator:
-            return "Generator", self.freeze(value.bit_generator.state)
-        if kind is np.random.RandomState:
-            return "RandomState", self.freeze(value.get_state())
-        if kind is random.Random:
-            return "Random", value.getstate()
-        raise NotPlain
-
-
-def thaw(frozen: Any) -> Any:
-    if not isinstance(frozen, tuple):
-        return frozen
-    kind, *parts = frozen
-    if kind == "array":
-        dtype, shape, text = parts
-        array = np.frombuffer(text.encode("latin-1"), dtype).copy()
-        return array[0] if shape is None else array.reshape(shape)
-    if kind == "tensor":
-        return torch.from_numpy(thaw(parts[0]))
-    if kind == "deque":
-        return deque(map(thaw, parts[1:]), parts[0])
-    if kind == "dict":
-        return dict(map(thaw, parts))
-    if kind in SEQUENCES:
-        return SEQUENCES[kind](map(thaw, parts))
-    return thaw_generator(kind, parts[0])
-
-
-def thaw_generator(kind: str, frozen: Any) -> Any:
-    generator: Any
-    if kind == "Random":
-        generator = random.Random()
-        generator.setstate(frozen)
-    elif kind == "RandomState":
-        generator = np.random.RandomState()
-        generator.set_state(thaw(frozen))
-    else:
-        state = thaw(frozen)
-        kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
-        generator = np.random.Generator(kinds[state["bit_generator"]]())
-        generator.bit_generator.state = state
-    return generator
-
-
-def freeze(value: Any, room: int = MOST_VALUES) -> Any:
-    return Freezer(room).freeze(dict(value) if isinstance(value, dict) else value)  # a Counter is refilled in place
 
 
 def refill(target: Any, value: Any) -> None:
@@ -117,6 +38,8 @@ def fingerprint(value: Any) -> int:
     """Of something too large to copy at each reset."""
     if isinstance(value, np.ndarray) and value.dtype != object:
         return zlib.crc32(np.ascontiguousarray(value.flat[:: 1 + value.size // 10**7]).tobytes())
+    with suppress(NotPlain):
+        return hash(freeze(value, 10 * MOST_COMPARED))
     return len(value)
 
 
@@ -164,18 +87,28 @@ class Attributes:
         self.first = [dict(vars(owner)) for owner in self.owners]  # the objects themselves
         self.copies: dict[tuple[int, str], Any] = {}  # of the mutable ones
         self.large: dict[tuple[int, str], int] = {}  # fingerprints
+        self.collections: dict[tuple[int, str], tuple[int, int]] = {}  # of objects: the length, and its rises in a row
+        self.opaque: set[tuple[int, str]] = set()  # collections that held objects from the start
         self.resets = 0
         self.is_complete = True  # nothing that had changed was too large
         for index, values in enumerate(self.first):
             for name, value in values.items():
-                if type(value) in SCALARS or name == "run_state":
+                if type(value) in SCALARS or isinstance(value, enum.Enum) or name == "run_state":
                     continue
                 try:
                     self.copies[index, name] = thaw(freeze(value, MOST_COMPARED))
                 except TooLarge:
                     self.large[index, name] = fingerprint(value)
                 except NotPlain:
-                    pass
+                    if isinstance(value, COLLECTIONS):
+                        self.opaque.add((index, name))
+
+    def note_objects(self, place: tuple[int, str], value: Any) -> None:
+        """Objects cannot be saved. A collection of them that is longer at every reset outlives the episodes."""
+        if isinstance(value, COLLECTIONS):
+            length, rises = self.collections.get(place, (0, 0))
+            self.collections[place] = len(value), (rises + 1 if len(value) > length else 0)
+            self.is_complete &= rises < RISES
 
     def is_as_at_first(self, place: tuple[int, str], value: Any) -> bool:
         if place not in self.copies:
@@ -192,6 +125,8 @@ class Attributes:
         for index, (owner, first) in enumerate(zip(self.owners, self.first, strict=True)):
             for name, value in vars(owner).items():
                 is_same = name in first and first[name] is value
+                if is_same and (index, name) in self.opaque:
+                    self.note_objects((index, name), value)
                 if name == "run_state" or (is_same and self.is_as_at_first((index, name), value)):
                     continue
                 try:
@@ -200,10 +135,10 @@ class Attributes:
                         changes.append(tuple(Change(index, name, freeze(value), in_place)))
                 except TooLarge:
                     if is_same:  # one that was replaced is this episode's own, such as a scenario
-                        self.is_complete = False
-                        del self.copies[index, name]
+                        self.large[index, name] = fingerprint(self.copies.pop((index, name)))
+                        self.is_complete &= fingerprint(value) == self.large[index, name]
                 except NotPlain:
-                    pass
+                    self.note_objects((index, name), value)
         if self.resets.bit_count() == 1:  # ever more rarely, since it reads all of them
             for (index, name), first_print in self.large.items():
                 self.is_complete &= fingerprint(self.first[index][name]) == first_print
@@ -214,5 +149,7 @@ class Attributes:
             values = vars(self.owners[change.owner])
             if change.in_place:
                 refill(values[change.name], thaw(change.frozen))
+            elif isinstance(change.frozen, tuple) and change.frozen[0] == "enum":
+                values[change.name] = type(values[change.name])[change.frozen[1]]
             else:
                 values[change.name] = thaw(change.frozen)

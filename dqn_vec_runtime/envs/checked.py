@@ -18,6 +18,7 @@ from dqn_vec_runtime.interface import Json, Purpose
 
 FIGURES = "dqn_vec_figures"  # in a reset's info: --log-info's values of the episode before
 OWN_REWARD = "dqn_vec_reward"  # in a step's info: the reward before any --wrappers
+SUCCESS = ("is_success", "success")  # flags even where they are given as 0 and 1
 LARGEST = 3.4e38  # of a float32
 SIGNATURES = {
     "reset": "reset(self, *, seed=None, options=None), which returns (obs, info)",
@@ -55,7 +56,7 @@ class CheckedEnv(gym.Wrapper):
         self.taps = [tap for layer in reversed(layers_of(env)) if (tap := tap_on(layer)) and tap.counts_rewards]
 
         self.log_keys = log_keys
-        self.flags = {key for key in log_keys if "success" in key.lower()}  # which are false where they are missing
+        self.flags = {key for key in log_keys if key.lower() in SUCCESS}  # which are false where they are missing
         self.figures: dict[str, float] = {}
         self.notes: list[str] = []  # for the user, at the start of a run
         self.speaks = False
@@ -90,6 +91,9 @@ class CheckedEnv(gym.Wrapper):
         self.check_spaces()
         if self.wants_masks is None and not self.was_reset:
             self.uses_masks = self.uses_masks or self.offered_mask() is not None
+            if self.uses_masks and self.masks.changes_actions:
+                way = "give --action-masks if it is of the wrapper's actions, and else --no-action-masks"
+                raise UserError(f"{self.name} has a mask from under a wrapper that changes its actions; {way}")
         self.was_reset = True
         take_own_reward(self.taps)  # what a wrapper earned in its reset counts for nothing
         earlier_figures, self.figures = dict.fromkeys(self.flags, False) | self.figures, {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from dqn_vec_runtime.envs.attributes import Attributes
 from dqn_vec_runtime.envs.checked import boundary_of, run_state_of
-from dqn_vec_runtime.envs.spaces import describe_space, fits_in_bytes
+from dqn_vec_runtime.envs.spaces import describe_space, example_of, fits_in_bytes
 from dqn_vec_runtime.envs.workers import in_worker
 from dqn_vec_runtime.envs.wrappers import layers_of
 from dqn_vec_runtime.errors import UserError
@@ -53,17 +53,17 @@ def is_picklable(value: Any) -> bool:
     return False
 
 
-def shows_bytes(env: gym.Env) -> bool:
-    """Can the replay keep what this env shows the agent as uint8? An edit to `encode` may have made that untrue."""
-    space = boundary_of(env).observation_space
-    if not (env.observation_space.dtype == np.float32 and fits_in_bytes(space)):
-        return False
+def encoded_example(env: gym.Env) -> np.ndarray | None:
     with suppress(Exception):  # not every `encode` takes a made-up observation
-        space = pickle.loads(pickle.dumps(space))  # sampling must not touch the env's own generator
-        space.seed(0)
-        shown = np.array([env.get_wrapper_attr("encode")(space.sample()) for _ in range(8)])
-        return bool((shown == shown.clip(0, 255).round()).all())
-    return False
+        return np.array(env.get_wrapper_attr("encode")(example_of(boundary_of(env).observation_space)))
+    return None
+
+
+def shows_bytes(env: gym.Env, example: np.ndarray | None) -> bool:
+    """Can the replay keep what this env shows the agent as uint8? An edit to `encode` may have made that untrue."""
+    if example is None or not fits_in_bytes(boundary_of(env).observation_space):
+        return False
+    return bool((example == example.clip(0, 255).round()).all())
 
 
 class RebuildableEnv(gym.Wrapper):
@@ -82,8 +82,9 @@ class RebuildableEnv(gym.Wrapper):
         if self.boundary.index == 0:  # a vector env has its first env's metadata
             observations, actions = self.boundary.observation_space, self.boundary.actions.space
             spaces = {"observations": describe_space(observations), "actions": describe_space(actions)}
-            dtype = np.uint8 if is_training and shows_bytes(env) else np.float32
-            self.metadata = env.metadata | {"obs_dtype": dtype, "own_spaces": spaces}
+            example = encoded_example(env)
+            dtype = np.uint8 if shows_bytes(env, example) else np.float32
+            self.metadata = env.metadata | {"obs_dtype": dtype, "own_spaces": spaces, "example_obs": example}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Json]:
         obs, reward, terminated, truncated, info = self.env.step(action)

@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from dqn_vec_runtime.envs.sources import import_source
+from dqn_vec_runtime.envs.sources import import_source, split_spec
 from dqn_vec_runtime.envs.taps import tapped
 from dqn_vec_runtime.envs.wrappers import layers_of, wrap
 from dqn_vec_runtime.errors import UserError
@@ -53,9 +53,11 @@ def with_own_envs(factory: Callable) -> Callable:
 
 def find_env(env_id: str) -> str | EnvSpec:
     """What `gym.make` needs for --env-id, after importing the file or module that it names."""
-    source, _, name = env_id.rpartition(":")
+    source, name = split_spec(env_id)
     if isinstance(env_id, NamedFactory):
         return EnvSpec("Factory", with_own_envs(env_id.factory))
+    if env_id.strip().endswith(")"):
+        raise UserError("--env-id takes no arguments; give them as --env-kwargs")
     if name.lower().endswith(".py"):
         raise UserError(f"--env-id {env_id} names no class; use {env_id}:ClassName")
     factory = getattr(import_source(source, f"--env-id {env_id}"), name, None) if source else None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from dqn_vec_runtime.envs.actions import Actions
 from dqn_vec_runtime.envs.taps import tapped
@@ -26,6 +27,12 @@ def is_mask_for(space: gym.Space | None, actions: Actions) -> bool:
     return space is not None and gym.spaces.flatdim(space) in (len(actions), sum(actions.sizes))
 
 
+def has_mask_method(layer: gym.Env) -> bool:
+    """Or an array in its place. An option of that name is neither."""
+    found = getattr(layer, "action_masks", None)
+    return callable(found) or isinstance(found, np.ndarray | list)
+
+
 class MaskFinder:
     def __init__(self, env: gym.Env, actions: Actions) -> None:
         self.in_obs = mask_space(env) is not None
@@ -33,7 +40,10 @@ class MaskFinder:
         source = next((layer for layer in layers_of(env) if is_mask_for(mask_space(layer), actions)), env)
         is_changed = source is not env and mask_space(source) != mask_space(env)
         self.tap = tapped(source) if is_changed else None
-        self.owner = next((layer for layer in layers_of(env) if hasattr(layer, "action_masks")), None)
+        self.owner = next((layer for layer in layers_of(env) if has_mask_method(layer)), None)
+        origin = source if self.tap else self.owner or env.unwrapped
+        layers = layers_of(env)
+        self.changes_actions = any(isinstance(layer, gym.ActionWrapper) for layer in layers[: layers.index(origin)])
 
     @property
     def is_declared(self) -> bool:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from dqn_vec_runtime.envs.attributes import package_of
 from dqn_vec_runtime.envs.checked import boundary_of, run_state_of
 from dqn_vec_runtime.envs.loading import acts_like_an_env
 from dqn_vec_runtime.envs.wrappers import layers_of
-from dqn_vec_runtime.seeds import preserved_globals, seed_globals
+from dqn_vec_runtime.seeds import global_random_state, preserved_globals, seed_globals
 
 Factory = Callable[[], gym.Env]
 STEPS = 8  # of the one longer episode; the others have one
@@ -26,7 +27,13 @@ class Findings(NamedTuple):
     remembers: bool = False  # an episode depends on those before it, and not through a `run_state`
     is_shared: bool = False  # one copy's steps change another's
     normalizes: bool = False  # its observations, by statistics that are not saved with the model
+    draws_when_built: bool = False  # from the global generators, or seeds them
     is_whole: bool = True  # the env did not fail before the rehearsal's end
+
+
+def global_generators() -> list[Any]:
+    state = global_random_state()
+    return [state["python"], state["numpy"], state["torch"].numpy().tobytes()]
 
 
 class Player:
@@ -35,7 +42,9 @@ class Player:
 
     def __init__(self, factory: Factory, run_seed: int, seeds_spaces: bool) -> None:
         seed_globals(run_seed)
+        before = global_generators()
         self.env = factory()
+        self.drew = before != global_generators()
         self.boundary = boundary_of(self.env)
         self.boundary.speaks = False
         self.seeds_spaces = seeds_spaces
@@ -113,16 +122,15 @@ def keeps_statistics(layer: gym.Env) -> bool:
 
 
 def inner_envs(player: Player) -> set[int]:
-    base = player.boundary.unwrapped
-    return {id(base), *(id(value) for value in vars(base).values() if acts_like_an_env(value))}
+    return {id(value) for value in vars(player.env.unwrapped).values() if acts_like_an_env(value)}
 
 
 def disturb_each_other(first: Player, second: Player, alone: np.ndarray | None) -> bool:
     """`alone` is what the first copy plays by itself, if that is always the same."""
-    if inner_envs(first) & inner_envs(second):
+    if first.env.unwrapped is second.env.unwrapped:
         return True
     if alone is None:
-        return False
+        return bool(inner_envs(first) & inner_envs(second))
     beside, other = [], second.moments(1, STEPS)
     for moment in first.moments(0, STEPS):
         beside.append(moment)
@@ -138,8 +146,9 @@ def find_out(factories: list[Factory], run_seed: int, found: dict[str, bool]) ->
 
     with copy() as player:
         layers = layers_of(player.boundary)
+        found["draws_when_built"] = player.drew
         found["normalizes"] = any(map(keeps_statistics, layers))
-        if type(layers[-1]).__module__.startswith("ale_py."):  # known to behave, and slow to seed
+        if package_of(layers[-1]) == "ale_py":  # known to behave, and slow to seed
             player.boundary.reset()
             found["has_masks"] = player.boundary.uses_masks
             return

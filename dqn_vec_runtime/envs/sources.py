@@ -10,6 +10,7 @@ import traceback
 import types
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from dqn_vec_runtime.errors import UserError
@@ -77,7 +78,7 @@ def raised_by_gymnasium(error: Exception) -> bool:
 
 def split_spec(spec: str) -> tuple[str, str]:
     """The source, if any, and the name in an --env-id or a wrapper's text."""
-    head = re.sub(r"(^|:)(\w+)\s*\(.*", r"\1\2", spec.strip(), count=1, flags=re.DOTALL)
+    head = spec.strip().partition("(")[0] if spec.strip().endswith(")") else spec  # only a wrapper has arguments
     source, _, name = head.rpartition(":")
     return source, name
 
@@ -107,16 +108,22 @@ def import_root(module: str) -> Path | None:
     return None
 
 
-def imported_files(file: Path, root: Path) -> Iterator[Path]:
-    with suppress(SyntaxError, ValueError, RecursionError, IndexError):  # importing it will say what is wrong
-        for node in ast.walk(ast.parse(file.read_bytes())):
+@lru_cache(maxsize=256)
+def imports_in(code: bytes) -> list[tuple[int, str]]:
+    """Each name that may be a module's, after the number of dots before it."""
+    found = []
+    with suppress(SyntaxError, ValueError, RecursionError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(code)):
             if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from module_files(root, alias.name)
+                found += [(0, alias.name) for alias in node.names]
             elif isinstance(node, ast.ImportFrom):
-                base = file.parents[node.level - 1] if node.level else root
-                for alias in node.names:
-                    yield from module_files(base, f"{node.module or ''}.{alias.name}")
+                found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+    return found
+
+
+def imported_files(file: Path, root: Path) -> Iterator[Path]:
+    for dots, name in imports_in(file.read_bytes()):
+        yield from module_files(file.parents[:dots][-1] if dots else root, name)
 
 
 def with_local_imports(path: Path, root: Path | None = None) -> list[Path]:
@@ -142,7 +149,12 @@ def user_sources(spec: str) -> list[Path]:
 
 def code_of(path: Path) -> str:
     """A form of the file's code in which comments and layout play no part."""
+    return without_comments(path.read_bytes())
+
+
+@lru_cache(maxsize=256)
+def without_comments(code: bytes) -> str:
     try:
-        return ast.unparse(ast.parse(path.read_bytes()))
+        return ast.unparse(ast.parse(code))
     except (SyntaxError, ValueError, RecursionError):
-        return repr(path.read_bytes())
+        return repr(code)

@@ -1,5 +1,6 @@
 """Describing spaces, and holding an observation to its own."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,20 @@ def describe_space(space: gym.Space) -> list[str]:
         return f"array of shape {part.shape}"
 
     return ["".join(f"{key}: " for key in path) + describe(part) for path, part in parts_of(space)]
+
+
+def example_of(space: Any) -> Any:
+    """An observation that is the same in every release, and whatever a Box's bounds are."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: example_of(part) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return tuple(map(example_of, space))
+    if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        return space.start
+    counts = np.arange(math.prod(space.shape)).reshape(space.shape)
+    if space.dtype.kind == "f":
+        return (3 * np.sin(1 + counts)).astype(space.dtype)
+    return ((1 + 37 * counts) % (251 if space.dtype == np.uint8 else 2)).astype(space.dtype)
 
 
 def fits_in_bytes(space: gym.Space) -> bool:

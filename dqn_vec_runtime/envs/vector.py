@@ -48,6 +48,10 @@ def guard(build: Callable, factories: list[Any], args: Settings, purpose: Purpos
         evaluates_meanwhile = bool(args.eval_frequency or args.save_best or args.stop_return is not None)
         together = len(factories) > 1 or evaluates_meanwhile
         findings = rehearse_for(factories, args.seed, args.env_id, args.vector_env == "async", together)
+    if findings.draws_when_built:
+        # The network is drawn next. It is the one of a script that runs alone, whose envs move the generators on.
+        for factory in factories[:1] if args.vector_env == "async" else factories:
+            factory().close()
     starters = [partial(start_env, factory, args.seed, is_training, findings.restarts_on_seed) for factory in factories]
     with preserved_globals():
         vector = build(starters)

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec_runtime.checkpoints.states import leaves
-from dqn_vec_runtime.envs.sources import import_source, raised_by_a_library
+from dqn_vec_runtime.envs.sources import import_source, raised_by_a_library, split_spec
 from dqn_vec_runtime.errors import UserError, briefly
 
 # Gymnasium's wrappers whose whole numbers are sizes of what they allocate.
@@ -25,10 +25,10 @@ class WrapperCall(NamedTuple):
 
 def parse_wrapper(text: str) -> WrapperCall:
     """Reads `source:Name(arguments)`, of which only the name is needed."""
-    head, bracket, arguments = text.strip().partition("(")
-    source, _, name = head.rpartition(":")
+    source, name = split_spec(text.strip())
+    arguments = text.strip().partition("(")[2] if text.strip().endswith(")") else ")"
     try:
-        call: Any = ast.parse(f"{name}({arguments}" if bracket else f"{name}()", mode="eval").body
+        call: Any = ast.parse(f"{name}({arguments}", mode="eval").body
         values = [ast.literal_eval(value) for value in call.args]
         keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
         name = call.func.id

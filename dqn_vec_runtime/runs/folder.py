@@ -15,6 +15,7 @@ from dqn_vec_runtime.errors import UserError, say
 from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.interface import Json, Settings
 from dqn_vec_runtime.runs.evaluations import reached
+from dqn_vec_runtime.runs.record import check_same_code
 from dqn_vec_runtime.settings.flags import COMMAND_LINE
 from dqn_vec_runtime.settings.merging import INCIDENTAL, check_unchanged
 from dqn_vec_runtime.settings.secrets import mask_text
@@ -116,3 +117,4 @@ def check_finished_run(wanted: Json, run_dir: Path) -> None:
     names = [name for name in wanted if name not in INCIDENTAL]
     when = "in a run that has no step left to make (--evaluate scores it anew)"
     check_unchanged(wanted, settings_of_run(run_dir), wanted, names, run_dir, when)
+    check_same_code(run_dir, [wanted["env_id"], *wanted["wrappers"]], when)

@@ -45,6 +45,18 @@ def sources_of(run_dir: Path, spec: str) -> list[Source]:
     return [Source(Path(file["path"]), run_dir / file["copy"]) for file in files]
 
 
+def is_recorded_code(spec: str, recorded: list[Source]) -> bool:
+    code = sorted(code_of(file.copy) for file in recorded if file.copy.is_file())
+    return bool(code) and sorted(map(code_of, user_sources(spec))) == code
+
+
+def check_same_code(run_dir: Path, specs: list[str], when: str) -> None:
+    for spec in specs:
+        if (recorded := sources_of(run_dir, spec)) and not is_recorded_code(spec, recorded):
+            problem = f"the code of {source_key(spec)} cannot change {when}"
+            raise UserError(f"{problem}; the run's own is {recorded[0].copy}. Use that, or start a new run")
+
+
 def keep_copies(run_dir: Path, files: list[Path]) -> list[Json]:
     """In source/, laid out as they are. Code that has changed goes into source/2/, and so on."""
     root = next(folder for folder in files[0].parents if all(file.is_relative_to(folder) for file in files))
@@ -67,8 +79,11 @@ def env_copies(stage: Json) -> dict[str, list[str]]:
     return {key: [file["copy"] for file in files] for key, files in stage["sources"].items() if key != "script"}
 
 
-def write_record(run_dir: Path, step: int, settings: Json, spaces: Json | None, script: Path) -> bool:
-    """Note what holds from this step on. Returns whether the env's code has been the same all along."""
+def write_record(run_dir: Path, step: int, settings: Json, shape: Json, script: Path) -> bool:
+    """Note what holds from this step on. `shape` has the spaces and the network's fingerprint.
+
+    Returns whether the env's code has been the same all along.
+    """
     sources = {source_key(spec): user_sources(spec) for spec in [settings["env_id"], *settings["wrappers"]]}
     if script.is_file():
         is_ours = script.name in ("dqn_vec.py", "dqn_vec_atari.py")
@@ -78,7 +93,7 @@ def write_record(run_dir: Path, step: int, settings: Json, spaces: Json | None, 
     history = [earlier for earlier in read_record(run_dir).get("history", []) if earlier["from_step"] < step]
     if not history or (history[-1]["settings"], history[-1]["sources"]) != (settings, copies):
         history.append(stage)
-    write_json(run_dir / "record.json", {"folder": str(run_dir.resolve()), "spaces": spaces, "history": history})
+    write_json(run_dir / "record.json", {"folder": str(run_dir.resolve()), **shape, "history": history})
     env_code = list(map(env_copies, history))
     return all(code == env_code[0] for code in env_code)
 

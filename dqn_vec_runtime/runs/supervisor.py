@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dqn_vec_runtime.agents.fingerprint import check_same_network, fingerprint
 from dqn_vec_runtime.agents.loading import check_same_spaces, start_from
 from dqn_vec_runtime.agents.scoring import describe_evaluation
 from dqn_vec_runtime.agents.weights import copy_weights, model_path
@@ -20,7 +21,7 @@ from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
 from dqn_vec_runtime.compiling import compile_agent, is_compiled
 from dqn_vec_runtime.devices import check_room, preserved_torch, warn_of_slow_precision
-from dqn_vec_runtime.envs.backstage import rehearse_for
+from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.files import write_json
@@ -100,8 +101,7 @@ class Supervisor:
         args, envs = self.args, self.run.envs
         findings = guard_of(envs.vector).findings
         if findings.normalizes and not args.resume:
-            cause = "normalizes its observations by statistics that would start empty in each evaluation"
-            raise UserError(f"--env-id {args.env_id} {cause}; drop that wrapper, and use --normalize-obs")
+            refuse_statistics(args.env_id)
         if self.run.on_evaluation and args.num_envs == 1 and args.vector_env == "sync":  # a second copy will be open
             factory = partial(envs.make, args, 0, 1, "choosing", None)
             rehearse_for([factory], args.seed, args.env_id, is_async=False, together=True)
@@ -110,6 +110,10 @@ class Supervisor:
             tell(f"note: {args.env_id} plays other episodes for the same seed, so this run cannot be repeated exactly")
         if earlier := args.resume or args.init_from:
             check_same_spaces(self.script, earlier, envs, args.env_id, only_order=not args.resume)
+        spaces = envs.vector.metadata.get("own_spaces")
+        self.shape = {"spaces": spaces, "network": fingerprint(self.script, self.run.agent, envs)}
+        if args.resume:
+            check_same_network(self.dir, self.shape["network"], spaces)
 
     def begin_or_resume(self) -> None:
         if self.args.resume and (counters := self.checkpoints.restore()):
@@ -128,8 +132,7 @@ class Supervisor:
 
     def write_down(self) -> None:
         run, settings = self.run, settings_of(self.args)
-        spaces = run.envs.vector.metadata.get("own_spaces")
-        self.is_reproducible &= write_record(self.dir, run.global_step, settings, spaces, self.script.path)
+        self.is_reproducible &= write_record(self.dir, run.global_step, settings, self.shape, self.script.path)
         write_json(self.dir / "config.json", settings)
         if (summary := self.dir / "summary.json").exists():  # only a finished run has one
             self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint

@@ -8,7 +8,7 @@ from typing import Any
 from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.interface import AnyArgs, Json, Settings
-from dqn_vec_runtime.runs.record import read_record
+from dqn_vec_runtime.runs.record import check_same_code, read_record
 from dqn_vec_runtime.settings import effects, stored
 from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.trust import Stored
@@ -104,7 +104,9 @@ def add_config(layers: Layers, path: Path, defaults: Settings) -> tuple[Json, bo
     if path.resolve().is_relative_to(stored.PRESETS.resolve()):
         layers.add(config)
     else:
-        layers.add_stored(config, path.parent if is_written and path.name == "config.json" else None)
+        has_run_files = any(path.parent.glob("events.out.tfevents.*")) or (path.parent / "summary.json").exists()
+        is_runs = has_run_files or (path.name == "config.json" and (is_written or any(path.parent.glob("*_model"))))
+        layers.add_stored(config, path.parent if is_runs else None)
     return config, is_written
 
 
@@ -137,15 +139,17 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     effects.settle_idle(values, defaults, asked, () if is_written else config, earlier if given["resume"] else {})
     vet_code(values, layers.origins)
 
-    merged = args_class(chosen=args.chosen | chosen.keys(), **values)
-    if given["auto_resume"] and given["resume"]:
-        check_same_job(merged, {*chosen, *config}, fixed)
+    if not (given["auto_resume"] and given["resume"]):
+        return args_class(chosen=args.chosen | chosen.keys(), **values)
+    # The command is only being repeated, so what it types is no consent to other code or data.
+    merged = args_class(chosen=(args.chosen - chosen.keys()) | asked, **values)
+    check_same_job(merged, {*chosen, *config}, fixed)
     return merged
 
 
 def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
     for path, value in leaves({name: values[name] for name in ("env_kwargs", "wrappers")}):
-        if isinstance(value, str) and "<not saved: " in value:
+        if isinstance(value, str) and "<not-saved:" in value:
             raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
     if "env_id" in origins:
         values["env_id"] = Stored(values["env_id"], "--env-id", origins["env_id"]).vetted()
@@ -166,6 +170,7 @@ def check_same_job(args: Settings, given: set[str], fixed: tuple[str, ...]) -> N
                 wanted[name], saved[name] = default, first[name]
     names = [name for name in wanted if name not in (*INCIDENTAL, *ENDS)]
     check_unchanged(wanted, saved, wanted, names, run_dir, "with --auto-resume")
+    check_same_code(run_dir, [args.env_id, *args.wrappers], "with --auto-resume")
 
 
 def check_unchanged(wanted: Json, saved: Json, defaults: Json, names: Iterable[str], folder: Path, when: str) -> None:

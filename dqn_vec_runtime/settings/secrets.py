@@ -6,12 +6,15 @@ from typing import Any
 from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.interface import Json
 
-HIDDEN = "<not saved: hidden>"
-WORDS = r"key|apikey|token|secret|passw(?:or)?d|pass|passphrase|pwd|pin|credentials?|auth|authorization|cookie|dsn"
-NAME = re.compile(rf"(?:^|[\W_])(?:{WORDS})(?:$|[\W_])|passw|secret", re.IGNORECASE)
-NUMBER_NAME = re.compile(r"passw|secret|(?:^|_)pin$", re.IGNORECASE)
-IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
-ASSIGNED = re.compile(r"""([\w-]+)(["']?\s*[=:]\s*)("[^"]*"|'[^']*'|[^\s&,;()}"'/{\[]+)""")
+HIDDEN = "<not-saved:hidden>"
+WORDS = r"key|pass|pwd|pin|jwt|auth|authorization|cookies?|dsn|bearer|signature|sig"
+PARTS = r"passw|passphrase|secret|credential|tokens?$|token_|(?:api|access|private|account|licen[cs]e)[\W_]?key"
+NAME = re.compile(rf"(?:^|[\W_])(?:{WORDS})(?:$|[\W_])|{PARTS}", re.IGNORECASE)
+NUMBER_NAME = re.compile(r"passw|secret|api.?key|(?:^|_)pin$", re.IGNORECASE)
+IN_URL = re.compile(r"(?<=://)(?:[^/\s@]+|[^/\s@:]+:[^\s@]+)(?=@)")
+IN_HEADER = re.compile(r"(?:(?<=Bearer )|(?<=Basic ))[^\s\"']+")
+ASSIGNED = re.compile(r"""([\w-]+)(["']?\s*=\s*|["']\s*:\s*|: +)("[^"]*"|'[^']*'|[^\s&,;(){}"'\[]+)""")
+FLAGGED = re.compile(r"(--[\w-]+)( +)([^\s-]\S*)")
 
 
 def is_secret(name: object) -> bool:
@@ -22,10 +25,12 @@ def mask_text(text: str) -> str:
     """A URL, a connection string or a wrapper's arguments."""
 
     def hide(match: re.Match) -> str:
-        is_source = ":" in match[2] and match[3][0] not in "'\""  # as in module:Name
-        return f"{match[1]}{match[2]}{HIDDEN}" if is_secret(match[1]) and not is_source else match[0]
+        if is_secret(match[1]):
+            return f"{match[1]}{match[2]}{HIDDEN}"
+        return f"{match[1]}{match[2]}{ASSIGNED.sub(hide, match[3])}"  # a quoted value may be such a text itself
 
-    return ASSIGNED.sub(hide, IN_URL.sub(HIDDEN, text))
+    text = IN_URL.sub(HIDDEN, IN_HEADER.sub(HIDDEN, text))
+    return FLAGGED.sub(hide, ASSIGNED.sub(hide, text))
 
 
 def mask_value(value: Any, name: object = "", under_secret: bool = False) -> Any:
@@ -33,7 +38,8 @@ def mask_value(value: Any, name: object = "", under_secret: bool = False) -> Any
     if isinstance(value, dict):
         return {key: mask_value(part, key, under_secret) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        return [mask_value(part, name, under_secret) for part in value]
+        flags = [part if isinstance(part, str) and part.startswith("--") else name for part in [name, *value]]
+        return [mask_value(part, flag, under_secret) for flag, part in zip(flags, value, strict=False)]
     if isinstance(value, str):
         return HIDDEN if under_secret and value else mask_text(value)
     return HIDDEN if type(value) is int and NUMBER_NAME.search(str(name)) else value

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
 from dqn_vec_runtime.errors import DamagedFile, UserError, flag, tell
 from dqn_vec_runtime.files import FORMAT_VERSION, MAX_JSON_BYTES, parse_json, unique_keys
 from dqn_vec_runtime.interface import Json, Settings
@@ -82,14 +83,12 @@ def settings_in_checkpoint(path: Path) -> Json:
     checkpoint = read_tensors(path)
     if not isinstance(settings := checkpoint.get("settings"), dict):
         return {}
-    settings = {"action_masks": False} | settings  # version 1 had no masks
-    if checkpoint.get("format_version", 1) < 3 and settings["action_masks"]:  # then, the gap was left out
-        settings["action_gap"] = 0.0
-    return settings
+    return as_they_took_effect(settings) if checkpoint.get("format_version", 1) < 3 else settings
 
 
 def without_folders(specs: Any) -> list[str]:
-    return [re.sub(r"^[^(]*[/\\]", "", str(spec)) for spec in (specs if isinstance(specs, list | tuple) else [specs])]
+    specs = specs if isinstance(specs, list | tuple) else [specs]
+    return [re.sub(r"^.*?([^/\\]*\.py:)", r"\1", str(spec), count=1, flags=re.IGNORECASE) for spec in specs]
 
 
 def is_same_setting(name: str, first: Any, second: Any) -> bool:

@@ -7,9 +7,9 @@ from typing import Any, get_type_hints
 
 import gymnasium as gym
 
-from dqn_vec_runtime.envs.sources import code_of, import_root, import_source, is_library, split_spec, user_sources
+from dqn_vec_runtime.envs.sources import import_root, import_source, is_library, split_spec, user_sources
 from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.runs.record import Source, sources_of
+from dqn_vec_runtime.runs.record import Source, is_recorded_code, sources_of
 from dqn_vec_runtime.settings.secrets import mask_text
 
 
@@ -38,9 +38,8 @@ class Stored:
         source, _ = split_spec(self.spec)
         is_file = source.lower().endswith(".py")
         candidates = [self.spec, self.spec.replace(source, str(recorded[0].path), 1)] if is_file else [self.spec]
-        code = sorted(code_of(file.copy) for file in recorded if file.copy.is_file())
         for spec in candidates:
-            if sorted(map(code_of, user_sources(spec))) == code and code:
+            if is_recorded_code(spec, recorded):
                 self.spec = spec
                 return
         found = any(map(user_sources, candidates))

@@ -46,7 +46,7 @@ def stand_in(value: Any) -> Any:
     """For a value in `env_kwargs` that JSON cannot hold. Whoever opens the run has to give it again."""
     if isinstance(value, np.generic):
         return value.item()
-    return f"<not saved: {type(value).__name__}>"
+    return f"<not-saved:{type(value).__name__}>"
 
 
 def parse_count(text: str) -> int:
