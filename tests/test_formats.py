@@ -1,10 +1,12 @@
 """Every sample in tests/formats/ opens, and every stored run carries on to the weights that its release reached.
 
-Earlier releases wrote the samples, which are never changed. In v2/:
+The release that brought a version wrote its samples, which are never changed. In v2/:
 
     NAME.tar.xz            a finished run, with its last two checkpoints
     NAME_stopped.tar.xz    a run or a search that SIGTERM stopped; for a run, also the model that it ends with unbroken
     NAME_from_v1.tar.xz    the model of v1/NAME.tar.xz after 120 more steps
+
+v3/ has a stopped run in the same form, with its record.json and its env's file.
 """
 
 import json
@@ -23,7 +25,7 @@ from dqn_vec_extras import gail, profile_env, rainbow, report, self_imitation, t
 from dqn_vec_extras.sequence_replay import SequenceReplay
 from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
 
-V1, V2 = ROOT / "tests/formats/v1", ROOT / "tests/formats/v2"
+V1, V2, V3 = (ROOT / "tests/formats" / version for version in ("v1", "v2", "v3"))
 PROGRAMS = {
     "dqn_vec": dqn_vec,
     "dqn_vec_atari": dqn_vec_atari,
@@ -79,6 +81,16 @@ def test_a_version_1_run_scores_as_it_did_and_trains_on(name, capsys):
 def test_a_run_stopped_by_a_signal_ends_as_the_unbroken_one(name, capsys):
     unpack(V2 / f"{name}_stopped.tar.xz")
     assert_same_model(resume(name, capsys), torch.load("unbroken.cleanrl_model", weights_only=True))
+
+
+def test_a_version_3_run_knows_its_envs_code_and_ends_as_the_unbroken_one(capsys):
+    unpack(V3 / "dqn_vec_stopped.tar.xz")
+    assert (newest_checkpoint("run")["format_version"], read("run/record.json")["format_version"]) == (3, 1)
+    code = Path("corridor.py").read_text()
+    Path("corridor.py").write_text(code.replace("- 0.1", "- 0.2"))
+    assert "corridor.py" in refusal(dqn_vec.main, ["--resume", "run"], capsys)
+    Path("corridor.py").write_text(code)
+    assert_same_model(resume("dqn_vec", capsys), torch.load("unbroken.cleanrl_model", weights_only=True))
 
 
 @pytest.mark.parametrize("name", ["dqn_vec", "dqn_vec_atari", "rainbow"])

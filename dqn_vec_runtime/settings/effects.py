@@ -25,12 +25,13 @@ def settle_idle(
 ) -> None:
     """Refuse an idle setting that someone has asked for. One that only came along goes back to its default.
 
-    `configured` are those from a config that is no run's own, and `resumed` the settings of a run that goes on.
+    `configured` are those from a config that is no run's own, unless their switch was typed. `resumed` has the settings
+    of a run that goes on.
     """
     for name, switch in needs_of(defaults).items():
         if values[switch] or values[name] == getattr(defaults, name):
             continue
-        if name in typed or (name in configured and switch not in typed and switch not in SENDING):
+        if name in typed or (name in configured and switch not in SENDING):
             raise UserError(f"{flag(name)} {values[name]} has no effect without {flag(switch)}; add that, or drop it")
         values[name] = resumed.get(name, getattr(defaults, name))
     start, end = values["start_e"], values["end_e"]

@@ -136,7 +136,9 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):
         raise UserError("--init-from has no effect with --resume, which has the run's own weights; drop one of them")
     asked = {name for name in chosen if chosen[name] != earlier.get(name)}  # more than what the run has already
-    effects.settle_idle(values, defaults, asked, () if is_written else config, earlier if given["resume"] else {})
+    switches = effects.needs_of(defaults)
+    configured = [] if is_written else [name for name in config if switches.get(name) not in chosen]
+    effects.settle_idle(values, defaults, asked, configured, earlier if given["resume"] else {})
     vet_code(values, layers.origins)
 
     if not (given["auto_resume"] and given["resume"]):
