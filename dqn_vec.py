@@ -880,7 +880,7 @@ class Support:
         values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
         values["env_kwargs"] = saved.get("env_kwargs", {}) | args.env_kwargs
         for name, value in values.items():
-            default = vars(type(args)()).get(name)
+            default: Any = vars(type(args)()).get(name)
             if name not in vars(args) or (default is None and value == "") or (type(default) is int and value % 1):
                 raise UserError(f"{name} is no setting of this script, or cannot be {value!r}")
             values[name] = type(default)(value) if type(default) in (int, tuple) else value

@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import sys
 from functools import partial
 
 import pytest
@@ -23,6 +25,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))  # loading an env's file adds its folder
 
 
 @pytest.fixture(params=[dqn_vec, dqn_vec_atari], ids=["vector", "atari"])
@@ -46,6 +49,10 @@ def traced_only(monkeypatch):
 
     monkeypatch.setattr("dqn_vec_runtime.compiling.kernels.build_kernel", build_kernel)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all of torch
 
 
 def pytest_runtest_setup(item):

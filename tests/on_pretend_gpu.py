@@ -45,9 +45,9 @@ def test_mixed_devices_are_refused():
         torch.ones(2).to(GPU) + torch.ones(2)
 
 
-@pytest.mark.parametrize("changes", [ALL_OPTIONS | {"save_best": True, "eval_frequency": 60}, MASKED])
 @pytest.mark.parametrize(("free_bytes", "storage"), [(1e12, "gpu:0"), (0, "cpu")])
-def test_the_scripts(script, changes, free_bytes, storage, capsys):
+def test_the_scripts(script, free_bytes, storage, capsys):
+    changes = ALL_OPTIONS | MASKED | {"save_best": True, "eval_frequency": 60}
     assert_trains_as_on_the_cpu(script, brief(script, **changes), free_bytes=free_bytes)
     assert re.search(f"on gpu:0, from step 0; replay .* MB on {storage};", capsys.readouterr().out)
 

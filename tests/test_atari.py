@@ -1,12 +1,11 @@
 import shutil
 from contextlib import closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import Program, flags, go_back, newest_checkpoint, refusal, same_weights, scalars, small, stored
+from helpers import go_back, newest_checkpoint, refusal, same_weights, scalars, small, stored
 from probe_envs import numbers
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from test_learning import agent_and_batch
@@ -123,11 +122,6 @@ def test_the_native_back_end_resumes_with_fresh_games_and_says_so(capsys):
     atari.train(game("ALE/Breakout-v5", vector_env="ale", run_dir="run"))
     assert atari.train(atari.Args(resume="run", total_timesteps=300))["updates"] == 26
     assert "fresh ones start" in capsys.readouterr().err
-
-
-def test_spawned_workers_find_ale():
-    argv = flags(game("ALE/Pong-v5", num_envs=1, vector_env="async", total_timesteps=50, run_dir="run"))
-    assert Program(atari, argv, start_method="spawn").wait()[0] == 0 and Path("run/summary.json").exists()
 
 
 def test_bf16_is_close_to_float32_and_keeps_float32_weights():

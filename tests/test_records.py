@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -239,6 +240,15 @@ def test_a_stored_file_runs_no_code_but_an_envs(stored, capsys):
     for argv in (["--evaluate", "run"], ["--init-from", "run"], ["--config", "run/config.json"]):
         assert "type --" in refusal(dqn_vec.main, argv, capsys)
     assert not list(Path().glob("called*"))
+
+
+def test_a_runs_code_is_found_behind_another_folder_of_its_name(capsys):
+    train(*SHORT, "--run-dir", "shared_name")
+    as_someone_elses("shared_name", env_id="shared_name.inside:Env")
+    Path("shared_name/inside.py").write_text("open('called', 'w')")
+    Path("elsewhere/shared_name").mkdir(parents=True)
+    sys.path.insert(0, str(Path("elsewhere").resolve()))
+    assert "type --" in refusal(dqn_vec.main, ["--evaluate", "shared_name"], capsys) and not Path("called").exists()
 
 
 def test_a_librarys_function_serves_when_it_is_typed_and_the_resume_command_types_it(capsys):

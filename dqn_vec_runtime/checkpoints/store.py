@@ -1,6 +1,7 @@
 """A run's checkpoints: what goes into one, and which one a resume takes."""
 
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -61,14 +62,18 @@ class Checkpoints:
             old.unlink()
         self.pieces.prune(oldest_step=files.step_of(paths[-keep:][0]))
 
-    def restore(self) -> Json | None:
-        """Load the newest whole checkpoint, and return its counters. None means that the run has to start again."""
+    def restore(self, check_network: Callable[[], None]) -> Json | None:
+        """Load the newest whole checkpoint, and return its counters. None means that the run has to start again.
+
+        The network is checked after the settings, so that a changed flag is refused by its name.
+        """
         if not (paths := files.list_checkpoints(self.run_dir)):
             if (self.run_dir / "summary.json").exists():
                 way = "to train its model further, start a new run with --init-from"
                 raise UserError(f"--resume {self.run_dir} is finished and has no checkpoint left; {way}")
             return None
         path, checkpoint = self.newest_whole(paths)
+        check_network()
         self.load_parts(checkpoint)
         for damaged in paths[paths.index(path) + 1 :]:  # or pruning would keep them in place of whole ones
             damaged.replace(damaged.with_suffix(".damaged"))

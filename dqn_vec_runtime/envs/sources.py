@@ -58,9 +58,10 @@ def import_file(path: Path, setting: str) -> types.ModuleType:
 
 def forget_edited_files() -> None:
     """Called before a run and not during it, so that one run never mixes two versions of an env."""
-    for name, module in list(sys.modules.items()):
+    for name in [name for name in list(sys.modules) if name.startswith(PREFIX)]:
+        module = sys.modules[name]
         with suppress(OSError):
-            if name.startswith(PREFIX) and Path(str(module.__file__)).read_bytes() != vars(module).get("__source__"):
+            if Path(str(module.__file__)).read_bytes() != vars(module).get("__source__"):
                 del sys.modules[name]
 
 
@@ -104,7 +105,8 @@ def import_root(module: str) -> Path | None:
     with suppress(ImportError, ValueError):
         if spec := importlib.util.find_spec(module.partition(".")[0]):
             places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
-            return next((Path(place).resolve().parent for place in places), None)
+            roots = [Path(place).resolve().parent for place in places]  # folders with no __init__.py may share a name
+            return max(roots, key=lambda root: bool(module_files(root, module)), default=None)
     return None
 
 

@@ -112,11 +112,10 @@ class Supervisor:
             check_same_spaces(self.script, earlier, envs, args.env_id, only_order=not args.resume)
         spaces = envs.vector.metadata.get("own_spaces")
         self.shape = {"spaces": spaces, "network": fingerprint(self.script, self.run.agent, envs)}
-        if args.resume:
-            check_same_network(self.dir, self.shape["network"], spaces)
 
     def begin_or_resume(self) -> None:
-        if self.args.resume and (counters := self.checkpoints.restore()):
+        check_network = partial(check_same_network, self.dir, self.shape["network"], self.shape["spaces"])
+        if self.args.resume and (counters := self.checkpoints.restore(check_network)):
             self.evaluations.load_state_dict(counters)
             self.wandb_id = counters["wandb_id"]
             self.saved_step = self.run.global_step
