@@ -161,7 +161,7 @@ envs() {
 speed() {
   for part in ${@:-cartpole num_envs pong long_runs check_costs}; do
     case $part in
-      cartpole) measure speed cartpole --rounds 61 ;;
+      cartpole) measure speed cartpole --rounds 21 ;;
       pong) measure speed pong --rounds 7 ;;
       long_runs | check_costs) measure "$part" ;;
       *) measure speed "$part" ;;

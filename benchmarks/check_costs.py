@@ -1,5 +1,6 @@
 """What the runtime's checks on an env cost: in each step of a default CartPole run, and at its start."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -46,7 +47,7 @@ class Options:
     """folder of speed-cpu.json"""
 
 
-class Unchecked:
+class Bare:
     """The same envs with nothing of the runtime's round them, stepped in the same direct way."""
 
     def __init__(self, args: dqn_vec.Args) -> None:
@@ -64,6 +65,16 @@ class Unchecked:
         return list(map(np.array, zip(*rows, strict=True)))
 
 
+def without_checks(args: dqn_vec.Args) -> Any:
+    """The runtime's vector env, which still batches the infos and records episodes for a resume."""
+    vector = dqn_vec.Envs(args).vector
+    for env in vector.env.envs:
+        env.env.env = env.boundary.env
+    vector.check_finite = lambda obs, first_env=0: None
+    vector.reset()
+    return vector
+
+
 class Stopwatch:
     def __init__(self, step: Callable[[np.ndarray], Any]) -> None:
         self.step, self.seconds = step, 0.0
@@ -75,36 +86,35 @@ class Stopwatch:
         return result
 
 
-class Twins(gym.vector.VectorWrapper):
-    """Plays each step with and without the checks. They take turns to go first, since the second finds warm caches."""
+class Triplets(gym.vector.VectorWrapper):
+    """Plays each step in all three ways. They take turns to go first, since the later ones find warm caches."""
 
     def __init__(self, env: Any, args: dqn_vec.Args) -> None:
         super().__init__(env)
-        self.checked, self.unchecked = Stopwatch(env.step), Stopwatch(Unchecked(args).step)
-        self.steps = 0
+        ways = [Stopwatch(each.step) for each in (env, without_checks(args), Bare(args))]
+        self.checked, self.unchecked, self.bare = ways
+        self.orders = itertools.cycle(itertools.permutations(ways))
 
     def step(self, actions: Any) -> Any:
-        self.steps += 1
-        if self.steps % 2:
-            self.unchecked(actions)
-            return self.checked(actions)
-        result = self.checked(actions)
-        self.unchecked(actions)
-        return result
+        results = {way: way(actions) for way in next(self.orders)}
+        return results[self.checked]
 
 
 def share_of_a_run(steps: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         args = dqn_vec.checked(dqn_vec.Args(total_timesteps=steps, device="cpu", run_dir=folder))
         with dqn_vec.Run(args) as run, closing(dqn_vec.Envs(args)) as envs:
-            envs.vector = twins = Twins(envs.vector, args)
+            envs.vector = ways = Triplets(envs.vector, args)
             agent = dqn_vec.make_agent(args, envs)
             replay = dqn_vec.ReplayBuffer(args, envs.obs_shape, run.device)
             run.start(envs, agent, replay)
             dqn_vec.learn(args, run, envs, agent, replay)
-    seconds = run.seconds - twins.unchecked.seconds
-    extra = twins.checked.seconds - twins.unchecked.seconds
-    return {"steps": steps, "run_seconds": round(seconds, 2), "check_seconds": round(extra, 2)}
+    return {
+        "steps": steps,
+        "run_seconds": round(run.seconds - ways.unchecked.seconds - ways.bare.seconds, 2),
+        "check_seconds": round(ways.checked.seconds - ways.unchecked.seconds, 2),
+        "record_seconds": round(ways.unchecked.seconds - ways.bare.seconds, 2),
+    }
 
 
 def seconds_to_start() -> float:

@@ -57,10 +57,10 @@ def checkpoints() -> str:
 
 def check_costs() -> str:
     found = figures("speed-cpu")["checks"]
-    share = found["check_seconds"] / found["run_seconds"]
-    checks = f"{found['check_seconds']:.2f} s ({share:.1%})"
-    row = [f"{found['run_seconds']:.1f} s", checks, f"{found['start_seconds']:.2f} s"]
-    return markdown_table(["Training", "Of that, the checks", "Before the first step"], [row])
+    run = found["run_seconds"]
+    parts = [f"{found[name]:.2f} s ({found[name] / run:.1%})" for name in ("check_seconds", "record_seconds")]
+    row = [f"{run:.1f} s", *parts, f"{found['start_seconds']:.2f} s"]
+    return markdown_table(["Training", "Of that, checks", "Recording episodes", "Before the first step"], [row])
 
 
 TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (num_envs, time_split, flat, checkpoints)}
