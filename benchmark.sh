@@ -193,7 +193,7 @@ usage: bash benchmark.sh SUITE                                                  
   classic      the defaults and the presets, beside SB3 with the Zoo's settings  90 minutes
   invariance   1, 8 and 64 envs, beside SB3                                      45 minutes
   tuning       a search on an env with no preset, beside the defaults            20 minutes
-  speed        against SB3 and SBX; run nothing else meanwhile                   70 minutes
+  speed        against SB3 and SBX; run nothing else meanwhile                   35 minutes
   gpu          the GPU tests, a learning check and the races; needs .[dev]       not yet timed
   atari        Pong, every game's first steps, and a full buffer's memory        45 minutes
   minatar      five games, and SB3 on two; pip install minatar                   45 minutes
