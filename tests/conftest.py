@@ -15,6 +15,7 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with these two ignored
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+os.register_at_fork(after_in_child=gc.freeze)  # earlier tests' garbage can abort a lone script's worker
 torch.set_num_threads(1)
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -99,3 +101,30 @@ def test_spawned_workers_find_the_users_env():
 def test_an_env_that_cannot_work_gets_one_line(script, argv, words, capsys):
     line = refusal(script.main, argv, capsys)
     assert "--env-" in line and words in line and not list(Path().glob("runs/*"))
+
+
+def test_a_forked_worker_leaves_its_parents_garbage_alone():
+    """In a new Python, since conftest.py protects every fork of this one."""
+    program = """
+import gc, os, gymnasium as gym, dqn_vec
+
+class Garbage:
+    def __init__(self):
+        self.cycle, self.owner = self, os.getpid()
+
+    def __del__(self):
+        if os.getpid() != self.owner:
+            os._exit(1)
+
+def make():
+    if os.getpid() != parent:
+        gc.collect()
+    return gym.make("CartPole-v1")
+
+parent = os.getpid()
+gc.disable()
+Garbage()
+dqn_vec.train(dqn_vec.Args(env_id=make, vector_env="async", num_envs=1, total_timesteps=8, eval_episodes=1))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr

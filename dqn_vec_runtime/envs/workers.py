@@ -1,5 +1,6 @@
 """The processes of --vector-env async."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -24,6 +25,7 @@ def exit_with(parent: BaseProcess) -> None:
 
 def prepare_worker() -> None:
     """A signal may reach the whole process group, but a worker ends when the main process says so, or dies."""
+    gc.freeze()  # a fork inherits the parent's garbage, whose destructors may wait for threads that it lacks
     multiprocessing.current_process().daemon = False  # or the env could not start a process of its own
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
