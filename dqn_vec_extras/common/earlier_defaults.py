@@ -2,8 +2,6 @@
 
 from typing import Any
 
-LEFT_TO_THE_ENV = ("action_masks", "clip_rewards", "eval_max_steps")
-
 
 def earlier_defaults(settings: dict[str, Any]) -> dict[str, Any]:
     """Those values, for the script that has these settings."""
