@@ -19,7 +19,7 @@ class Options:
 
     run: tyro.conf.Positional[Path]
     """a run folder of dqn_vec_atari.py"""
-    output: Path = Path("docs/images/pong.gif")
+    output: Path = Path("runs/pong.gif")
     """the file to write"""
 
 

@@ -16,9 +16,9 @@ from dqn_vec_runtime.settings.flags import parse_flags
 
 @dataclass
 class Options:
-    """Count the games that start, in results/atari.json."""
+    """Count the games that start, in atari.json."""
 
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of atari.json"""
 
 

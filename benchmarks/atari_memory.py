@@ -22,11 +22,11 @@ from dqn_vec_runtime.settings.flags import parse_flags
 
 @dataclass
 class Options:
-    """Measure a full buffer's memory and disk, into results/atari.json."""
+    """Measure a full buffer's memory and disk, into atari.json."""
 
     buffer_size: int = 1_000_000
     """transitions in the buffer whose memory is measured; it needs as much free disk as memory"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of atari.json"""
 
 

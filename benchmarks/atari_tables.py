@@ -1,8 +1,8 @@
 """The docs' table of the Atari checks."""
 
-from collections.abc import Callable
 
 from benchmarks.results import figures
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 
 
@@ -23,4 +23,4 @@ def atari_checks() -> str:
     ])  # fmt: skip
 
 
-TABLES: dict[str, Callable[[], str]] = {"atari_checks": atari_checks}
+TABLES = {"atari_checks": Table(atari_checks, "atari games memory")}

@@ -43,7 +43,7 @@ class Options:
 
     steps: int = 500_000
     """of the run"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of speed-cpu.json"""
 
 

@@ -1,8 +1,8 @@
 """The docs' table of the default settings' returns, beside CleanRL's."""
 
-from collections.abc import Callable
 
 from benchmarks.results import each_seed, runs_of
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report.groups import column
 from dqn_vec_extras.report.intervals import describe
@@ -19,4 +19,4 @@ def defaults() -> str:
     return markdown_table(["Env", "Seeds", "Training return (95% interval)", "By seed", "CleanRL, published"], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"defaults": defaults}
+TABLES = {"defaults": Table(defaults, "classic defaults")}

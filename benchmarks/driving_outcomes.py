@@ -46,7 +46,7 @@ class Options:
 
     runs: tyro.conf.Positional[tuple[str, ...]]
     episodes: int = 200
-    save: Path = Path("results/driving.json")
+    save: Path = Path("runs/figures/driving.json")
 
 
 def main(argv: list[str] | None = None) -> None:

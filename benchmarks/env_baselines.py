@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tyro
 
-from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_runtime.agents.policy import Policy
@@ -53,7 +52,7 @@ class Options:
     """Score a random player in the envs of these runs, grouped by their --exp-name."""
 
     runs: tyro.conf.Positional[tuple[Path, ...]]
-    save: Path = Path("results/env-baselines.json")
+    save: Path = Path("runs/figures/env-baselines.json")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -68,7 +67,7 @@ def main(argv: list[str] | None = None) -> None:
                 tasks[name] = {"random": play(policy, random_player(policy), episodes), "agents": {}}
             if tasks[name]["random"]["masked_moves"]:
                 tasks[name]["agents"][policy.args.seed] = play(policy, policy, min(episodes, MOST_EPISODES))
-        update_results(options.save, {"hardware": describe_hardware(), "tasks": tasks})
+        update_results(options.save, tasks)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The docs' table of other people's envs."""
 
-from collections.abc import Callable
 
 from benchmarks.results import ROOT, figures
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report.groups import column
 from dqn_vec_extras.report.intervals import describe
@@ -24,7 +24,7 @@ TASKS = {  # by --exp-name
 
 def other_envs() -> str:
     records = read_results(ROOT / "results" / "envs.json")
-    baselines = figures("env-baselines")["tasks"]
+    baselines = figures("env-baselines")
     rows = []
     for name, label in TASKS.items():
         runs = sorted((run for run in records if run.method == name), key=lambda run: run.seed or 0)
@@ -40,4 +40,4 @@ def other_envs() -> str:
     return markdown_table(header, rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"other_envs": other_envs}
+TABLES = {"other_envs": Table(other_envs, "envs")}

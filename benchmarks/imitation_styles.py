@@ -69,7 +69,7 @@ class Options:
     job: tyro.conf.Positional[Literal["script", "score"]]
     folder: tyro.conf.Positional[Path]
     runs: tyro.conf.Positional[tuple[Path, ...]] = ()
-    save: Path = Path("results/demonstrations.json")
+    save: Path = Path("runs/figures/demonstrations.json")
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -38,7 +38,7 @@ class Wide(gym.Env):
 
 @dataclass
 class Options:
-    """Measure a step's cost in a long run and with large buffers, into results/speed-cpu.json."""
+    """Measure a step's cost in a long run and with large buffers, into speed-cpu.json."""
 
     steps: int = 150_000
     """length of the long run"""
@@ -46,7 +46,7 @@ class Options:
     """of the runs that keep checkpoints"""
     rounds: int = 3
     """runs with each of those sizes"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of speed-cpu.json"""
 
 

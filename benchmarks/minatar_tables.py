@@ -1,10 +1,11 @@
 """The docs' tables of the MinAtar preset and of Rainbow's parts."""
 
-from collections.abc import Callable
 from statistics import mean, median
 
 from benchmarks.results import figures, runs_of
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras.report.figures import plot
 from dqn_vec_extras.report.groups import Groups, column
 from dqn_vec_extras.report.records import Record
 
@@ -68,4 +69,9 @@ def curves() -> Groups:
     }
 
 
-TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (minatar, ablation, priority_sampling)}
+TABLES = {
+    "minatar": Table(minatar, "minatar"),
+    "ablation": Table(ablation, "rainbow ablation"),
+    "priority_sampling": Table(priority_sampling, "rainbow sampling"),
+}
+PLOTS = {"minatar.png": lambda path: plot(curves(), path)}

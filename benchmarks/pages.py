@@ -1,10 +1,11 @@
-"""The pages that hold tables. A table stands between `<!-- NAME -->` and `<!-- end -->`."""
+"""The pages that hold figures. Each stands between `<!-- NAME -->` and `<!-- end -->`: a table on lines of its own, and
+a number within a line."""
 
 import re
 from pathlib import Path
 
 from benchmarks.results import ROOT
-from benchmarks.tables import TABLES
+from benchmarks.tables import offered
 from dqn_vec_extras.common.writing import write_text
 
 
@@ -12,9 +13,14 @@ def pages() -> list[Path]:
     return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def fresh(place: re.Match[str]) -> str:
+    name, line_break = place.groups()
+    text = f"\n\n{offered('TABLES')[name]()}\n" if line_break else offered("FIGURES")[name]()
+    return f"<!-- {name} -->{text}<!-- end -->"
+
+
 def with_fresh_tables(text: str) -> str:
-    pattern = r"<!-- (\w+) -->\n.*?<!-- end -->"
-    return re.sub(pattern, lambda old: f"<!-- {old[1]} -->\n\n{TABLES[old[1]]()}\n<!-- end -->", text, flags=re.DOTALL)
+    return re.sub(r"<!-- (\w+) -->(\n?).*?<!-- end -->", fresh, text, flags=re.DOTALL)
 
 
 def rewrite_pages() -> None:

@@ -1,11 +1,12 @@
 """The docs' tables of the classic presets and of Pong."""
 
-from collections.abc import Callable
 from statistics import mean, median
 
 from benchmarks.results import runs_of
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.report.groups import Groups, column
+from dqn_vec_extras.report.figures import plot
+from dqn_vec_extras.report.groups import Groups, column, group
 from dqn_vec_extras.report.intervals import describe
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.tables import count_solved, describe_time_to_reach, median_to_reach, span
@@ -55,4 +56,12 @@ def curves() -> Groups:
     return {env_id: {"dqn-vec": preset_runs(env_id, compiled=True)} for env_id in GOOD_RETURNS}
 
 
-TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (presets, time_to_target, pong)}
+TABLES = {
+    "presets": Table(presets, "classic presets"),
+    "time_to_target": Table(time_to_target, "classic to-target zoo"),
+    "pong": Table(pong, "atari pong"),
+}
+PLOTS = {
+    "presets.png": lambda path: plot(curves(), path),
+    "pong.png": lambda path: plot(group(runs_of("pong", "PongNoFrameskip-v4")), path),
+}

@@ -26,13 +26,13 @@ BATCH = 32
 
 @dataclass
 class Options:
-    """Time prioritized batches, into results/priorities.json."""
+    """Time prioritized batches, into priorities.json."""
 
     sizes: tuple[int, ...] = (100_000, 1_000_000)
     """transitions in each replay"""
     rounds: int = 2000
     """batches timed at each size"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of priorities.json"""
 
 

@@ -1,12 +1,14 @@
 """Rewrite the docs' tables and plots from results/."""
 
 from benchmarks.pages import rewrite_pages
-from benchmarks.plots import draw_plots
+from benchmarks.results import ROOT
+from benchmarks.tables import offered
 
 
 def main() -> None:
     rewrite_pages()
-    draw_plots()
+    for name, draw in offered("PLOTS").items():
+        draw(ROOT / "docs" / "images" / name)
     print("rewrote the tables and plots in README.md and docs/")
 
 

@@ -1,13 +1,14 @@
 """The docs' tables for large data sets, imitation and sequence replay."""
 
 import statistics
-from collections.abc import Callable
 
 import numpy as np
 
 from benchmarks.results import each_seed, figures, runs_of
+from benchmarks.tables import Table
 from dqn_vec_extras import prediction_checks
 from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras.report.figures import plot
 from dqn_vec_extras.report.groups import column
 from dqn_vec_extras.report.intervals import describe
 from dqn_vec_extras.report.records import Record
@@ -104,6 +105,13 @@ def sparse() -> str:
     return markdown_table([*header, "Final success"], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {
-    table.__name__: table for table in (streaming, driving, imitation, styles, sequences, prediction, sparse)
+TABLES = {
+    "streaming": Table(streaming, "scenarios"),
+    "driving": Table(driving, "driving"),
+    "imitation": Table(imitation, "imitation cartpole acrobot scores"),
+    "styles": Table(styles, "imitation styles scores"),
+    "sequences": Table(sequences, "sequences"),
+    "prediction": Table(prediction, "prediction"),
+    "sparse": Table(sparse, "sparse"),
 }
+PLOTS = {"sparse.png": lambda path: plot({"KeyDoor-v0": sparse_runs()}, path)}

@@ -29,13 +29,13 @@ LABELS = {"collision": Label((), bool), "offroad": Label((), bool), "speed": Lab
 
 @dataclass
 class Options:
-    """Measure the sequence replay, into results/sequences.json."""
+    """Measure the sequence replay, into sequences.json."""
 
     sizes: tuple[int, ...] = (100_000, 1_000_000)
     """transitions in each replay"""
     rounds: int = 2000
     """batches timed at each size"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of sequences.json"""
 
 

@@ -38,7 +38,7 @@ class Options:
     """what to measure"""
     rounds: int = 5
     """runs of each contender, taken in turn"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of speed-DEVICE.json"""
 
 

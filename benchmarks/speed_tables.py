@@ -1,10 +1,10 @@
 """The docs' tables of speed."""
 
-from collections.abc import Callable
 from functools import partial
 from statistics import median
 
 from benchmarks.results import ROOT, figures
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 
 
@@ -63,7 +63,12 @@ def check_costs() -> str:
     return markdown_table(["Training", "Of that, checks", "Recording episodes", "Before the first step"], [row])
 
 
-TABLES: dict[str, Callable[[], str]] = {table.__name__: table for table in (num_envs, time_split, flat, checkpoints)}
-TABLES["check_costs"] = check_costs
-TABLES["cartpole_speed"] = partial(race, "cartpole", ("SB3", "SBX"))
-TABLES["pong_speed"] = partial(race, "pong", ("SB3",))
+TABLES = {
+    "cartpole_speed": Table(partial(race, "cartpole", ("SB3", "SBX")), "speed cartpole", "gpu cartpole"),
+    "pong_speed": Table(partial(race, "pong", ("SB3",)), "speed pong", "gpu pong"),
+    "num_envs": Table(num_envs, "speed num_envs"),
+    "time_split": Table(time_split, "speed pong"),
+    "flat": Table(flat, "speed long_runs"),
+    "checkpoints": Table(checkpoints, "speed long_runs"),
+    "check_costs": Table(check_costs, "speed check_costs"),
+}

@@ -109,14 +109,14 @@ def watch(scratch: Path, steps: int, env_id: str, env_kwargs: dict[str, Any], *f
 
 @dataclass
 class Options:
-    """Write results/scenarios.json. It needs Linux, and as much free disk and memory as the large set has bytes."""
+    """Write scenarios.json. It needs Linux, and as much free disk and memory as the large set has bytes."""
 
     gigabytes: float = 10.0
     """of the large set; the small one is a tenth of it"""
     many_files: int = 100_000
     rounds: int = 2
     """of each comparison of speed"""
-    results: Path = Path("results")
+    results: Path = Path("runs/figures")
     """folder of scenarios.json"""
 
 

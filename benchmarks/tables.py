@@ -1,38 +1,33 @@
-"""Every table of the docs, by the name that marks its place in a page."""
+"""What the docs take from results/. Every benchmarks/*_tables.py may offer three dicts:
 
+TABLES   a `Table` for each name that marks a place in a page
+FIGURES  a function for each name that marks a place in a sentence; it returns the number as text
+PLOTS    a function for each file in docs/images/; it draws to the path that it is given
+"""
+
+import importlib
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-from benchmarks import (
-    atari_tables,
-    default_tables,
-    env_tables,
-    flag_table,
-    invariance,
-    minatar_tables,
-    preset_tables,
-    recipe_tables,
-    speed_tables,
-    tuning,
-)
-from benchmarks.results import ROOT, figures
-from dqn_vec_extras.common.writing import markdown_table
+from benchmarks.origins import describe_origins
 
 
-def hardware() -> str:
-    machines = sorted({figures(path.stem)["hardware"] for path in ROOT.glob("results/*.json")})
-    return markdown_table(["Measured on"], [[machine] for machine in machines])
+class Table:
+    """`sources` say where its data comes from, in the words that follow `bash benchmark.sh`: "classic presets"."""
+
+    def __init__(self, markdown: Callable[[], str], *sources: str) -> None:
+        self.markdown = markdown
+        self.sources = sources
+
+    def __call__(self) -> str:
+        return f"{self.markdown()}\n{describe_origins(self.sources)}\n" if self.sources else self.markdown()
 
 
-TABLES: dict[str, Callable[[], str]] = {
-    "hardware": hardware,
-    **atari_tables.TABLES,
-    **default_tables.TABLES,
-    **env_tables.TABLES,
-    **flag_table.TABLES,
-    **invariance.TABLES,
-    **minatar_tables.TABLES,
-    **preset_tables.TABLES,
-    **recipe_tables.TABLES,
-    **speed_tables.TABLES,
-    **tuning.TABLES,
-}
+def offered(kind: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for path in sorted(Path(__file__).parent.glob("*_tables.py")):
+        own = getattr(importlib.import_module(f"benchmarks.{path.stem}"), kind, {})
+        assert not own.keys() & found.keys(), f"{path.name} has a name in {kind} that another file has too"
+        found |= own
+    return found

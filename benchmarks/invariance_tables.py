@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.results import runs_of
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report.figures import draw_curve, new_figure, save_figure
 from dqn_vec_extras.report.groups import column
@@ -56,4 +57,5 @@ def draw(path: Path) -> None:
     save_figure(figure, path)
 
 
-TABLES = {"invariance": invariance}
+TABLES = {"invariance": Table(invariance, "invariance")}
+PLOTS = {"invariance.png": draw}

@@ -3,11 +3,11 @@
 import ast
 import inspect
 import json
-from collections.abc import Callable
 from types import ModuleType
 
 import dqn_vec
 import dqn_vec_atari
+from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_runtime.errors import flag
 
@@ -32,4 +32,4 @@ def flags() -> str:
     return markdown_table(["Flag", "dqn_vec.py", "dqn_vec_atari.py", "Meaning"], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"flags": flags}
+TABLES = {"flags": Table(flags)}

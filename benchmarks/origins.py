@@ -1,0 +1,60 @@
+"""The line under each table: the command that makes its data again, and the commits and machines that made it."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from benchmarks.results import ROOT, figures
+from benchmarks.running import DIRTY
+from benchmarks.suite import is_chosen
+
+Origin = dict[str, str]  # suite, part, commit, hardware and command
+
+
+@cache
+def published_origins() -> list[Origin]:
+    origins = []
+    for path in sorted(ROOT.glob("results/*.json")):
+        found = figures(path.stem)
+        origins += found["origins"] if "origins" in found else [run["summary"]["origin"] for run in found["runs"]]
+    return origins
+
+
+def origins_of(source: str) -> list[Origin]:
+    suite, *patterns = source.split()
+    return [each for each in published_origins() if each["suite"] == suite and is_chosen(each["part"], patterns)]
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def describe_commits(origins: list[Origin]) -> str:
+    commits = sorted({origin["commit"] for origin in origins}, key=lambda commit: (not commit, commit))
+    words = [commit[:7] + (" with uncommitted changes" if commit.endswith(DIRTY) else "") for commit in commits]
+    if words == [""]:
+        return "a commit that was not recorded"
+    return f"commit{'s' * (len(words) > 1)} " + listed([word or "one that was not recorded" for word in words])
+
+
+def shortest_name(part: str, others: list[str]) -> str:
+    """The shortest beginning of a part's name that none of the others shares."""
+    pieces = part.split("/")
+    beginnings = ("/".join(pieces[:length]) for length in range(1, len(pieces) + 1))
+    return next((name for name in beginnings if not any(is_chosen(other, [name]) for other in others)), part)
+
+
+def describe_machine(machine: str, origins: list[Origin]) -> str:
+    own = [origin for origin in origins if origin["hardware"] == machine]
+    others = [origin["part"] for origin in origins if origin["hardware"] != machine]
+    names = sorted({f"`{shortest_name(origin['part'], others)}`" for origin in own})
+    which = f"{listed(names)} " if others else ""
+    return f"{which}at {describe_commits(own)}, on {machine}"
+
+
+def describe_origins(sources: Sequence[str]) -> str:
+    published = [source for source in sources if origins_of(source)]
+    assert published, f"nothing in results/ comes from {sources}"
+    origins = [origin for source in published for origin in origins_of(source)]
+    commands = listed([f"`bash benchmark.sh {source}`" for source in published])
+    machines = sorted({origin["hardware"] for origin in origins})
+    return f"<sub>{commands}: {'; '.join(describe_machine(machine, origins) for machine in machines)}.</sub>"

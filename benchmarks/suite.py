@@ -1,0 +1,106 @@
+"""What a suite is made of. A suite is a file in benchmarks/suites/ with a docstring, TAKES and a list of PARTS.
+
+A part is one shell command, named like a path. In it, $SUITE stands for the suite's folder under runs/, where a sweep
+keeps its runs under its own name, and $RESULTS for the folder in which a measurement leaves what is to be published.
+"""
+
+import os
+import runpy
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from string import Template
+
+from dqn_vec_runtime.errors import UserError
+
+SUITES = Path(__file__).parent / "suites"
+
+
+@dataclass
+class Sweep:
+    """One row of a table: the same flags over several seeds."""
+
+    name: str
+    results: str | None  # publishing puts its runs into results/{results}.json; None, if they only serve other parts
+    seeds: Sequence[int]
+    flags: str
+    script: str = "dqn_vec"  # as the sweep's --script
+    environment: str = ""  # such as "SDL_VIDEODRIVER=offscreen"
+    needs: Sequence[str] = ()  # earlier parts, which are run and published with it
+
+    @property
+    def command(self) -> str:
+        seeds = " ".join(map(str, self.seeds))
+        options = f"--output $SUITE/{self.name} --script {self.script} --seeds {seeds} {os.environ.get('SWEEP', '')}"
+        return f"{self.environment} python -m dqn_vec_extras.sweep {options.strip()} -- {self.flags}".strip()
+
+
+@dataclass
+class Command:
+    """Any other step. Publishing takes the JSON files in its $RESULTS to results/, and the rest to docs/images/."""
+
+    name: str
+    command: str
+    needs: Sequence[str] = ()
+
+
+Part = Sweep | Command
+
+
+def is_chosen(name: str, patterns: Sequence[str]) -> bool:
+    """A pattern is a part's name or its beginning, such as presets/acrobot, and may hold a *. None means all."""
+    return not patterns or any(fnmatchcase(f"{name}/", f"{pattern.rstrip('/')}/*") for pattern in patterns)
+
+
+@dataclass
+class Suite:
+    name: str
+    about: str
+    takes: str
+    parts: list[Part]
+    obstacle: Callable[[], str | None]  # why this machine cannot run it, if so
+    runs: Path  # holds every suite's folder
+
+    def choose(self, patterns: Sequence[str]) -> list[Part]:
+        """The parts that these patterns name, and those that they need, in the suite's order."""
+        for pattern in patterns:
+            if not any(is_chosen(part.name, [pattern]) for part in self.parts):
+                raise UserError(f"{self.name} has no part {pattern}; see bash benchmark.sh list {self.name}")
+        wanted = list(patterns)
+        chosen: list[Part] = []
+        for part in reversed(self.parts):
+            if is_chosen(part.name, wanted):
+                chosen.insert(0, part)
+                wanted += part.needs if patterns else []
+        return chosen
+
+    def folder(self, part: Part) -> Path:
+        if isinstance(part, Sweep):
+            return self.runs / self.name / part.name
+        return self.runs / "unpublished" / self.name / part.name
+
+    def spell(self, text: str, part: Part) -> str:
+        places = {"SUITE": self.runs / self.name, "RESULTS": self.folder(part)}
+        return Template(text).safe_substitute({name: shlex.quote(str(path)) for name, path in places.items()})
+
+
+def suite_names() -> list[str]:
+    return sorted(path.stem for path in SUITES.glob("[!_]*.py"))
+
+
+def load_suite(name: str, runs: Path) -> Suite:
+    """One of ours by its name, or a user's own by its path."""
+    path = Path(name) if name.endswith(".py") else SUITES / f"{name}.py"
+    if not path.is_file():
+        raise UserError(f"there is no suite {name}; give a .py file or one of {', '.join(suite_names())}")
+    found = runpy.run_path(str(path))
+    if "PARTS" not in found:
+        raise UserError(f"{path} has no list called PARTS; start from a copy of a file in benchmarks/suites/")
+    names = [part.name for part in found["PARTS"]]
+    for own in names:
+        if sum(is_chosen(other, [own]) for other in names) > 1:  # one's runs would be taken for the other's
+            raise UserError(f"in {path}, the name {own} is also another part's, or its beginning; rename one")
+    about = (found["__doc__"] or "").partition("\n")[0]
+    return Suite(path.stem, about, found.get("TAKES", ""), found["PARTS"], found.get("obstacle", lambda: None), runs)

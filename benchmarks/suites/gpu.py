@@ -1,0 +1,19 @@
+"""The GPU tests, a learning check and the races; needs .[dev]."""
+
+import torch
+
+from benchmarks.suite import Command, Sweep
+
+TAKES = "not yet timed"
+
+PARTS = [
+    Command("tests", "python -m pytest -q -m gpu -n 4"),
+    Sweep("agents", "gpu", (1, 2, 3), "--config cartpole --compile --device cuda"),
+    Command("learning", "python -m benchmarks.gpu_learning $SUITE/agents/*", needs=["agents"]),
+    Command("cartpole", "python -m benchmarks.speed cartpole --rounds 3 --results $RESULTS"),
+    Command("pong", "python -m benchmarks.speed pong --rounds 3 --results $RESULTS"),
+]
+
+
+def obstacle() -> str | None:
+    return None if torch.cuda.is_available() else "torch finds no CUDA GPU here"
