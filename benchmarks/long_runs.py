@@ -2,7 +2,6 @@
 
 import itertools
 import statistics
-import tempfile
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 import psutil
 
 import dqn_vec
+from benchmarks.scratch import scratch_on_disk
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
@@ -70,7 +70,7 @@ class MarkedRun(dqn_vec.Run):
 
 def watch(**settings: Any) -> tuple[list[Mark], int]:
     """A run's marks, and the bytes of its checkpoints at the end."""
-    with tempfile.TemporaryDirectory(dir=".") as folder:  # the system's temporary folder may itself live in memory
+    with scratch_on_disk() as folder:
         args = dqn_vec.checked(dqn_vec.Args(run_dir=folder, device="cpu", **settings))
         with MarkedRun(args) as run, closing(dqn_vec.Envs(args)) as envs:
             agent = dqn_vec.make_agent(args, envs)

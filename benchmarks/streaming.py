@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.scratch import scratch_on_disk
 from dqn_vec_extras import highway
 from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.options import at_least, require
@@ -157,7 +157,7 @@ def main(argv: list[str] | None = None) -> None:
         at_least(1, options, "rounds")
         at_least(0.1, options, "gigabytes")
         at_least(101, options, "many_files")
-        with tempfile.TemporaryDirectory(dir=".") as scratch:  # the system's temporary folder may itself live in memory
+        with scratch_on_disk() as scratch:
             runs = measure(Path(scratch), options)
         update_results(options.results / "scenarios.json", {"hardware": describe_hardware(), "runs": runs})
 
