@@ -70,8 +70,8 @@ class Args:
     """the env's constructor arguments, as a JSON object"""
     num_envs: int = 8
     """envs stepped together"""
-    vector_env: Literal["sync", "async"] = "sync"
-    """step the envs in this process, or in one process each"""
+    vector_env: Literal["sync", "async", "native", "envpool"] = "sync"
+    """step the envs in this process or in one process each; with the runtime, as one batch: yours or EnvPool"""
     action_masks: tyro.conf.DisallowNone[bool | None] = None
     """play and value only the actions that the env's mask allows; unset, wherever it offers one"""
 
@@ -95,11 +95,15 @@ class Args:
     """epsilon once it has fallen"""
     exploration_fraction: float = 0.5
     """share of the run over which epsilon falls"""
+    exploration_hold: int = 1
+    """hold a random action for up to this many steps; 1 is plain epsilon-greedy"""
     learning_starts: int = 10_000
     """transitions before updates and syncs begin"""
     train_frequency: int = 10
     """transitions between updates"""
 
+    reward_scale: float = 1.0
+    """learn from this many times the reward; reported returns stay the env's own"""
     gradient_steps: int = 1
     """updates made at each --train-frequency boundary"""
     n_step: int = 1
@@ -153,8 +157,14 @@ class Args:
     # These need dqn_vec_runtime.
     compile: bool = False
     """compile acting and the whole update, as CUDA graphs on a GPU"""
+    portable: bool = False
+    """arithmetic that gives the same weights on every x86 CPU with AVX2, and takes longer"""
     wrappers: tuple[str, ...] = ()
     """put round each env, in order: 'DiscretizeAction(bins=5)', module:Name or file.py:Name"""
+    eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """laid over --env-kwargs in every evaluation, such as for held-out data"""
+    eval_wrappers: tyro.conf.DisallowNone[tuple[str, ...] | None] = None
+    """in place of --wrappers in every evaluation"""
     log_info: tuple[str, ...] = ()
     """keys of the env's info whose last value in each episode is logged"""
     eval_frequency: int = 0
@@ -194,9 +204,11 @@ class Args:
 
 # These shape what a checkpoint holds, so --resume refuses to change them. Add any flag of yours that does.
 FIXED_ON_RESUME = ("env_id", "env_kwargs", "wrappers", "action_masks", "num_envs", "seed", "buffer_size",
-                   "conv_channels", "hidden_sizes", "layer_norm", "normalize_obs")  # fmt: skip
+                   "conv_channels", "hidden_sizes", "layer_norm", "normalize_obs",
+                   "reward_scale")  # fmt: skip
 RUNTIME_FLAGS = ("compile", "wrappers", "log_info", "eval_frequency", "stop_return", "save_best", "keep_checkpoints",
-                 "checkpoint_frequency", "resume", "auto_resume", "init_from", "upload_model")  # fmt: skip
+                 "checkpoint_frequency", "resume", "auto_resume", "init_from", "upload_model", "portable",
+                 "eval_env_kwargs", "eval_wrappers")  # fmt: skip
 
 
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
@@ -222,7 +234,8 @@ def learn(args: Args, run: "Run", envs: "Envs", agent: "Agent", replay: "ReplayB
 
         # Store.
         replay.add(step)
-        agent.observe(envs.obs)
+        agent.observe(envs.obs if envs.void is None else envs.obs[~envs.void])
+        agent.steps_to_hold[step.done] = 0
 
         # Learn. One vector step may cross many boundaries, and each of them is owed its update or sync.
         bursts = list(learning_due(args, previous, run.global_step))
@@ -330,6 +343,7 @@ class Agent:
         self.lr = torch.tensor(args.learning_rate, device=device)  # a tensor, so that a compiled update follows it
         self.optimizer = torch.optim.Adam(self.params, lr=self.lr, fused=True)
         self.rng = np.random.default_rng(derive_seed(args.seed, EXPLORATION))
+        self.last_actions, self.steps_to_hold = np.zeros((2, args.num_envs), np.int64)  # for --exploration-hold
         self.updates = self.target_syncs = 0
         self.metrics: dict[str, Tensor] = {}  # of the latest update; their means are logged
 
@@ -386,10 +400,18 @@ class Agent:
 
     def act(self, obs: np.ndarray, epsilon: float, rng: Generator | None = None, mask: Mask = None) -> np.ndarray:
         """How training explores. Evaluation does not call this."""
-        return epsilon_greedy(self, obs, epsilon, rng or self.rng, mask)
+        rng, n = rng or self.rng, len(obs)
+        if self.args.exploration_hold == 1:
+            return epsilon_greedy(self, obs, epsilon, rng, mask)
+        holds = (self.steps_to_hold > 0) & (mask is None or mask[np.arange(n), self.last_actions])
+        explores = rng.random(n) < epsilon
+        lengths = rng.zipf(2, n).clip(max=self.args.exploration_hold)  # most are short, and a few very long
+        self.steps_to_hold = np.where(holds, self.steps_to_hold, lengths * explores) - 1
+        self.last_actions = np.where(holds, self.last_actions, epsilon_greedy(self, obs, explores, rng, mask))
+        return self.last_actions
 
     def observe(self, obs: np.ndarray) -> None:
-        if self.q_network.norm and (self.updates or not self.args.init_from):  # a trained network waits to adapt
+        if self.q_network.norm and len(obs) and (self.updates or not self.args.init_from):  # trained, it waits to adapt
             self.q_network.norm.observe(send(obs, self.device))
 
     def state_dict(self) -> dict[str, Any]:
@@ -399,6 +421,7 @@ class Agent:
             "target_network": self.target_network.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "counts": [self.updates, self.target_syncs],
+            "holds": [self.last_actions.tolist(), self.steps_to_hold.tolist()],
             "metrics": self.metrics,
             "rng": self.rng.bit_generator.state,
         }
@@ -412,12 +435,13 @@ class Agent:
             if isinstance(rate, Tensor):  # loading has put a copy in its place, which would not follow `self.lr`
                 group["lr"] = rate.fill_(float(group["lr"]))
         self.updates, self.target_syncs = state["counts"]
+        self.last_actions, self.steps_to_hold = np.array(state["holds"])
         self.metrics = state["metrics"]
         self.rng.bit_generator.state = state["rng"]
 
 
-def epsilon_greedy(agent: Agent, obs: np.ndarray, epsilon: float, rng: Generator, mask: Mask) -> np.ndarray:
-    """Each env tosses its own coin, and picks among its legal actions."""
+def epsilon_greedy(agent: Agent, obs: np.ndarray, epsilon: Any, rng: Generator, mask: Mask) -> np.ndarray:
+    """Each env tosses its own coin, and picks among its legal actions. `epsilon` may have a value for each."""
     coins, picks = rng.random((2, len(obs)))
     if mask is None:
         random_actions = (picks * agent.q_network.num_actions).astype(np.int64)
@@ -490,9 +514,8 @@ class ReplayBuffer:
         self.obs, self.next_obs, self.masks, self.next_masks = allocate([*obs, *masks], device)
         self.actions = np.zeros(self.slots, np.int64)
         self.rewards = np.zeros(self.slots, np.float32)
-        self.terminated = np.zeros(self.slots, bool)
-        self.done = np.zeros(self.slots, bool)
-        names = ("obs", "next_obs", "masks", "next_masks", "actions", "rewards", "terminated", "done")
+        self.terminated, self.done, self.void = np.zeros((3, self.slots), bool)
+        names = ("obs", "next_obs", "masks", "next_masks", "actions", "rewards", "terminated", "done", "void")
         self.ring = {name: torch.as_tensor(getattr(self, name)) for name in names}
         self.added = self.lost_until = 0  # the ids before `lost_until` were in a damaged file
         self.rng = np.random.default_rng(derive_seed(args.seed, SAMPLING))
@@ -506,6 +529,7 @@ class ReplayBuffer:
             self.put(self.next_masks, row, step.next_mask)
         self.actions[row], self.rewards[row] = step.actions, step.rewards
         self.terminated[row], self.done[row] = step.terminated, step.done
+        self.void[row] = False if step.void is None else step.void
         self.added += self.num_envs
 
     def sample(self, batches: int) -> Iterator[Any]:
@@ -517,7 +541,10 @@ class ReplayBuffer:
         """Called after each update. Uniform sampling has no use for the errors."""
 
     def draw(self, count: int) -> np.ndarray:
-        return self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
+        ids = self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
+        if again := np.count_nonzero(void := self.void.take(ids % self.slots)):
+            ids[void] = self.draw(again)
+        return ids
 
     def look_ahead(self, ids: np.ndarray) -> tuple[Any, Any, Any]:
         """For each transition: its n-step return, the discount after it, and the slot of its last step."""
@@ -612,6 +639,7 @@ class Step(NamedTuple):
     info: dict[str, Any]
     next_mask: Mask = None  # at `next_obs`
     mask: Mask = None  # at `obs`
+    void: np.ndarray | None = None  # where a batched env spent the step on a reset: done, and never to be sampled
 
 
 def grid_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -682,7 +710,7 @@ class Envs:
     def __init__(
         self, args: Args, video_dir: Path | None = None, purpose: Purpose = "training", make: Callable = make_env
     ) -> None:
-        self.make, self.wants_masks = make, args.action_masks is not False
+        self.make, self.wants_masks, self.reward_scale = make, args.action_masks is not False, args.reward_scale
         self.num_envs = n = args.num_envs if purpose == "training" else min(args.num_envs, args.eval_episodes)
         factories = [partial(make, args, i, n, purpose, video_dir if i == 0 else None) for i in range(n)]
         backend = gym.vector.AsyncVectorEnv if args.vector_env == "async" else gym.vector.SyncVectorEnv
@@ -696,9 +724,10 @@ class Envs:
 
     def show(self, obs: np.ndarray, info: dict[str, Any]) -> None:
         self.obs = obs
+        self.void = info.get("dqn_vec_void")  # of the coming step
         self.mask: Mask = None
-        if self.wants_masks and "action_mask" in info:
-            self.mask = np.stack(info["action_mask"]) > 0
+        if self.wants_masks and (masks := info.get("action_mask")) is not None:
+            self.mask = (np.stack(masks) if masks.dtype == object else masks) > 0
             if not self.mask.any(1).all():
                 raise UserError("a mask has no legal action; it must be 1 where legal, and 0 elsewhere")
 
@@ -706,23 +735,27 @@ class Envs:
         self.show(*self.vector.reset())
 
     def step(self, actions: np.ndarray) -> Step:
-        before, mask = self.obs, self.mask
+        before, mask, void = self.obs, self.mask, self.void
         obs, rewards, terminated, truncated, info = self.vector.step(actions)
         done = terminated | truncated
         self.show(obs, info)
-        next_obs = obs.copy()
-        next_mask = None if self.mask is None else self.mask.copy()
-        finished = {}
-        for env in done.nonzero()[0].tolist():  # it has been reset already, and the end of its episode is in `info`
+        next_obs, next_mask, finished = info.get("dqn_vec_ends") or self.ends(obs, terminated, done, info)
+        if next_mask is not None:
+            terminated = terminated | ~next_mask.any(1)  # time ran out where no move was left
+            next_mask[terminated] = True  # the values there count for nothing, but must be finite
+        rewards = rewards * self.reward_scale
+        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask, void)
+
+    def ends(self, obs: np.ndarray, terminated: np.ndarray, done: np.ndarray, info: dict[str, Any]) -> tuple:
+        """An env that is done has been reset already, and the end of its episode is in `info`."""
+        next_obs, next_mask, finished = obs.copy(), copy.copy(self.mask), {}
+        for env in done.nonzero()[0].tolist():
             next_obs[env] = info["final_obs"][env]
             if next_mask is not None:
                 next_mask[env] = False if terminated[env] else info["final_info"]["action_mask"][env]
             if episode := info["dqn_vec_finished"][env]:
                 finished[env] = Episode(*episode)
-        if next_mask is not None:
-            terminated = terminated | ~next_mask.any(1)  # time ran out where no move was left
-            next_mask[terminated] = True  # the values there count for nothing, but must be finite
-        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask)
+        return next_obs, next_mask, finished
 
     def close(self) -> None:
         self.vector.close()
@@ -874,7 +907,7 @@ class Support:
                 self.refuse(f"{path} is not there, and reading a preset or a bare model")
             saved = json.loads(Path(path).read_bytes())
         if args.evaluate:
-            ignored |= {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers"}
+            ignored |= {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers", "eval_wrappers", "eval_env_kwargs"}
             if "env_id" not in ignored and ":" in saved["env_id"]:
                 self.refuse("importing a module that --env-id does not name, but a stored run does,")
         values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
@@ -906,6 +939,8 @@ class Support:
         self.refuse("load_policy")
 
     def load_env(self, args: Args, video_dir: Path | None, **kwargs: Any) -> gym.Env:
+        if args.vector_env not in ("sync", "async"):
+            self.refuse(f"--vector-env {args.vector_env}")
         if not isinstance(args.env_id, str) or re.search(r"\.py:|:\w+$", args.env_id):
             self.refuse("an --env-id that names a class or a factory")
         kwargs |= args.env_kwargs | ({"render_mode": "rgb_array"} if video_dir else {})

@@ -31,7 +31,7 @@ class Options:
     output: Path = Path("runs/sweep")
     """holds one folder for each run"""
     script: str = "dqn_vec"
-    """dqn_vec, dqn_vec_atari, rainbow, gail, self_imitation, peers, or the path of your copy of a script"""
+    """dqn_vec, dqn_vec_atari, a recipe such as rainbow, peers, or the path of your copy of a script"""
     env_ids: tuple[str, ...] = ()
     """envs to run; unset, the script's or the preset's own"""
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)

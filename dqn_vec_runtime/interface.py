@@ -17,6 +17,7 @@ Purpose = Literal["training", "scoring", "choosing"]
 Json = dict[str, Any]
 Make = Callable[..., gym.Env]  # takes (args, index, num_envs, purpose, video_dir)
 T = TypeVar("T")
+BATCHED = ("native", "envpool")  # the values of --vector-env with which --env-id names a whole batch
 
 
 class Settings(Protocol):
@@ -43,6 +44,7 @@ class Settings(Protocol):
     start_e: float
     end_e: float
     exploration_fraction: float
+    reward_scale: float
     learning_starts: int
     train_frequency: int
     n_step: int
@@ -52,6 +54,7 @@ class Settings(Protocol):
     normalize_obs: bool
     huber: bool
     huber_delta: float
+    log_frequency: int
     eval_episodes: int
     eval_epsilon: float
     eval_max_steps: int | None
@@ -63,7 +66,10 @@ class Settings(Protocol):
     config: str | None
     evaluate: str | None
     compile: bool
+    portable: bool
     wrappers: tuple[str, ...]
+    eval_env_kwargs: Json
+    eval_wrappers: tuple[str, ...] | None
     log_info: tuple[str, ...]
     eval_frequency: int
     stop_return: float | None
@@ -90,6 +96,8 @@ class Part(Protocol):
 class Agent(Part, Protocol):
     device: torch.device
     rng: np.random.Generator
+    last_actions: np.ndarray
+    steps_to_hold: np.ndarray
 
     @property
     def args(self) -> Settings: ...
@@ -164,6 +172,8 @@ class Run(Protocol):
     @property
     def is_over(self) -> bool: ...
     def example_batch(self) -> Any: ...
+
+    def log(self, step: int, values: dict[str, float]) -> None: ...
     def enter_context(self, manager: AbstractContextManager[T], /) -> T: ...
 
 

@@ -1,7 +1,6 @@
 """The runtime as a script sees it. Each call only passes the settings that matter on to the module that does it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
@@ -13,6 +12,7 @@ from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
 from dqn_vec_runtime.devices import check_device, in_float32
 from dqn_vec_runtime.envs import ale, fit, loading, sources, video
 from dqn_vec_runtime.envs.checked import CheckedEnv
+from dqn_vec_runtime.envs.evaluation_env import rehearse_evaluation_env
 from dqn_vec_runtime.envs.vector import GuardedVector, guard
 from dqn_vec_runtime.errors import explained_system_errors
 from dqn_vec_runtime.interface import AnyArgs, Json, Make, Purpose, Run, Script
@@ -21,6 +21,7 @@ from dqn_vec_runtime.runs.supervisor import Supervisor
 from dqn_vec_runtime.seeds import seeded_globals
 from dqn_vec_runtime.settings import checks, flags, merging
 from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.settings.values import for_evaluation, in_this_process
 
 
 class Support(Generic[AnyArgs]):
@@ -58,8 +59,8 @@ class Support(Generic[AnyArgs]):
         """The agent that `args.evaluate` names. A recipe passes its own checked settings, and its `make_env`."""
         make = make or self.script.make_env
         with seeded_globals(args.seed), in_float32():
-            agent = load_agent(self.script, args, make)
-            ready = rehearsed(make, replace(agent.args, vector_env="sync"), together=False)
+            agent = load_agent(self.script, for_evaluation(args), make)
+            ready = rehearsed(make, in_this_process(agent.args), together=False)
             return Policy(agent, ready, self.script.stack_frames, ready.findings.has_masks)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
@@ -76,7 +77,7 @@ class Support(Generic[AnyArgs]):
         elif layers := len(getattr(args, "conv_channels", ())):
             fit.check_grid(checked, layers)
         else:
-            fit.check_flat(checked)
+            fit.check_flat(checked, reads_images=hasattr(args, "image_channels"))  # the multi_input recipe's flag
         if purpose != "training":
             video.keep_to_scored_episodes(env, num_envs, args.eval_episodes)
         return checked
@@ -84,9 +85,15 @@ class Support(Generic[AnyArgs]):
     def vectorize(
         self, build: Callable, factories: list[Any], args: AnyArgs, purpose: Purpose, **ale_options: int
     ) -> GuardedVector:
-        if args.vector_env == "ale" and purpose == "training":  # evaluation needs seeded games and a screen
-            return ale.guard_games(args, ale_options)
-        return guard(build, factories, args, purpose)
+        if purpose != "training":  # on any back end, each evaluation episode has an env and a seed of its own
+            return guard(build, factories, args, purpose)
+        findings = rehearse_evaluation_env(factories[0].func, args, resizes_frames=bool(self.script.stack_frames))
+        if args.vector_env == "ale":
+            vector: GuardedVector = ale.guard_games(args, ale_options)
+        else:
+            vector = guard(build, factories, args, purpose)
+        vector.evaluation_findings = findings or vector.findings
+        return vector
 
     def supervise(self, run: Run) -> Supervisor:
         return Supervisor(self.script, run)

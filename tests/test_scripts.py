@@ -56,7 +56,7 @@ def test_what_the_scripts_share_is_the_same_and_in_the_same_order():
 
 def test_a_script_is_short_and_its_algorithm_knows_nothing_of_the_runtime(script):
     source = Path(script.__file__).read_text()
-    assert source.count("\n") < (1000 if script is dqn_vec else 1150) and source.count("find_spec") == 1
+    assert source.count("\n") < (1040 if script is dqn_vec else 1150) and source.count("find_spec") == 1
     algorithm = source[source.index("def learn(") : source.index("# ---- Envs")]
     assert not re.search("support|supervisor|runtime", algorithm, re.IGNORECASE)
 

@@ -20,7 +20,7 @@ class Imitator(Agent):
 
     def observe(self, obs: np.ndarray) -> None:
         super().observe(obs)
-        for judge in self.judges.values():
+        for judge in self.judges.values() if len(obs) else ():
             judge.observe(obs)
 
     def gradient_step(self, sample: Sample) -> dict[str, Tensor]:  # type: ignore[override]

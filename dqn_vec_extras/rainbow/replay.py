@@ -52,7 +52,10 @@ class Replay:
 
     def add(self, step: Any) -> None:
         if self.args.prioritized:
-            self.priorities.add(self.added % self.capacity + np.arange(self.num_envs))
+            rows = self.added % self.capacity + np.arange(self.num_envs)
+            self.priorities.add(rows)
+            if step.void is not None:
+                self.priorities.set(rows[step.void], 0)
         self.plain.add(step)
 
     def truncate(self, envs: np.ndarray) -> None:
@@ -80,8 +83,9 @@ class Replay:
     def gather(self, ids: np.ndarray) -> Sample:
         rows = ids % self.capacity
         columns = self.plain.gather(ids)._asdict()
-        if self.args.prioritized:  # --compile takes an example before anything is stored
-            weights = self.priorities.weights(rows, beta=1) if self.added else np.ones(len(ids), np.float32)
+        if self.args.prioritized:
+            is_example = not self.priorities.values[rows[0]]  # which --compile may take from an empty or void slot
+            weights = np.ones(len(ids), np.float32) if is_example else self.priorities.weights(rows, beta=1)
             columns["weights"] = send(weights, self.plain.device)
         return Sample(**columns)
 

@@ -27,8 +27,9 @@ from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.settings.values import settings_of
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
+RECIPES = ("rainbow", "gail", "self_imitation", "multi_input", "recurrent", "offline")
 SCRIPTS = {name: name for name in ("dqn_vec", "dqn_vec_atari")}
-SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in ("rainbow", "gail", "self_imitation", "peers")}
+SCRIPTS |= {name: f"dqn_vec_extras.{name}" for name in (*RECIPES, "peers")}
 STAMP = "user_code.txt"
 EDITED = "your code or data changed after the command began; repeat it"
 

@@ -9,6 +9,7 @@ from typing import Any
 import dqn_vec_runtime
 from dqn_vec_runtime.envs.sources import user_sources, with_local_imports
 from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.settings.values import WRAPPERS, code_specs
 
 
 def split_file(spec: str) -> tuple[Path | None, str]:
@@ -20,7 +21,7 @@ def split_file(spec: str) -> tuple[Path | None, str]:
 
 
 def named_files(script: str, settings: dict[str, Any]) -> list[Path]:
-    specs = [f"{script}:main", settings["env_id"], *settings.get("wrappers", ())]
+    specs = [f"{script}:main", *code_specs(settings)]
     return [path for path, _ in map(split_file, specs) if path]
 
 
@@ -35,7 +36,7 @@ def is_ours(path: Path) -> bool:
 
 def user_files(script: str, settings: dict[str, Any]) -> list[Path]:
     named = [path.resolve() for path in named_files(script, settings)]
-    reached = [path for spec in (settings["env_id"], *settings.get("wrappers", ())) for path in user_sources(spec)]
+    reached = [path for spec in code_specs(settings) for path in user_sources(spec)]
     if script.endswith(".py"):
         reached += with_local_imports(Path(script))
     imported = [path.resolve() for path in reached if not is_ours(path.resolve())]
@@ -50,8 +51,8 @@ def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
         return f"{path.name}:{name}" if path else spec
 
     changes: dict[str, Any] = {"env_id": shipped(settings["env_id"])}
-    if settings.get("wrappers"):
-        changes["wrappers"] = [shipped(wrapper) for wrapper in settings["wrappers"]]
+    for name in filter(settings.get, WRAPPERS):
+        changes[name] = [shipped(wrapper) for wrapper in settings[name]]
     return changes
 
 

@@ -19,9 +19,13 @@ from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.checked import boundary_of
 from dqn_vec_runtime.envs.rehearsal import Findings
 from dqn_vec_runtime.errors import say, tell
-from dqn_vec_runtime.interface import Agent, AnyScript, Episode, Json, Make, Purpose, Settings
+from dqn_vec_runtime.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
 from dqn_vec_runtime.seeds import preserved_globals, seeded_globals
 from dqn_vec_runtime.settings.stored import settings_near
+from dqn_vec_runtime.settings.values import for_evaluation
+
+RANDOM_EPISODES = 20
+MOST_BATCHES = 10  # of one env each, in which an evaluation plays a batched env
 
 
 @contextmanager
@@ -62,15 +66,28 @@ def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
     return Rehearsed(make, findings, run_seed)
 
 
-def score(script: AnyScript, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None) -> Json:
-    args = agent.args
+def play_episodes(
+    script: AnyScript, args: Settings, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None
+) -> list[Episode]:
+    args = for_evaluation(args)
     if make.findings.restarts_on_seed or make.findings.remembers:  # several copies would all play its first episodes
         args = replace(args, num_envs=1)
+    elif args.vector_env in BATCHED:
+        args = replace(args, num_envs=min(args.num_envs, MOST_BATCHES))
     agent = copy.copy(agent)
     vars(agent).pop("q_values", None)  # uncompiled, as --evaluate will be
     with preserved_globals(), preserved_modes(agent.q_network):
-        episodes = script.evaluate(args, agent, video_dir, purpose, make)
-    return summarize(episodes, args.log_info)
+        return script.evaluate(args, agent, video_dir, purpose, make)
+
+
+def score(script: AnyScript, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None) -> Json:
+    return summarize(play_episodes(script, agent.args, agent, make, purpose, video_dir), agent.args.log_info)
+
+
+def score_random_player(script: AnyScript, agent: Agent, make: Rehearsed) -> float:
+    """Its mean return on the first of the episodes that the agent is scored on."""
+    args = replace(agent.args, eval_epsilon=1.0, eval_episodes=min(agent.args.eval_episodes, RANDOM_EPISODES))
+    return float(np.mean([episode.score for episode in play_episodes(script, args, agent, make, "scoring")]))
 
 
 def summarize(episodes: Sequence[Episode], keys: Iterable[str]) -> Json:
@@ -106,7 +123,7 @@ def score_saved_agent(script: AnyScript, args: Settings, make: Make) -> Json:
     name = path.name if path.is_dir() else path.parent.name
     video_dir = Path("videos", f"{name}-eval") if args.capture_video else None
     with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
-        agent = load_agent(script, args, make)
+        agent = load_agent(script, for_evaluation(args), make)
         together = min(args.num_envs, args.eval_episodes) > 1
         result = score(script, agent, rehearsed(make, agent.args, together), "scoring", video_dir)
     say(describe_evaluation(result, args.log_info))

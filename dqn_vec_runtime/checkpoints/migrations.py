@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dqn_vec_runtime.checkpoints.states import dicts_with
 from dqn_vec_runtime.envs.episodes import Start
+from dqn_vec_runtime.envs.tally import Tally
 
 
 def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection[str]) -> None:
@@ -18,6 +19,9 @@ def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection
         from_version_1(checkpoint)
     if checkpoint["format_version"] < 3:
         from_version_2(checkpoint, parts, ring)
+    for _, agent in dicts_with("counts", checkpoint["agent"]):  # from before --exploration-hold
+        agent.setdefault("holds", [[0] * checkpoint["settings"]["num_envs"]] * 2)
+    checkpoint["counters"].setdefault("tally", Tally().state_dict())
 
 
 def from_version_1(checkpoint: dict[str, Any]) -> None:

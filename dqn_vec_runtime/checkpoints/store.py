@@ -137,3 +137,4 @@ class Checkpoints:
             envs.obs[env] = state["obs"][env].numpy()  # a stack also holds earlier frames
         if fresh.any():
             self.run.replay.truncate(fresh)
+            self.run.agent.steps_to_hold[fresh] = 0

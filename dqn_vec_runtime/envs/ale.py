@@ -90,6 +90,7 @@ class GuardedGames(GuardedVector):
             self.games[env] += self.num_envs
             starts[env] = Start(int(self.games[env]))
         self.frame_numbers = info["episode_frame_number"]
+        earnings = float(rewards.sum())
         rewards = np.sign(rewards) if self.clip_rewards else rewards
         info = info | {"dqn_vec_finished": finished, "final_obs": final_frames}
-        return Stepped(frames[:, 0], rewards, terminated, truncated, info, starts)
+        return Stepped(frames[:, 0], rewards, terminated, truncated, info, starts, earnings)

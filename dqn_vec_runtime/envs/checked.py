@@ -65,7 +65,7 @@ class CheckedEnv(gym.Wrapper):
         self.first_seed: int | None = None
         self.given_obs: Any = None  # the newest, as the env gave them
         self.given_info: Any = None
-        self.own_reward = self.score = 0.0
+        self.own_reward = self.score = self.earnings = 0.0
         self.over = True
 
     def tell_place(self, seed: int, num_envs: int, purpose: Purpose) -> None:
@@ -125,10 +125,20 @@ class CheckedEnv(gym.Wrapper):
             self.own_reward = self.read_number(paid, "its reward under --wrappers", finite=True)
             info = info | {OWN_REWARD: self.own_reward}
         self.score += self.own_reward
+        self.earnings += self.own_reward
         return obs, reward, terminated, truncated, info
 
     def describe_own_spaces(self) -> list[str]:
         return describe_space(self.env.observation_space) + describe_space(self.env.action_space)
+
+    def describe_spaces(self) -> Json:
+        """What the network's inputs and outputs mean."""
+        return {"observations": describe_space(self.observation_space), "actions": describe_space(self.actions.space)}
+
+    def take_earnings(self) -> float:
+        """The env's own rewards since the last call."""
+        earnings, self.earnings = self.earnings, 0.0
+        return earnings
 
     def check_spaces(self) -> None:
         if (now := self.describe_own_spaces()) != self.declared:

@@ -10,7 +10,8 @@ import numpy as np
 
 from dqn_vec_runtime.envs.attributes import Attributes
 from dqn_vec_runtime.envs.checked import boundary_of, run_state_of
-from dqn_vec_runtime.envs.spaces import describe_space, example_of, fits_in_bytes
+from dqn_vec_runtime.envs.loading import limit_of
+from dqn_vec_runtime.envs.spaces import example_of, fits_in_bytes
 from dqn_vec_runtime.envs.workers import in_worker
 from dqn_vec_runtime.envs.wrappers import layers_of
 from dqn_vec_runtime.errors import UserError
@@ -45,6 +46,7 @@ class Letter(NamedTuple):
     start: Start | None = None  # if an episode has just begun
     rebuilt_rewards: float | None = None  # if a saved episode was rebuilt: the sum of its rewards
     is_exact: bool = True  # false if the env says that it could not carry on as it was
+    earnings: float = 0.0  # the env's own rewards in this step
 
 
 def is_picklable(value: Any) -> bool:
@@ -66,6 +68,19 @@ def shows_bytes(env: gym.Env, example: np.ndarray | None) -> bool:
     return bool((example == example.clip(0, 255).round()).all())
 
 
+def describe_env(env: gym.Env) -> Json:
+    """For the metadata of a vector of such envs."""
+    boundary, example = boundary_of(env), encoded_example(env)
+    limits = [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+    return {
+        "obs_dtype": np.uint8 if shows_bytes(env, example) else np.float32,
+        "observation_space": boundary.observation_space,
+        "own_spaces": boundary.describe_spaces(),
+        "example_obs": example,
+        "time_limit": min(map(limit_of, limits), default=getattr(env.unwrapped, "time_limit_in_steps", None)),
+    }
+
+
 class RebuildableEnv(gym.Wrapper):
     """Goes round what a script's `make_env` gives, whose `next_episode` it reads and, on a resume, sets."""
 
@@ -80,19 +95,17 @@ class RebuildableEnv(gym.Wrapper):
         self.first_episode = self.counter.next_episode
         self.remembers = bool(run_state_of(env))
         if self.boundary.index == 0:  # a vector env has its first env's metadata
-            observations, actions = self.boundary.observation_space, self.boundary.actions.space
-            spaces = {"observations": describe_space(observations), "actions": describe_space(actions)}
-            example = encoded_example(env)
-            dtype = np.uint8 if shows_bytes(env, example) else np.float32
-            self.metadata = env.metadata | {"obs_dtype": dtype, "own_spaces": spaces, "example_obs": example}
+            self.metadata = env.metadata | describe_env(env)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Json]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, reward, terminated, truncated, self.post(Letter(info))
+        return obs, reward, terminated, truncated, self.post(Letter(info, earnings=self.boundary.take_earnings()))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Json]:
         saved, self.saved = self.saved, None
         obs, letter = self.rebuild(saved) if saved else self.begin(seed, options)
+        if saved:
+            self.boundary.take_earnings()  # those steps have been counted
         return obs, self.post(letter)
 
     def post(self, letter: Letter) -> Json:

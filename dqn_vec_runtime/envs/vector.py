@@ -13,6 +13,7 @@ import torch
 from dqn_vec_runtime.envs.backstage import rehearse_for
 from dqn_vec_runtime.envs.episodes import LETTER, Letter, RebuildableEnv, SavedEpisode, Start
 from dqn_vec_runtime.envs.rehearsal import Findings
+from dqn_vec_runtime.envs.tally import Tally
 from dqn_vec_runtime.envs.workers import in_worker, prepare_worker, worker_errors
 from dqn_vec_runtime.errors import UserError, tell
 from dqn_vec_runtime.interface import Json, Purpose, Settings
@@ -26,6 +27,7 @@ class Stepped(NamedTuple):
     truncated: np.ndarray
     info: Json
     starts: dict[int, Start]  # of the envs in which an episode has begun
+    earnings: float  # the sum of the envs' own rewards
 
 
 class Rebuilt(NamedTuple):
@@ -72,6 +74,8 @@ class GuardedVector(gym.vector.VectorWrapper):
         super().__init__(env)
         self.env_id, self.purpose, self.wants_masks, self.findings = env_id, purpose, wants_masks, findings
         self.metadata = env.metadata | {"has_masks": findings.has_masks}
+        self.evaluation_findings = findings
+        self.tally = Tally()
         self.workers = getattr(env, "processes", [])
         self.steps = 0
         self.waiting = False  # inside a call to the envs, or one failed
@@ -91,11 +95,12 @@ class GuardedVector(gym.vector.VectorWrapper):
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Json]:
         if self.mask is not None and not self.mask[np.arange(len(actions)), actions].all():
             raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
-        obs, rewards, terminated, truncated, info, starts = self.ask(self.step_all, actions)
+        obs, rewards, terminated, truncated, info, starts, earnings = self.ask(self.step_all, actions)
         for env in starts:
             self.check_finite(info["final_obs"][env][None], first_env=env)
         self.accept(obs, info)
         self.steps += len(actions)
+        self.tally.add_rewards(earnings, len(actions))
         for log, action in zip(self.actions, actions.tolist(), strict=True):
             log.append(action)
         self.rewards += rewards
@@ -148,19 +153,23 @@ class GuardedVector(gym.vector.VectorWrapper):
     def step_vector(self, actions: np.ndarray) -> Stepped:
         obs, rewards, terminated, truncated, posted = self.env.step(actions)
         infos: Json = {}
+        earnings = [letter.earnings for letter in posted[LETTER]]
         for env in np.flatnonzero(terminated | truncated).tolist():
-            self.add_end(infos, posted["final_obs"][env], posted["final_info"][LETTER][env].info, env)
+            last = posted["final_info"][LETTER][env]
+            self.add_end(infos, posted["final_obs"][env], last.info, env)
+            earnings[env] = last.earnings
         for env, letter in enumerate(posted[LETTER]):
             self.add_info(infos, letter.info, env)
         starts = {env: letter.start for env, letter in enumerate(posted[LETTER]) if letter.start}
-        return Stepped(obs, rewards, terminated, truncated, infos, starts)
+        return Stepped(obs, rewards, terminated, truncated, infos, starts, sum(earnings))
 
     def step_directly(self, actions: np.ndarray) -> Stepped:
         """The same as `step_vector`, without Gymnasium's handling of other modes, which costs as much as CartPole."""
-        rows, starts = [], {}
+        rows, starts, earnings = [], {}, 0.0
         infos: Json = {}
         for index, (env, action) in enumerate(zip(self.env.envs, actions.tolist(), strict=True)):
             obs, reward, terminated, truncated, info = env.env.step(action)
+            earnings += env.boundary.take_earnings()
             if terminated or truncated:
                 self.add_end(infos, obs, info, index)
                 obs, letter = env.begin()
@@ -172,7 +181,7 @@ class GuardedVector(gym.vector.VectorWrapper):
             rows.append((obs, reward, terminated, truncated))
         dtypes = (self.env.single_observation_space.dtype, float, bool, bool)
         observations, rewards, terminations, truncations = map(np.array, zip(*rows, strict=True), dtypes)
-        return Stepped(observations, rewards, terminations, truncations, infos, starts)
+        return Stepped(observations, rewards, terminations, truncations, infos, starts, earnings)
 
     # ---- Checks
 

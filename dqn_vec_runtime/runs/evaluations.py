@@ -5,14 +5,16 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from dqn_vec_runtime.agents.scoring import Rehearsed, score
+from dqn_vec_runtime.agents.scoring import Rehearsed, score, score_random_player
 from dqn_vec_runtime.agents.weights import copy_weights, model_path
 from dqn_vec_runtime.checkpoints.files import write_tensors
 from dqn_vec_runtime.envs.vector import guard_of
+from dqn_vec_runtime.errors import say
 from dqn_vec_runtime.interface import Agent, AnyScript, Json, Purpose, Run
 from dqn_vec_runtime.runs.signals import StopSignals
 
@@ -29,7 +31,7 @@ class Evaluations:
     def __init__(self, script: AnyScript, run: Run, run_dir: Path, signals: StopSignals) -> None:
         self.script, self.run, self.run_dir, self.signals = script, run, run_dir, signals
         args = run.args
-        self.make = Rehearsed(run.envs.make, guard_of(run.envs.vector).findings, args.seed)
+        self.make = Rehearsed(run.envs.make, guard_of(run.envs.vector).evaluation_findings, args.seed)
         self.chooses = bool(args.save_best or args.stop_return is not None or run.on_evaluation)
         self.frequency = args.eval_frequency
         if self.chooses and not self.frequency:
@@ -60,6 +62,11 @@ class Evaluations:
         with self.off_the_clock(), self.signals.waiting():
             return score(self.script, agent, self.make, purpose, video_dir)
 
+    @cached_property
+    def random_return(self) -> float:
+        with self.off_the_clock(), self.signals.waiting():
+            return score_random_player(self.script, self.run.agent, self.make)
+
     def announce(self, result: Json) -> bool:
         """Log a step's first evaluation, and pass it to `on_evaluation`. Returns whether that asks to stop."""
         run = self.run
@@ -86,6 +93,7 @@ class Evaluations:
         run = self.run
         result = self.play(run.agent, "choosing" if self.chooses else "scoring")
         mean = result["eval_return"]
+        say(f"step {run.global_step:,}: evaluation return {mean:.2f}; a random player gets {self.random_return:.2f}")
         self.keep_if_best(mean)
         if self.announce(result) or reached(run.args.stop_return, mean):
             self.stopped = {"stopped_step": run.global_step, "stopped_seconds": run.seconds, "stopped_return": mean}

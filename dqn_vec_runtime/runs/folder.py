@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 
 from dqn_vec_runtime.agents.scoring import describe_evaluation
-from dqn_vec_runtime.errors import UserError, say
+from dqn_vec_runtime.errors import UserError, flag, say
 from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.interface import Json, Settings
 from dqn_vec_runtime.runs.evaluations import reached
@@ -21,7 +21,7 @@ from dqn_vec_runtime.settings.merging import INCIDENTAL, check_unchanged
 from dqn_vec_runtime.settings.secrets import mask_text
 from dqn_vec_runtime.settings.stored import holds_a_run, read_settings, settings_of_run, without_version
 from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import NamedFactory, settings_of
+from dqn_vec_runtime.settings.values import WRAPPERS, NamedFactory, code_specs, settings_of
 
 
 def make_folder(wanted: str | None, name: str) -> Path:
@@ -91,11 +91,12 @@ def flags_to_repeat(args: Settings) -> list[str]:
     words = []
     with suppress(UserError):
         Stored(args.env_id, "--env-id", None).vetted()
-        for wrapper in args.wrappers:
+        for wrapper in code_specs(settings_of(args))[1:]:
             Stored(wrapper, "--wrappers", None).vetted()
         return []
-    if args.wrappers:
-        words = ["--wrappers", *map(mask_text, args.wrappers)]
+    for name in WRAPPERS:
+        if wrappers := getattr(args, name):
+            words += [flag(name), *map(mask_text, wrappers)]
     return ["--env-id", args.env_id, *words]
 
 
@@ -117,4 +118,4 @@ def check_finished_run(wanted: Json, run_dir: Path) -> None:
     names = [name for name in wanted if name not in INCIDENTAL]
     when = "in a run that has no step left to make (--evaluate scores it anew)"
     check_unchanged(wanted, settings_of_run(run_dir), wanted, names, run_dir, when)
-    check_same_code(run_dir, [wanted["env_id"], *wanted["wrappers"]], when)
+    check_same_code(run_dir, code_specs(wanted), when)

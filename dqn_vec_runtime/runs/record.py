@@ -8,6 +8,7 @@ from dqn_vec_runtime.envs.sources import code_of, split_spec, user_sources, with
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.files import FORMAT_VERSION, MAX_JSON_BYTES, parse_json, write_atomically, write_json
 from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.settings.values import code_specs
 
 
 class Source(NamedTuple):
@@ -84,7 +85,7 @@ def write_record(run_dir: Path, step: int, settings: Json, shape: Json, script: 
 
     Returns whether the env's code has been the same all along.
     """
-    sources = {source_key(spec): user_sources(spec) for spec in [settings["env_id"], *settings["wrappers"]]}
+    sources = {source_key(spec): user_sources(spec) for spec in code_specs(settings)}
     if script.is_file():
         is_ours = script.name in ("dqn_vec.py", "dqn_vec_atari.py")
         sources["script"] = [script.resolve()] if is_ours else with_local_imports(script)

@@ -3,11 +3,10 @@
 import importlib.metadata
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from dqn_vec_runtime.agents.scoring import describe_evaluation
@@ -17,10 +16,9 @@ from dqn_vec_runtime.interface import Json
 PACKAGES = ("torch", "gymnasium", "numpy", "tyro", "tensorboard", "stable-baselines3", "ale-py")
 
 
-def say_progress(done: int, total: int, seconds: float, returns: Sequence[float]) -> None:
+def say_progress(done: int, total: int, seconds: float, earnings: str) -> None:
     """A plain line, where there is no screen for a bar."""
-    recent = f"{np.mean(returns):.1f}" if returns else "-"
-    say(tqdm.format_meter(done, total, seconds, ncols=0, unit=" steps", postfix=f"return {recent}"))
+    say(tqdm.format_meter(done, total, seconds, ncols=0, unit=" steps", postfix=earnings))
 
 
 def say_outcome(summary: Json, keys: Iterable[str]) -> None:
@@ -29,6 +27,7 @@ def say_outcome(summary: Json, keys: Iterable[str]) -> None:
         say(f"stopped {when}, on a return of {summary['stopped_return']:.2f}")
     if "best_step" in summary:
         say(f"best.cleanrl_model, from step {summary['best_step']}: eval_return={summary['best_eval_return']:.2f}")
+    say(f"a random player gets {summary['random_return']:.2f}")
     say(describe_evaluation(summary, keys))
     say(" ".join(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
     say(f"run folder: {summary['run_dir']}")

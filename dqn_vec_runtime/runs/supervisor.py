@@ -2,6 +2,7 @@
 
 import math
 import os
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,8 @@ from dqn_vec_runtime.schedule import crossed
 from dqn_vec_runtime.settings.checks import explain_schedule
 from dqn_vec_runtime.settings.values import settings_of
 
+EPISODE_LOG_FREQUENCY = 1000  # of a batched env's episodes, with --log-frequency 0
+
 
 class Supervisor:
     def __init__(self, script: AnyScript, run: Run) -> None:
@@ -67,11 +70,12 @@ class Supervisor:
         args, run = self.args, self.run
         parts = {"agent": run.agent} | more_parts
         replay_size = self.measure_replay()
+        self.tally = guard_of(run.envs.vector).tally
         self.evaluations = Evaluations(self.script, run, self.dir, self.signals)
         self.checkpoints = Checkpoints(run, self.dir, parts, settings_of(self.script.args_class()))
         self.check_env()
         self.begin_or_resume()
-        explain_schedule(args)
+        explain_schedule(args, run.envs.vector.metadata.get("time_limit"))
         warn_of_slow_precision(getattr(args, "precision", None), run.device)
         place = f"on {run.device}, from step {run.global_step}"
         say(f"{args.env_id} x {args.num_envs} {place}; replay {replay_size}; folder {self.dir}")
@@ -117,6 +121,7 @@ class Supervisor:
         check_network = partial(check_same_network, self.dir, self.shape["network"], self.shape["spaces"])
         if self.args.resume and (counters := self.checkpoints.restore(check_network)):
             self.evaluations.load_state_dict(counters)
+            self.tally.load_state_dict(counters["tally"])
             self.wandb_id = counters["wandb_id"]
             self.saved_step = self.run.global_step
             self.is_reproducible &= counters["reproducible"]
@@ -161,16 +166,35 @@ class Supervisor:
         args, run = self.args, self.run
         previous, step = run.global_step - args.num_envs, run.global_step
         assert self.whole_step
+        self.log_tally(previous, step)
         self.whole_step.mark()
         self.writer.flush_if_due()
         if run.bar.disable and crossed(previous * 10, step * 10, args.total_timesteps):
-            reporting.say_progress(run.learned_until, args.total_timesteps, run.seconds, run.recent_returns)
+            reporting.say_progress(run.learned_until, args.total_timesteps, run.seconds, self.describe_earnings())
         if step < args.total_timesteps:  # at the end, `save` and `conclude` do both
             if crossed(previous, step, self.evaluations.frequency):
                 self.evaluations.periodic()
             if crossed(previous, step, args.checkpoint_frequency):
                 self.checkpoint()
         self.signals.check()
+
+    def log_tally(self, previous: int, step: int) -> None:
+        run, frequency = self.run, self.args.log_frequency
+        if len(returns := self.tally.take_returns()):
+            run.episodes += len(returns)
+            run.recent_returns.extend(returns[-(run.recent_returns.maxlen or 0) :].tolist())
+        if crossed(previous, step, frequency or EPISODE_LOG_FREQUENCY) or run.is_over:
+            run.log(step, self.tally.take_episode_means())
+        if crossed(previous, step, frequency):
+            run.log(step, self.tally.take_reward_per_step())
+            if not run.bar.disable:
+                run.bar.set_description_str("" if run.episodes else self.describe_earnings(), refresh=False)
+
+    def describe_earnings(self) -> str:
+        """In a task that never ends, there is no return to show."""
+        if self.run.recent_returns:
+            return f"return {statistics.fmean(self.run.recent_returns):.1f}"
+        return f"reward/step {self.tally.recent_reward_per_step() or 0:.3g}"
 
     def checkpoint(self) -> None:
         """Unless the newest one holds this very state."""
@@ -179,7 +203,7 @@ class Supervisor:
         self.saved_step = self.run.global_step  # if this attempt fails, so would another on the way out
         self.evaluations.has_news = False
         self.writer.flush()  # a resumed run does not log these steps again
-        own = {"wandb_id": self.wandb_id, "reproducible": self.is_reproducible}
+        own = {"wandb_id": self.wandb_id, "reproducible": self.is_reproducible, "tally": self.tally.state_dict()}
         self.checkpoints.save(self.evaluations.state_dict() | own)
 
     # ---- The end
@@ -193,6 +217,8 @@ class Supervisor:
         result = self.evaluations.final(video_dir)
         self.checkpoint()  # the last network may have become the best
         summary = summary | result | self.evaluations.stopped | self.evaluations.score_best()
+        summary["random_return"] = self.evaluations.random_return
+        summary["reward_per_step"] = self.tally.recent_reward_per_step()
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
         summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}

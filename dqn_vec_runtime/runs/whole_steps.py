@@ -21,6 +21,7 @@ class WholeStep:
     def mark(self) -> None:
         self.steps = (self.run.global_step, self.vector.steps)
         self.coins = self.run.agent.rng.bit_generator.state
+        self.holds = (self.run.agent.last_actions, self.run.agent.steps_to_hold)  # acting makes new arrays
         self.noise = self.get_noise()
 
     def go_back(self) -> bool:
@@ -28,5 +29,6 @@ class WholeStep:
         if self.steps != (self.run.global_step, self.vector.steps):
             return False
         self.run.agent.rng.bit_generator.state = self.coins
+        self.run.agent.last_actions, self.run.agent.steps_to_hold = self.holds
         self.set_noise(self.noise)
         return True

@@ -19,7 +19,7 @@ RANGES: dict[str, tuple[float, float]] = {  # any other number is at least 0, un
     **dict.fromkeys(("total_timesteps", "buffer_size", "batch_size", "eval_max_steps"), (1, math.inf)),
     **dict.fromkeys(("train_frequency", "target_network_frequency", "keep_checkpoints"), (1, math.inf)),
     **dict.fromkeys(("num_envs", "gradient_steps", "n_step", "hidden_sizes", "conv_channels"), (1, 100_000)),
-    "eval_episodes": (1, 1_000_000),
+    **dict.fromkeys(("eval_episodes", "exploration_hold"), (1, 1_000_000)),
     "frame_size": (36, 4096),
     "stop_return": (-math.inf, math.inf),
     "torch_threads": (0, 1024),
@@ -58,6 +58,8 @@ def check_ranges(values: dict[str, Any], defaults: dict[str, Any]) -> None:
 def check_learning(args: Settings) -> None:
     if args.tau == 0:
         raise UserError("--tau 0 would never move the target network; use more than 0, up to 1")
+    if args.reward_scale == 0:
+        raise UserError("--reward-scale 0 would leave nothing to learn from; use more than 0")
     if args.huber_delta == 0:
         raise UserError("--huber-delta 0 would make every loss 0; use more than 0")
     if args.action_gap >= 1:
@@ -98,7 +100,7 @@ def check_names(args: Settings) -> None:
         settings_of(args)
     except (TypeError, ValueError) as error:
         raise UserError(f"--env-kwargs are saved as JSON ({error}); pass such values inside a factory") from None
-    for wrapper in args.wrappers:
+    for wrapper in [*args.wrappers, *(args.eval_wrappers or ())]:
         parse_wrapper(wrapper)
 
 
@@ -117,7 +119,8 @@ def check_optional_features(args: Settings) -> None:
         check_repo_name(repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed))
 
 
-def explain_schedule(args: Settings) -> None:
+def explain_schedule(args: Settings, time_limit: int | None) -> None:
+    """`time_limit` is the most steps that an episode may have, if that is known."""
     n, total = args.num_envs, args.total_timesteps
     notes = []
     if total % n:
@@ -128,6 +131,10 @@ def explain_schedule(args: Settings) -> None:
         notes.append(f"one vector step spans a whole --target-network-frequency {args.target_network_frequency}")
     if notes:
         tell(f"note: with --num-envs {n}, " + "; ".join(notes))
+    if time_limit and total // n < time_limit:
+        cause = f"each env makes only {total // n:,} steps, and an episode may last {time_limit:,}"
+        way = "lower --num-envs or raise --total-timesteps" if n > 1 else "raise --total-timesteps"
+        tell(f"note: {cause}, so the agent may never see how long ones end; {way}")
     if not crossed(args.learning_starts, total, args.train_frequency):
         span = f"--learning-starts {args.learning_starts} and --total-timesteps {total}"
         tell(f"warning: this run never learns: no update falls between {span}")

@@ -12,6 +12,7 @@ TRAINING_ONLY = (
     "start_e", "end_e", "exploration_fraction", "learning_starts", "train_frequency", "gradient_steps", "n_step",
     "double_dqn", "action_gap", "anneal_lr", "huber", "max_grad_norm", "log_frequency", "run_dir", "compile",
     "eval_frequency", "stop_return", "save_best", "checkpoint_frequency", "keep_checkpoints", "init_from", *SENDING,
+    "exploration_hold", "reward_scale",
 )  # fmt: skip
 
 

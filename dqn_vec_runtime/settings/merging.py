@@ -7,12 +7,12 @@ from typing import Any
 
 from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.errors import UserError, flag, tell
-from dqn_vec_runtime.interface import AnyArgs, Json, Settings
+from dqn_vec_runtime.interface import BATCHED, AnyArgs, Json, Settings
 from dqn_vec_runtime.runs.record import check_same_code, read_record
 from dqn_vec_runtime.settings import effects, stored
 from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import named, settings_of, values_of, with_types
+from dqn_vec_runtime.settings.values import WRAPPERS, code_specs, laid_over, named, settings_of, values_of, with_types
 
 AFRESH = ("num_envs", "seed", "buffer_size")  # fixed on resume, but no part of the env or the network
 PATHS = ("resume", "init_from", "evaluate", "config", "run_dir")
@@ -22,15 +22,6 @@ INCIDENTAL = (
     "capture_video", "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity",
 )  # fmt: skip
 ENDS = ("total_timesteps", "stop_return")  # which a resume may put further off
-
-
-def laid_over(lower: Json, upper: Json) -> Json:
-    """`upper` wins key by key, also in the objects that it holds."""
-    merged = lower | upper
-    for key in lower.keys() & upper.keys():
-        if isinstance(lower[key], dict) and isinstance(upper[key], dict) and upper[key]:
-            merged[key] = laid_over(lower[key], upper[key])
-    return merged
 
 
 class Layers:
@@ -43,8 +34,9 @@ class Layers:
     def add(self, layer: dict[str, Any]) -> None:
         env_id = self.values["env_id"]
         is_same_env = stored.is_same_setting("env_id", layer.get("env_id", env_id), env_id)
-        if layer.get("env_kwargs") and is_same_env:  # an empty object clears them
-            layer = layer | {"env_kwargs": laid_over(self.values["env_kwargs"], layer["env_kwargs"])}
+        for name in ("env_kwargs", "eval_env_kwargs"):
+            if layer.get(name) and is_same_env:  # an empty object clears them
+                layer = layer | {name: laid_over(self.values[name], layer[name])}
         self.values |= layer
         for name in layer:
             self.origins.pop(name, None)
@@ -91,6 +83,8 @@ def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, 
             kept = earlier | {"device": None, "capture_video": False}
         else:  # the same env and network
             kept = {name: value for name, value in earlier.items() if name in fixed and name not in AFRESH}
+            if earlier.get("vector_env") in BATCHED and values["env_id"] in (defaults.env_id, earlier["env_id"]):
+                kept["vector_env"] = earlier["vector_env"]  # which says how to read that --env-id
         layers.add_stored(kept, stored.folder_of(weights) if stored.holds_a_run(stored.folder_of(weights)) else None)
     else:
         return {}
@@ -110,6 +104,18 @@ def add_config(layers: Layers, path: Path, defaults: Settings) -> tuple[Json, bo
     return config, is_written
 
 
+def yield_to_typed_env(values: dict[str, Any], chosen: dict[str, Any]) -> None:
+    """With --evaluate, what is typed for the env wins over what the run kept for its evaluations."""
+    env_id = chosen.get("env_id", values["env_id"])
+    if not stored.is_same_setting("env_id", env_id, values["env_id"]):
+        values.update(eval_env_kwargs={}, eval_wrappers=None)
+    if "env_kwargs" in chosen:
+        values["env_kwargs"] = laid_over(values["env_kwargs"], values["eval_env_kwargs"])
+        values["eval_env_kwargs"] = {}
+    if "wrappers" in chosen:
+        values["eval_wrappers"] = None
+
+
 def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: Path) -> AnyArgs:
     """Chosen settings win over --config's, those over an earlier run's, and those over the defaults."""
     args_class: Any = type(args)
@@ -124,6 +130,8 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     is_written = False
     if given["config"]:
         config, is_written = add_config(layers, stored.find_config(os.fspath(given["config"]), script_folder), defaults)
+    if given["evaluate"]:
+        yield_to_typed_env(layers.values, chosen)
     layers.add(chosen)
     values = layers.values | {"resume": given["resume"]}
 
@@ -150,14 +158,14 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
 
 
 def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
-    for path, value in leaves({name: values[name] for name in ("env_kwargs", "wrappers")}):
+    for path, value in leaves({name: values[name] for name in ("env_kwargs", "eval_env_kwargs", *WRAPPERS)}):
         if isinstance(value, str) and "<not-saved:" in value:
             raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
     if "env_id" in origins:
         values["env_id"] = Stored(values["env_id"], "--env-id", origins["env_id"]).vetted()
-    if "wrappers" in origins:
-        run_dir = origins["wrappers"]
-        values["wrappers"] = tuple(Stored(text, "--wrappers", run_dir).vetted() for text in values["wrappers"])
+    for name in WRAPPERS:
+        if name in origins and values[name]:
+            values[name] = tuple(Stored(text, flag(name), origins[name]).vetted() for text in values[name])
 
 
 def check_same_job(args: Settings, given: set[str], fixed: tuple[str, ...]) -> None:
@@ -172,7 +180,7 @@ def check_same_job(args: Settings, given: set[str], fixed: tuple[str, ...]) -> N
                 wanted[name], saved[name] = default, first[name]
     names = [name for name in wanted if name not in (*INCIDENTAL, *ENDS)]
     check_unchanged(wanted, saved, wanted, names, run_dir, "with --auto-resume")
-    check_same_code(run_dir, [args.env_id, *args.wrappers], "with --auto-resume")
+    check_same_code(run_dir, code_specs(settings_of(args)), "with --auto-resume")
 
 
 def check_unchanged(wanted: Json, saved: Json, defaults: Json, names: Iterable[str], folder: Path, when: str) -> None:

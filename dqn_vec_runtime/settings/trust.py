@@ -12,6 +12,8 @@ from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.runs.record import Source, is_recorded_code, sources_of
 from dqn_vec_runtime.settings.secrets import mask_text
 
+ENVS = (gym.Env, gym.vector.VectorEnv)
+
 
 class Stored:
     """An --env-id or one of --wrappers that nobody typed."""
@@ -48,7 +50,7 @@ class Stored:
 
     def check_kind(self) -> None:
         source, name = split_spec(self.spec)
-        is_wrapper = self.option == "--wrappers"
+        is_wrapper = self.option.endswith("wrappers")
         if not (source := source or ("gymnasium.wrappers" if is_wrapper else "")):
             return  # a registered id
         if source.lower().endswith(".py"):
@@ -67,7 +69,7 @@ class Stored:
 
 def builds_an_env(target: Any) -> bool:
     """An env's or a wrapper's class, anything that the user has written, or a function of ours that gives an env."""
-    if isinstance(target, type) and issubclass(target, gym.Env):
+    if isinstance(target, type) and issubclass(target, ENVS):
         return True
     while hasattr(target, "func"):  # a partial
         target = target.func
@@ -75,9 +77,9 @@ def builds_an_env(target: Any) -> bool:
     module = str(getattr(target, "__module__", ""))
     if module.startswith("dqn_vec_extras.") and inspect.isfunction(target):
         result = get_type_hints(target).get("return")
-        return isinstance(result, type) and issubclass(result, gym.Env)
+        return isinstance(result, type) and issubclass(result, ENVS)
     if isinstance(target, type):
-        return issubclass(target, gym.Env)
+        return issubclass(target, ENVS)
     return inspect.isfunction(target) and not is_library(Path(target.__code__.co_filename)) and not is_frozen(target)
 
 

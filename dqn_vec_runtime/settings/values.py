@@ -5,16 +5,17 @@ import os
 import types
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import gymnasium as gym
 import numpy as np
 
 from dqn_vec_runtime.errors import UserError, briefly, flag
-from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.interface import AnyArgs, Json, Settings
 
 NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate")
+WRAPPERS = ("wrappers", "eval_wrappers")
 KINDS = {bool: "true or false", str: "text", tuple: "a list", dict: "a JSON object such as '{\"size\": 4}'"}
 
 
@@ -40,6 +41,33 @@ def settings_of(args: Settings) -> Json:
     """What config.json holds, as plain JSON values."""
     saved = {name: value for name, value in values_of(args).items() if name not in NOT_SAVED}
     return json.loads(json.dumps(saved, default=stand_in))
+
+
+def laid_over(lower: Json, upper: Json) -> Json:
+    """`upper` wins key by key, also in the objects that it holds."""
+    merged = lower | upper
+    for key in lower.keys() & upper.keys():
+        if isinstance(lower[key], dict) and isinstance(upper[key], dict) and upper[key]:
+            merged[key] = laid_over(lower[key], upper[key])
+    return merged
+
+
+def code_specs(settings: Json) -> list[str]:
+    """All that may name code of the user's."""
+    return [settings["env_id"], *(text for name in WRAPPERS for text in settings.get(name) or ())]
+
+
+def for_evaluation(args: AnyArgs) -> AnyArgs:
+    """The settings whose env is that of the evaluations. They are `args` itself, if that has no other."""
+    if not args.eval_env_kwargs and args.eval_wrappers is None:
+        return args
+    env_kwargs = laid_over(args.env_kwargs, args.eval_env_kwargs)
+    wrappers = args.wrappers if args.eval_wrappers is None else args.eval_wrappers
+    return replace(args, env_kwargs=env_kwargs, wrappers=wrappers, eval_env_kwargs={}, eval_wrappers=None)
+
+
+def in_this_process(args: AnyArgs) -> AnyArgs:
+    return replace(args, vector_env="sync") if args.vector_env == "async" else args
 
 
 def stand_in(value: Any) -> Any:
