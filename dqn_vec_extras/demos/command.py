@@ -63,6 +63,8 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
                 observations.append(obs)
                 actions.append(choices.own(action) if choices.is_single else action)  # a joint one goes by its number
                 rewards.append(float(reward))
+            if env.axes:  # back from the network's order to the env's
+                observations = [obs.transpose(np.argsort(env.axes)) for obs in observations]
             write_episode(episode_path(folder, args.seed, number), observations, actions, rewards, terminated)
             scores.append(env.score)
     return scores

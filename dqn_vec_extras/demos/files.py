@@ -16,7 +16,7 @@ from dqn_vec_runtime.files import write_atomically
 
 DEMO_VERSION = 1
 MAX_EPISODE_BYTES = 2**30
-FIELDS = ("observations", "actions", "terminations", "truncations", "format_version")  # that are read
+FIELDS = ("observations", "actions", "terminations", "truncations", "rewards", "format_version")  # that are read
 IMITATION_FIELDS = ("obs", "acts", "terminal", "indices")  # as the `imitation` library names its arrays
 
 
@@ -32,6 +32,8 @@ class Source(NamedTuple):
     names: list[str]
     read: Callable[[str], Mapping[str, Any]]
     digest: Callable[[], str]  # of what its files hold
+    observation_space: Any  # those that were asked for, or else a Minari data set's own
+    action_space: Any
 
 
 def write_episode(path: Path, observations: Any, actions: Any, rewards: Any, terminated: bool) -> None:
@@ -58,19 +60,21 @@ def read_npz(path: Path) -> dict[str, Any]:
     return arrays
 
 
-def open_source(demos: str, observation_space: gym.Space, action_space: gym.Space) -> Source:
-    """A folder of .npz files, one such file, or a Minari data set's folder or local id."""
+def open_source(demos: str, observation_space: Any, action_space: Any, option: str = "--demos") -> Source:
+    """A folder of .npz files, one such file, or a Minari data set's folder or local id. A space may be None."""
     if data := find_data(demos):
-        dataset = MinariSet(data, observation_space, action_space)
-        return Source(dataset.names(), dataset.read, lambda: contents_digest(data, list_files(data, "*")))
+        dataset = MinariSet(data, observation_space, action_space, option)
+        spaces = (dataset.observation_space, dataset.action_space)
+        return Source(dataset.names(), dataset.read, lambda: contents_digest(data, list_files(data, "*")), *spaces)
     path = Path(demos).expanduser()
     if not path.exists():
-        raise UserError(f"--demos {demos} is neither a folder nor the id of a local Minari data set")
+        raise UserError(f"{option} {demos} is neither a folder, a file nor the id of a local Minari data set")
     folder = path if path.is_dir() else path.parent
     names = list_files(path, "*.npz") if path.is_dir() else [path.name]
     if not names:
-        raise UserError(f"--demos {demos} holds no .npz file")
-    return Source(names, lambda name: read_npz(folder / name), lambda: contents_digest(folder, names))
+        raise UserError(f"{option} {demos} holds no .npz file")
+    spaces = (observation_space, action_space)
+    return Source(names, lambda name: read_npz(folder / name), lambda: contents_digest(folder, names), *spaces)
 
 
 def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:
@@ -80,6 +84,8 @@ def flat_observations(observations: Any, space: gym.Space) -> np.ndarray:
         return np.hstack([flat_observations(observations[key], space[key]) for key in keys])  # type: ignore[index]
     rows = np.asarray(observations)
     size = gym.spaces.flatdim(space)
+    if rows.ndim == 4 and rows.shape[1:] != space.shape == (*rows.shape[2:], rows.shape[1]):
+        rows = np.moveaxis(rows, 1, -1)  # a grid that was recorded with its channels first
     if rows.ndim and rows.size == len(rows) * size and rows.dtype.kind in "biuf":
         return rows.reshape(len(rows), size).astype(np.float32)
     if rows.ndim and not isinstance(space, gym.spaces.Box) and all(row in space for row in rows):

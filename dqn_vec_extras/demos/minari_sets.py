@@ -50,9 +50,10 @@ def without_mask(observations: Any) -> Any:
 
 
 class MinariSet:
-    def __init__(self, data: Path, observation_space: gym.Space, action_space: gym.Space) -> None:
+    def __init__(self, data: Path, observation_space: Any, action_space: Any, option: str) -> None:
+        """A space that is None is the set's own."""
         minari = require("minari", "minari")
-        self.name = f"--demos {data.parent}"
+        self.name = f"{option} {data.parent}"
         try:
             if not {"observation_space", "action_space"} <= json.loads((data / "metadata.json").read_bytes()).keys():
                 raise ValueError("its metadata lacks the spaces")  # Minari would run the code that the file names
@@ -61,6 +62,13 @@ class MinariSet:
             raise UserError(f"{self.name} cannot be read as a Minari data set: {reason_of(error)}") from None
         stored = self.dataset.observation_space
         has_mask = isinstance(stored, gym.spaces.Dict) and MASK in stored.keys()
+        if observation_space is None:
+            observation_space = without_mask(stored) if has_mask else stored
+        if action_space is None:
+            action_space = self.dataset.action_space
+            if not isinstance(action_space, gym.spaces.Discrete):
+                raise UserError(f"{self.name} has the actions {action_space}; DQN needs Discrete ones")
+        self.observation_space, self.action_space = observation_space, action_space
         self.drops_mask = has_mask and not same_space(stored, observation_space)
         seen = without_mask(stored) if self.drops_mask else stored
         if not same_space(seen, gym.spaces.flatten_space(observation_space)):

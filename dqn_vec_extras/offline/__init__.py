@@ -1,0 +1,9 @@
+"""Learning from logged transitions: `python -m dqn_vec_extras.offline --log PATH --updates N`.
+
+The recipe is `ConservativeAgent.loss`, conservative Q-learning (CQL). The rest reads a log into a replay.
+"""
+
+from dqn_vec_extras.offline.settings import Args, checked, parse_args
+from dqn_vec_extras.offline.training import main, train
+
+__all__ = ["Args", "checked", "main", "parse_args", "train"]

@@ -1,0 +1,56 @@
+"""The script's replay, filled once with a log."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+import dqn_vec
+from dqn_vec_extras.offline.ordering import Transitions
+from dqn_vec_extras.offline.settings import Args
+
+
+def choose_held_out(done: np.ndarray, share: float) -> np.ndarray:
+    """A mask of whole episodes, the same for every --seed. With too few for that, it is the end of the log."""
+    episodes = np.count_nonzero(done)
+    if not (count := int(episodes * share)):
+        return np.arange(len(done)) >= len(done) - int(len(done) * share)
+    is_held = np.random.RandomState(0).permutation(episodes) < count  # whose numbers numpy will never change
+    return is_held[np.cumsum(done) - done]
+
+
+def as_grids(flat: np.ndarray, own_shape: tuple[int, ...]) -> np.ndarray:
+    """With their channels first, as `SeededEnv` shows them."""
+    axes = [1 + axis for axis in dqn_vec.grid_axes(own_shape)]
+    return np.ascontiguousarray(flat.reshape(-1, *own_shape).transpose(0, *axes))
+
+
+class LogReplay(dqn_vec.ReplayBuffer):
+    """It has one env, whose episodes follow each other, so the script's n-step returns stop where they should."""
+
+    def __init__(self, args: Args, log: Transitions, own_shape: tuple[int, ...], device: torch.device) -> None:
+        super().__init__(replace(args, buffer_size=len(log.done)), (0,), device)  # with no observations of its own
+        observations = [log.obs, log.next_obs]
+        if args.conv_channels:
+            observations = [as_grids(obs, own_shape) for obs in observations]
+        self.obs, self.next_obs = dqn_vec.allocate(observations, device)
+        self.actions, self.rewards, self.terminated = log.actions, log.rewards, log.terminated
+        self.added = self.slots
+
+        is_held = choose_held_out(log.done, args.held_out)
+        self.training_ids, self.held_out_ids = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        self.done = log.done | (is_held != np.roll(is_held, -1))  # no return may reach into the held-out rows
+
+    def draw(self, count: int) -> np.ndarray:
+        return self.training_ids[self.rng.integers(len(self.training_ids), size=count)]
+
+    def truncate(self, envs: np.ndarray) -> None:
+        """The env's running episode is none of the log's."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """A resume reads the log again."""
+        return {"rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]

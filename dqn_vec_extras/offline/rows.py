@@ -1,0 +1,44 @@
+"""A log as its readers give it, before it is put in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dqn_vec_runtime.devices import CPU, free_bytes
+from dqn_vec_runtime.errors import UserError
+
+COPIES = 3  # of its arrays that a log may need while it is loaded
+
+
+@dataclass
+class Rows:
+    """Arrays with a row for each step: obs, action, reward, terminated and truncated, and any of next_obs, episode
+    and step."""
+
+    arrays: dict[str, np.ndarray]
+    place: Callable[[int], str]  # of the row that was read as this one, for a message
+
+    def refuse(self, index: int, problem: str) -> UserError:
+        return UserError(f"{self.place(index)}: {problem}")
+
+
+class Collector:
+    """Joins the pieces in which a log is read, and refuses a log that memory cannot hold."""
+
+    def __init__(self, log: str) -> None:
+        self.log, self.limit = log, free_bytes(CPU) / COPIES
+        self.pieces: dict[str, list[np.ndarray]] = {}
+        self.bytes = 0
+
+    def add(self, piece: dict[str, np.ndarray], share_read: float = 1.0) -> None:
+        for name, values in piece.items():
+            self.pieces.setdefault(name, []).append(values)
+            self.bytes += values.nbytes
+        if (expected := self.bytes / share_read) > self.limit:
+            limit = f"the limit of a third of the free memory, {self.limit / 1e9:.2g} GB"
+            raise UserError(f"--log {self.log} needs {expected / 1e9:.2g} GB or more, over {limit}; use fewer rows")
+
+    def joined(self) -> dict[str, np.ndarray]:
+        """Each array's pieces are let go before the next is joined."""
+        return {name: np.concatenate(self.pieces.pop(name)) for name in list(self.pieces)}

@@ -1,0 +1,89 @@
+"""The recipe's flags, and the checks on them."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import dqn_vec
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.idle_flags import as_first_started, without_idle
+from dqn_vec_runtime.envs.actions import MAX_JOINT_ACTIONS
+from dqn_vec_runtime.envs.no_env import NO_ENV
+from dqn_vec_runtime.errors import UserError
+
+FOR_PLAYING = (
+    *("num_envs", "buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
+    *("start_e", "end_e", "exploration_fraction"),
+)
+FOR_AN_ENV = (
+    *("env_kwargs", "wrappers", "vector_env", "action_masks", "log_info", "capture_video", "upload_model"),
+    *("eval_episodes", "eval_epsilon", "eval_max_steps", "eval_frequency", "stop_return", "save_best"),
+)
+FOR_VALUES = (
+    *("cql_weight", "gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta"),
+    *("tau", "target_network_frequency"),
+)
+
+
+@dataclass
+class Args(dqn_vec.Args):
+    """Learn from a log, with conservative Q-learning. A step is an update here, so every frequency counts updates."""
+
+    exp_name: str = "offline"
+    env_id: str = NO_ENV
+    """the env in which the agent is evaluated; with none, the spaces come from the log"""
+    learning_rate: float = 1e-3
+    target_network_frequency: int = 100
+    """updates between target syncs"""
+    double_dqn: bool = True
+    layer_norm: bool = True
+    anneal_lr: bool = True
+    normalize_obs: bool = True
+    checkpoint_frequency: int = 10_000
+    """updates between checkpoints; 0 saves only when the run ends or stops"""
+
+    # The script's schedule, set so that it makes one update in each step, from the first.
+    num_envs: int = 1
+    learning_starts: int = 0
+    train_frequency: int = 1
+    buffer_size: int = 1_000_000
+
+    log: str | None = None
+    """a CSV file, a folder of .npz demonstrations, or a Minari data set's folder or local id"""
+    updates: int = 20_000
+    """length of the run"""
+    method: Literal["cql", "cloning"] = "cql"
+    """cloning is the baseline: it fits the logged actions and ignores the rewards"""
+    cql_weight: float = 1.0
+    """how hard the agent is held to the log's actions, in units of reward; 0 is plain DQN"""
+    held_out: float = 0.1
+    """share of the log's episodes that is kept from training, to measure the TD error and agreement on"""
+    num_actions: int | None = None
+    """with no env: the actions are 0 up to one less than this; unset, they are those of the log"""
+
+
+def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
+    return dqn_vec.parse_args(argv, args_class)
+
+
+def checked(args: Args) -> Args:
+    if "total_timesteps" in args.chosen and args.total_timesteps != args.updates:
+        raise UserError("--total-timesteps counts steps in an env, and none is made here; give --updates")
+    args = dqn_vec.checked(as_first_started(args, checked))
+    if args.evaluate:
+        return args
+    if not args.log:
+        raise UserError("--log is missing; give a CSV file, a folder of demonstrations or a Minari data set")
+    at_least(1, args, "updates")
+    if args.held_out >= 1:
+        raise UserError(f"--held-out {args.held_out} leaves nothing to learn from; use a share below 1, such as 0.1")
+    if args.num_actions is not None and not 1 <= args.num_actions <= MAX_JOINT_ACTIONS:
+        raise UserError(f"--num-actions {args.num_actions} is out of range; use from 1 to {MAX_JOINT_ACTIONS:,}")
+    args = without_idle(args, FOR_PLAYING, "log", "in a run that learns from a log")
+    if args.env_id == NO_ENV:
+        args = without_idle(args, FOR_AN_ENV, "env_id", "without --env-id")
+    else:
+        args = without_idle(args, ["num_actions"], "env_id", "with --env-id, whose env has the actions")
+    if args.method == "cloning":
+        args = without_idle(args, FOR_VALUES, "method", "with --method cloning, which learns from no reward")
+    # The runtime knows a run's length by this name. Since it follows `chosen`, it does not count as chosen.
+    return replace(args, chosen=args.chosen, total_timesteps=args.updates)

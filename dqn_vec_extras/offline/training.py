@@ -1,0 +1,131 @@
+"""A run on a log: the script's run, with a loop that only learns."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import dqn_vec
+from dqn_vec import Agent, Envs, Purpose, QNetwork, boundaries
+from dqn_vec_extras.offline import held_out
+from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
+from dqn_vec_extras.offline.log import Log
+from dqn_vec_extras.offline.replay import LogReplay
+from dqn_vec_extras.offline.settings import Args, checked, parse_args
+from dqn_vec_runtime.agents.weights import check_finite
+from dqn_vec_runtime.envs.checked import CheckedEnv
+from dqn_vec_runtime.envs.no_env import NO_ENV, StandIn, write_spaces
+from dqn_vec_runtime.errors import UserError, plain_errors, say
+from dqn_vec_runtime.settings.stored import folder_of, read_settings
+
+MOST_MEASURED = 4096  # held-out transitions behind a figure that is logged on the way
+
+
+class Run(dqn_vec.Run):
+    """Its steps are updates."""
+
+    replay: LogReplay
+    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, "method", "held_out", "num_actions")
+
+    def commit(self) -> None:
+        step, now = self.global_step, time.perf_counter()
+        self.learned_until = step
+        self.seconds += now - self.clock
+        self.clock = now
+        if boundaries(step - 1, step, self.args.log_frequency) or self.is_over:
+            self.log_learning()
+        self.bar.update()
+        self.supervisor.commit()
+
+    def log_learning(self) -> None:
+        step, ids = self.global_step, self.replay.held_out_ids
+        values = {tag: value.mean().item() for tag, value in self.agent.metrics.items()}
+        figures = held_out.measure(self.agent, self.replay, ids[:: 1 + len(ids) // MOST_MEASURED])
+        values |= {f"held_out/{name}": value for name, value in figures.items()}
+        self.log(step, values | {"charts/SPS": step / self.seconds})
+        self.bar.set_postfix(figures, refresh=False)
+        check_finite(self.agent.q_network, step)
+
+
+def learn(args: Args, run: Run, agent: Agent, replay: LogReplay) -> None:
+    while not run.is_over:
+        run.global_step += 1
+        agent.update(next(replay.sample(1)), run.global_step)
+        if run.global_step % args.target_network_frequency == 0:
+            agent.sync_target()
+        run.commit()
+
+
+def read_log(args: Args) -> Log:
+    if args.env_id == NO_ENV:
+        return Log(str(args.log), None, gym.spaces.Discrete(args.num_actions) if args.num_actions else None)
+    with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, 0, args.action_masks)) as env:
+        actions = env.actions.space if env.actions.is_single else env.action_space  # joint ones go by their number
+        return Log(str(args.log), env.observation_space, actions)
+
+
+def check_same_columns(earlier_run: str, log: Log) -> None:
+    """With no env, only the columns' names say what each of the network's inputs means."""
+    path = folder_of(earlier_run) / "spaces.json"
+    earlier = read_settings(path).get("columns") if path.is_file() else None
+    if earlier and log.columns and earlier != log.columns:
+        raise UserError(f"the run in {path.parent} had the columns {earlier}; give --log {log.name} those, in order")
+
+
+def make_stand_in(log: Log, args: Args, index: int, num_envs: int, purpose: Purpose, _: Path | None) -> gym.Env:
+    return dqn_vec.SeededEnv(StandIn(log.observation_space, log.action_space), args, index, num_envs, purpose)
+
+
+def make_agent(args: Args, envs: Envs, replay: LogReplay) -> Agent:
+    """With --normalize-obs, it has the statistics of the log from the start. A saved network brings its own."""
+    q_network = QNetwork(args, envs.obs_shape, envs.num_actions).to(replay.device)
+    if q_network.norm:
+        for ids in np.array_split(replay.training_ids, 1 + len(replay.training_ids) // held_out.BLOCK):
+            q_network.norm.observe(replay.take(replay.obs, ids))
+    return (Cloner if args.method == "cloning" else ConservativeAgent)(args, q_network, replay.device)
+
+
+def log_figures(log: Log, agent: Agent, replay: LogReplay) -> dict[str, Any]:
+    """For the summary."""
+    if figures := held_out.measure(agent, replay, replay.held_out_ids):
+        say(held_out.describe(figures, len(replay.held_out_ids)))
+    return {
+        "log_transitions": replay.added,
+        "log_return": None if log.returns is None else float(log.returns.mean()),
+        "held_out_transitions": len(replay.held_out_ids),
+        "held_out_td_error": figures.get("td_error"),
+        "held_out_agreement": figures.get("agreement"),
+    }
+
+
+def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+    """Learn from the log and return the summary."""
+    args = checked(args)
+    if summary := dqn_vec.without_training(args):
+        return summary
+    if on_evaluation and args.env_id == NO_ENV:
+        raise UserError("without --env-id there is no return to choose by; name an env")
+    log = read_log(args)
+    log.accepts_new_data = "log" in args.chosen
+    if earlier_run := args.resume or args.init_from:
+        check_same_columns(earlier_run, log)
+    make = partial(make_stand_in, log) if args.env_id == NO_ENV else dqn_vec.make_env
+    with Run(args, on_evaluation) as run, closing(Envs(args, make=make)) as envs:
+        replay = LogReplay(args, log.transitions, log.observation_space.shape or (), run.device)
+        agent = make_agent(args, envs, replay)
+        run.start(envs, agent, replay, log=log)
+        say(f"{log.name}: {log.describe()}")
+        if args.env_id == NO_ENV:
+            write_spaces(run.dir, log.observation_space, log.action_space, log.columns)
+        learn(args, run, agent, replay)
+        return run.finish(**log_figures(log, agent, replay))
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        train(parse_args(argv))
