@@ -98,10 +98,12 @@ def main(argv: list[str] | None = None) -> None:
         check_options(options)
         args = settings_of_run(options)
         with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
-            agent = load_script("dqn_vec").support.policy_of(args).agent
+            script = load_script("dqn_vec")
+            agent = script.support.policy_of(args).agent
 
             def act(obs: np.ndarray, mask: np.ndarray | None = None) -> int:
-                return agent.act(obs[None], options.epsilon, mask=None if mask is None else mask[None])[0]
+                masks = None if mask is None else mask[None]
+                return script.epsilon_greedy(agent, obs[None], options.epsilon, agent.rng, masks)[0]
 
             scores = record(args, act, options.episodes, options.output)
         print(f"wrote {len(scores)} episodes to {options.output}, with a mean return of {np.mean(scores):.1f}")

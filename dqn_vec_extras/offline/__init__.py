@@ -4,6 +4,6 @@ The recipe is `ConservativeAgent.loss`, conservative Q-learning (CQL). The rest 
 """
 
 from dqn_vec_extras.offline.settings import Args, checked, parse_args
-from dqn_vec_extras.offline.training import main, train
+from dqn_vec_extras.offline.training import load_policy, main, train
 
-__all__ = ["Args", "checked", "main", "parse_args", "train"]
+__all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]

@@ -35,7 +35,8 @@ class LogReplay(dqn_vec.ReplayBuffer):
         if args.conv_channels:
             observations = [as_grids(obs, own_shape) for obs in observations]
         self.obs, self.next_obs = dqn_vec.allocate(observations, device)
-        self.actions, self.rewards, self.terminated = log.actions, log.rewards, log.terminated
+        self.actions, self.terminated = log.actions, log.terminated
+        self.rewards = log.rewards * np.float32(args.reward_scale)
         self.added = self.slots
 
         is_held = choose_held_out(log.done, args.held_out)

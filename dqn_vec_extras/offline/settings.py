@@ -12,15 +12,16 @@ from dqn_vec_runtime.errors import UserError
 
 FOR_PLAYING = (
     *("num_envs", "buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
-    *("start_e", "end_e", "exploration_fraction"),
+    *("start_e", "end_e", "exploration_fraction", "exploration_hold"),
 )
 FOR_AN_ENV = (
     *("env_kwargs", "wrappers", "vector_env", "action_masks", "log_info", "capture_video", "upload_model"),
     *("eval_episodes", "eval_epsilon", "eval_max_steps", "eval_frequency", "stop_return", "save_best"),
+    *("eval_env_kwargs", "eval_wrappers"),
 )
 FOR_VALUES = (
     *("cql_weight", "gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta"),
-    *("tau", "target_network_frequency"),
+    *("tau", "target_network_frequency", "reward_scale"),
 )
 
 

@@ -17,6 +17,7 @@ from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
 from dqn_vec_extras.offline.settings import Args, checked, parse_args
+from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.agents.weights import check_finite
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.envs.no_env import NO_ENV, StandIn, write_spaces
@@ -124,6 +125,11 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
             write_spaces(run.dir, log.observation_space, log.action_space, log.columns)
         learn(args, run, agent, replay)
         return run.finish(**log_figures(log, agent, replay))
+
+
+def load_policy(path: str | Path, **settings: Any) -> Policy:
+    """As the script's `load_policy`, which opens these runs too, but with the recipe's settings in `policy.args`."""
+    return dqn_vec.support.policy_of(checked(Args(evaluate=str(path), **settings)))
 
 
 def main(argv: list[str] | None = None) -> None:
