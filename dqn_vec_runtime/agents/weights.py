@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dqn_vec_runtime.agents import sb3
 from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors, step_of
+from dqn_vec_runtime.checkpoints.foreign import MODEL_WANTED, is_sb3_model
 from dqn_vec_runtime.errors import DamagedFile, UserError, tell
 from dqn_vec_runtime.files import file_name
 from dqn_vec_runtime.settings.stored import read_settings, settings_of_run
@@ -30,14 +32,19 @@ def check_finite(network: nn.Module, step: int) -> None:
 
 
 def read_weights(path: Path) -> Weights:
-    """The Q-network in a .cleanrl_model, a checkpoint or a run folder."""
-    if path.is_dir():
+    """The Q-network in a .cleanrl_model, a checkpoint, a run folder or an SB3 model."""
+    if is_sb3_model(path):
+        weights: dict[str, Any] = sb3.read_model(path).weights
+    elif path.is_dir():
         return read_run(path)
-    weights = read_tensors(path)
+    else:
+        weights = read_tensors(path)
     if isinstance(agent := weights.get("agent"), dict) and isinstance(agent.get("q_network"), dict):
         weights = agent["q_network"]
     if not weights or not all(isinstance(name, str) and isinstance(value, Tensor) for name, value in weights.items()):
         raise UserError(f"{path} is not a DQN model: it is neither a checkpoint nor a bare state dict")
+    if any(name.startswith(sb3.MARKS) for name in weights):
+        raise UserError(f"{path} is the policy.pth of an SB3 model, which leaves out its activation; {MODEL_WANTED}")
     if any(value.isnan().any() or (name.endswith(LEARNED) and value.isinf().any()) for name, value in weights.items()):
         raise UserError(f"{path} holds weights that are NaN or infinite; use another model, or an earlier checkpoint")
     return weights
@@ -55,6 +62,8 @@ def read_run(run_dir: Path) -> Weights:
         models = sorted(run_dir.glob("*.cleanrl_model"), key=lambda model: (model.stem == "best", model))
         candidates = [*reversed(list_checkpoints(run_dir)), *own, *models]
         problem = "holds no whole checkpoint or .cleanrl_model"
+        if others := sorted(filter(is_sb3_model, run_dir.glob("*.zip"))):
+            problem += f"; to use its SB3 model, name {others[0]}"
     for candidate in filter(Path.exists, dict.fromkeys(candidates)):
         try:
             return read_weights(candidate)

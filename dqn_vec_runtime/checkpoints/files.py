@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from dqn_vec_runtime.checkpoints.foreign import refuse_as_model
 from dqn_vec_runtime.errors import DamagedFile, UserError
 from dqn_vec_runtime.files import write_atomically
 
@@ -35,13 +36,15 @@ def write_tensors(path: Path, contents: dict[str, Any]) -> None:
 def read_tensors(path: Path) -> dict[str, Any]:
     """A checkpoint, a piece or a model, read whole: Windows cannot delete a file that is mapped into memory."""
     if not path.exists():
-        raise UserError(f"there is no file or folder {path}")
+        hint = f"; did you mean {path}.zip?" if Path(f"{path}.zip").is_file() else ""  # SB3 lets one leave that out
+        raise UserError(f"there is no file or folder {path}{hint}")
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch itself ignores the checksums
                 raise ValueError
         contents = dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception as error:  # damage shows as almost any kind
+        refuse_as_model(path)
         raise DamagedFile(f"{path} is damaged, or holds more than tensors ({type(error).__name__})") from None
     if (version := contents.get("format_version", 1)) not in range(1, CHECKPOINT_VERSION + 1):
         raise UserError(f"{path} has format_version {version!r}; this release reads 1 to {CHECKPOINT_VERSION}")

@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dqn_vec_runtime.agents import sb3
 from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.checkpoints.foreign import is_sb3_model, refuse_as_model, refuse_as_settings
 from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
 from dqn_vec_runtime.errors import DamagedFile, UserError, flag, tell
 from dqn_vec_runtime.files import FORMAT_VERSION, MAX_JSON_BYTES, parse_json, unique_keys
@@ -32,10 +34,12 @@ def read_settings(path: Path) -> Json:
             raise ValueError(EXPECTED)
         saved = unique_keys([(key.strip(" -").lower().replace("-", "_"), value) for key, value in saved.items()])
     except json.JSONDecodeError as error:
+        refuse_as_settings(path)
         is_comment = error.doc[error.pos :].startswith(("#", "/"))
         cause = f"line {error.lineno} has a comment, which JSON does not allow" if is_comment else str(error)
         raise UserError(f"cannot read the settings in {path}: {cause}") from None
     except (OSError, ValueError) as error:
+        refuse_as_settings(path)
         raise UserError(f"cannot read the settings in {path}: {error}") from None
     if (version := saved.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise UserError(f"{path} has format_version {version!r}; this script reads {FORMAT_VERSION}")
@@ -136,6 +140,9 @@ def settings_near(weights: str | Path) -> Json:
     path = Path(weights)
     if not path.exists():
         return {}
+    if is_sb3_model(path):  # which belongs to no run of ours, wherever it lies
+        return sb3.settings_for(sb3.read_model(path))
+    refuse_as_model(path)
     settings = settings_of_run(folder_of(path))
     if not settings and path.is_file() and path.suffix == ".pt":  # a checkpoint that has left its folder
         return settings_in_checkpoint(path)
@@ -148,6 +155,8 @@ def trained_with(weights: str | Path, defaults: Settings) -> dict[str, Any]:
     """`settings_near`, as far as `defaults` has them."""
     saved, known = settings_near(weights), settings_of(defaults)
     path = folder_of(weights) / "config.json"
+    if "frame_size" in known and is_sb3_model(Path(weights)):
+        raise UserError(f"{weights} is an SB3 DQN with an MLP policy; use dqn_vec.py")
     if saved and ("frame_size" in saved) != ("frame_size" in known):
         other = "dqn_vec_atari.py" if "frame_size" in saved else "dqn_vec.py"
         raise UserError(f"{weights} was trained by {other}; use that script")
