@@ -12,6 +12,7 @@ from dqn_vec_runtime.errors import UserError, tell
 from dqn_vec_runtime.interface import Agent, AnyScript, Envs, Make, Settings
 from dqn_vec_runtime.runs.record import check_spaces
 from dqn_vec_runtime.settings.stored import folder_of
+from dqn_vec_runtime.settings.values import in_this_process
 
 SB3_WAY = "an SB3 model records no env, so give its --env-id and any --wrappers, and no flag that changes the network"
 
@@ -36,7 +37,7 @@ def load_agent(script: AnyScript, args: Settings, make: Make) -> Agent:
     weights = read_weights(path)
     guesses = {name: value for name, value in network_settings(weights).items() if hasattr(args, name)}
     for settings in (args, replace(args, **guesses)):
-        one_env = replace(settings, num_envs=1, vector_env="sync")
+        one_env = in_this_process(replace(settings, num_envs=1))
         with closing(script.make_envs(one_env, None, "scoring", make)) as envs:
             agent = script.make_agent(settings, envs)
         if problem := misfit(agent.q_network, weights):
