@@ -1,0 +1,45 @@
+"""The recipe's flags."""
+
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+
+import dqn_vec
+from dqn_vec_extras.idle_flags import refuse_idle
+from dqn_vec_runtime.envs.fit import is_image
+from dqn_vec_runtime.errors import UserError, flag
+
+IMAGE_SIZES, VECTOR_SIZES = ("image_channels", "image_features"), ("vector_features",)
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *IMAGE_SIZES, *VECTOR_SIZES)
+WIDEST = 4096
+
+
+@dataclass
+class Args(dqn_vec.Args):
+    """DQN with an encoder for each part of an observation. Every step count is in transitions, over all envs."""
+
+    exp_name: str = "multi_input"
+    """names the run folder and the model file"""
+    image_channels: tuple[int, ...] = (32, 64, 64)
+    """channels of each image's convolutions, in place of --conv-channels"""
+    image_features: int = 256
+    """width of the dense layer that follows them"""
+    vector_features: int = 64
+    """width of the dense layer that encodes each vector or discrete part"""
+
+
+def check_sizes(args: Args) -> None:
+    if args.conv_channels:
+        raise UserError("--conv-channels is for an observation that is one grid; use --image-channels in its place")
+    for name in (*IMAGE_SIZES, *VECTOR_SIZES):
+        for size in np.ravel(getattr(args, name)):
+            if not 1 <= size <= WIDEST:
+                raise UserError(f"{flag(name)} {size} is out of range; use from 1 to {WIDEST:,}")
+
+
+def refuse_unused_sizes(args: Args, parts: list[gym.Space]) -> None:
+    if not any(map(is_image, parts)):
+        refuse_idle(args, IMAGE_SIZES, "env_id", f"on {args.env_id}, which shows no image")
+    if all(map(is_image, parts)):
+        refuse_idle(args, VECTOR_SIZES, "env_id", f"on {args.env_id}, which shows only images")
