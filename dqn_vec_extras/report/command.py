@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import tyro
 
@@ -11,13 +11,20 @@ from dqn_vec_extras.common.machine import describe_hardware
 from dqn_vec_extras.common.text import printable, shortened
 from dqn_vec_extras.common.writing import markdown_table, write_text
 from dqn_vec_extras.report import figures, spreadsheets, tables
+from dqn_vec_extras.report.figures import Picture
 from dqn_vec_extras.report.groups import Groups, check_seeds, find_rows, group, relabel, rows_of
+from dqn_vec_extras.report.latex import latex_table
+from dqn_vec_extras.report.lines import SHORT_TAGS, Line, lines_off_the_curves, parse_lines
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record, read_records, save_results
 from dqn_vec_extras.report.saving import check_save_path
+from dqn_vec_extras.report.several_envs.comparison import Comparison, compare, spans_envs
+from dqn_vec_extras.report.several_envs.figures import pictures_of
+from dqn_vec_extras.report.several_envs.methods import choose_envs, with_shared_labels
+from dqn_vec_extras.report.several_envs.tables import sheets_of, tables_of
+from dqn_vec_extras.report.states import REWARD
 from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
 from dqn_vec_runtime.settings.flags import parse_flags
 
-SHORT_TAGS = {"train": TRAINING, "eval": EVALUATION}
 MAX_NAME, MAX_WORD = 200, 2000  # characters of a row's new name, and of any other word
 STATES = {
     "failed": "it failed, so its row has no mean",
@@ -28,7 +35,7 @@ STATES = {
 
 @dataclass
 class Options:
-    """Write report.md, with figures and CSV files, for dqn-vec, CleanRL and Stable-Baselines3 runs."""
+    """Write report.md, with figures, CSV files and LaTeX tables, for dqn-vec, CleanRL and Stable-Baselines3 runs."""
 
     run_dirs: tyro.conf.Positional[tuple[Path, ...]]
     """run folders, folders of them, or files from --save"""
@@ -41,7 +48,9 @@ class Options:
     save: Path | None = None
     """also keep the data in one small JSON file"""
     plot: tuple[str, ...] = ()
-    """train, eval or any logged tag; unset, the returns and --log-info's keys"""
+    """train, eval, reward_per_step or any logged tag; unset, the returns and --log-info's keys"""
+    lines: tuple[str, ...] = ()
+    """reference lines, as pairs of NAME [ENV=][TAG=]VALUE: 'Rule of thumb' 420 Published CartPole-v1=487"""
     labels: tuple[str, ...] = ()
     """pairs of ROW NAME, where ROW is a row's label, some words of it, or its folder: num_envs=8 'Eight envs'"""
     baseline: str | None = None
@@ -52,10 +61,18 @@ class Options:
     """draw every seed's own curve"""
     formats: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf", "svg")
     """the figures' file types"""
+    envs: tuple[str, ...] = ()
+    """report on these envs only, and compare the methods over them"""
+    env_keys: tuple[str, ...] = ()
+    """keys of --env-kwargs whose values are envs of their own, such as MinAtar's game"""
+    reference_scores: Path | None = None
+    """a CSV file of env,low,high: the scores that count as 0 and 1 when methods are compared over several envs"""
+    score: Literal["eval", "train"] = "eval"
+    """what methods are compared by over several envs: the final evaluation, or the last training returns"""
 
 
 def check_lengths(options: Options) -> None:
-    for name in ("targets", "plot", "labels", "baseline"):
+    for name in ("targets", "plot", "lines", "labels", "baseline", "envs", "env_keys"):
         words = [options.baseline or ""] if name == "baseline" else getattr(options, name)
         for place, word in enumerate(words):
             if len(word) > (most := MAX_NAME if name == "labels" and place % 2 else MAX_WORD):
@@ -85,7 +102,10 @@ def choose_tags(wanted: tuple[str, ...], records: list[Record]) -> list[str]:
     if not wanted:  # a single, final evaluation is no curve
         keys = sorted({key for record in records for key in record.settings.get("log_info", ())})
         usual = [EVALUATION, *(f"{kind}/{key}" for key in keys for kind in ("info", "eval"))]
-        return [TRAINING, *(tag for tag in usual if points.get(tag, 0) > 1)]
+        tags = [TRAINING] if points[TRAINING] else []
+        if points.get(REWARD) and any(record.never_ended for record in records):
+            tags.append(REWARD)
+        return tags + [tag for tag in usual if points.get(tag, 0) > 1] or [TRAINING]
     tags = list(dict.fromkeys(SHORT_TAGS.get(word, word) for word in wanted))
     if missing := [tag for tag in tags if not points.get(tag)]:
         raise UserError(f"--plot {missing[0]}: no run has it; they have {', '.join(filter(points.get, logged))}")
@@ -96,25 +116,56 @@ def odd_runs(records: list[Record]) -> list[str]:
     return [f"{run.folder or run.name}: {STATES[run.state]}" for run in records if run.state != "finished"]
 
 
+def lacks_curve(run: Record, tag: str, tags: list[str]) -> bool:
+    has_a_stand_in = tag == TRAINING and REWARD in tags and run.never_ended
+    return run.state == "finished" and not len(run.curve(tag)) and not has_a_stand_in
+
+
 def missing_curves(groups: Groups, tags: list[str]) -> list[str]:
     return [
         f"{env_id}, {label}: {lacking} of {len(runs)} runs have no {tag} to plot"
         for env_id, label, runs in rows_of(groups)
         for tag in tags
-        if (lacking := sum(run.state == "finished" and not len(run.curve(tag)) for run in runs))
+        if (lacking := sum(lacks_curve(run, tag, tags) for run in runs))
     ]
 
 
-def explain_figures(options: Options, groups: Groups) -> str:
+def draw(
+    options: Options, groups: Groups, tags: list[str], targets: dict[str, float], lines: list[Line]
+) -> dict[str, Picture]:
     solid, dashed = ("mean", "IQM") if options.statistic == "mean" else ("IQM", "mean")
     others = "thin ones each seed" if options.each_seed else f"dashed ones the {dashed}"
     if any(run.state != "finished" for _, _, runs in rows_of(groups) for run in runs):
         others += ". Where a seed's curve ends early, at a cross, the solid one ends too, and each seed is drawn thin"
+    curves = figures.curves_figure(groups, tags, options.statistic, options.wall_time, options.each_seed, lines)
+    seeds = figures.seeds_figure(groups, targets, lines)
+    return {
+        "curves": Picture(curves, "Learning curves", f"Solid curves show the {solid}, {others}."),
+        "seeds": Picture(seeds, "Each seed", "Each dot is a seed. The line and band are the mean and its interval."),
+    }
+
+
+def compare_if_due(options: Options, groups: Groups, baselines: dict[str, str]) -> Comparison:
+    """An empty one where no method ran on two envs, unless an option asks for a comparison."""
+    score = f"{options.score}_return"
+    if not (spans_envs(groups) or options.envs or options.reference_scores or options.score != "eval"):
+        return Comparison(score, {}, {})
+    return compare(groups, score, options.reference_scores, next(iter(baselines.values()), None))
+
+
+def write_files(
+    options: Options, shown: dict[str, tables.Table], pictures: dict[str, Picture], sheets: dict[str, Any]
+) -> list[str]:
+    """All but report.md. Returns the Markdown that shows the pictures."""
+    for name, table in shown.items():
+        write_text(options.output / "latex" / f"{name}.tex", latex_table(table))
+    for name, rows in sheets.items():
+        spreadsheets.write_csv(options.output / f"{name}.csv", rows)
+    for name, picture in pictures.items():
+        for kind in options.formats:
+            figures.save_figure(picture.figure, options.output / f"{name}.{kind}")
     kind = "svg" if "svg" in options.formats and "png" not in options.formats else options.formats[0]
-    return (
-        f"Solid curves show the {solid}, {others}.\n\n![Learning curves](curves.{kind})\n\n"
-        f"Each dot is a seed. The line and band are the mean and its interval.\n\n![Each seed](seeds.{kind})\n"
-    )
+    return [f"{picture.caption}\n\n![{picture.title}]({name}.{kind})\n" for name, picture in pictures.items()]
 
 
 def report(options: Options) -> str:
@@ -132,43 +183,44 @@ def report(options: Options) -> str:
         tell(f"warning: {printable(warning)}")
     if not records:
         raise UserError("there is no run to report on; name run folders, or a folder of them")
-    groups = relabel(group(records), names)
-    tags = choose_tags(options.plot, records)
+    chosen = choose_envs(records, options.env_keys, options.envs)
+    groups = relabel(with_shared_labels(group(chosen)), names)
+    tags = choose_tags(options.plot, chosen)
+    lines = parse_lines(options.lines, groups, tags)
     baseline = options.baseline and names.get(options.baseline, options.baseline)
     baselines = find_rows(groups, baseline, "--baseline") if baseline else {}
     if "" in targets:
         targets = dict.fromkeys(groups, targets.pop("")) | targets
     doubts = check_seeds(groups)
+    comparison = compare_if_due(options, groups, baselines)
     doubts += odd_runs([run for _, _, runs in rows_of(groups) for run in runs]) + missing_curves(groups, tags)
     doubts += [f"no run is of {env_id} in --targets" for env_id in targets if env_id not in groups]
+    doubts += lines_off_the_curves(lines, tags) + comparison.doubts
     for doubt in doubts:
         tell(f"warning: {shortened(printable(doubt), MAX_WORD)}")
 
     if options.save:
         save_results(options.save, records, describe_hardware(), tags)
-    curves = figures.curves_figure(groups, tags, options.statistic, options.wall_time, options.each_seed)
-    for name, figure in [("curves", curves), ("seeds", figures.seeds_figure(groups, targets))]:
-        for kind in options.formats:
-            figures.save_figure(figure, options.output / f"{name}.{kind}")
-    spreadsheets.write_csv(options.output / "table.csv", spreadsheets.table_rows(groups, targets, baselines))
-    spreadsheets.write_csv(options.output / "seeds.csv", spreadsheets.seed_rows(groups, targets))
-    spreadsheets.write_csv(options.output / "curves.csv", spreadsheets.curve_rows(groups, tags))
-
-    parts = [
-        tables.scores_table(groups),
-        "Brackets and bands are 95% bootstrap intervals over seeds. IQM is the mean of the middle half of the seeds.\n"
-        "Evaluation is the final one; training is the return over the last 100 episodes.\n",
-    ]
+    more = tables.more_scores(groups, tags)
+    shown = {"scores": tables.scores_table(groups, more)}
     if targets:
-        parts += [tables.targets_table(groups, targets), "Shares of seeds have exact 95% binomial intervals.\n"]
+        shown["targets"] = tables.targets_table(groups, targets)
     if baselines:
-        parts += [tables.differences_table(groups, baselines), "Differences of means have Welch's 95% intervals.\n"]
-    shown = "\n".join(parts)
-    parts += [explain_figures(options, groups), tables.folders_table(groups)]
+        shown["differences"] = tables.differences_table(groups, baselines, more)
+    shown |= tables_of(comparison)
+    pictures = pictures_of(comparison) | draw(options, groups, tags, targets, lines)
+    sheets = {
+        "table": spreadsheets.table_rows(groups, targets, baselines, more),
+        "seeds": spreadsheets.seed_rows(groups, targets, more),
+        "curves": spreadsheets.curve_rows(groups, tags),
+    }
+    printed = "\n".join(table.markdown() for table in shown.values())
+    parts = [printed, *write_files(options, shown, pictures, sheets | sheets_of(comparison))]
+    parts.append(tables.folders_table(groups).markdown())
     if warnings or doubts:
         parts.append(markdown_table(["Warnings"], [[warning] for warning in warnings + doubts]))
     write_text(options.output / "report.md", text := "\n".join(parts))
-    print(f"{shown}\nwrote {options.output / 'report.md'}, with figures and CSV files beside it")
+    print(f"{printed}\nwrote {options.output / 'report.md'}, with figures, CSV files and LaTeX tables beside it")
     return text
 
 

@@ -13,7 +13,9 @@ from dqn_vec_extras.common.text import printable, shortened
 from dqn_vec_extras.report.curves import AXES, aligned
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import interval, iqm
+from dqn_vec_extras.report.lines import Line
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record
+from dqn_vec_extras.report.states import REWARD
 from dqn_vec_runtime.files import write_atomically
 
 STYLE = {
@@ -21,8 +23,8 @@ STYLE = {
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.fonttype": "none",
 }
-AXIS_NAMES = {TRAINING: "training return", EVALUATION: "evaluation return", "steps": "transitions",
-              "seconds": "training seconds"}  # fmt: skip
+AXIS_NAMES = {TRAINING: "training return", EVALUATION: "evaluation return", REWARD: "training reward per step",
+              "steps": "transitions", "seconds": "training seconds"}  # fmt: skip
 WIDTH, HEIGHT, TEXT_LINE = 5.2, 3.3, 0.17  # inches of a panel, and of a line in a legend
 COLOURS = 10  # as many as the eye tells apart, and so the most rows in a panel
 LONGEST_LABEL = 160
@@ -34,6 +36,12 @@ class Block(NamedTuple):
     env_id: str
     rows: dict[str, list[Record]]
     tags: list[str]
+
+
+class Picture(NamedTuple):
+    figure: Any
+    title: str
+    caption: str
 
 
 def blank_figure(width: float, height: float) -> Any:
@@ -97,6 +105,23 @@ def draw_curve(
     axes.grid(alpha=0.25, visible=True)
 
 
+def draw_lines(axes: Any, lines: Sequence[Line], upright: bool = False) -> None:
+    """Each name starts further along its line, so that the names of close lines stay apart."""
+    style = {"fontsize": 8, "color": "0.25", "textcoords": "offset points"}
+    for number, line in enumerate(lines):
+        along = number / len(lines)
+        name = shortened(printable(line.name), 40)
+        if upright:
+            axes.axvline(line.value, color="0.25", linestyle="-.", linewidth=0.8)
+            place = {"xy": (line.value, along), "xycoords": axes.get_xaxis_transform(), "xytext": (2, 2)}
+        else:
+            axes.axhline(line.value, color="0.25", linestyle="-.", linewidth=0.8)
+            place = {"xy": (along, line.value), "xycoords": axes.get_yaxis_transform(), "xytext": (3, 2)}
+        axes.annotate(name, **place, **style)
+    if lines:  # room for the name of an outermost line
+        axes.margins(**{"x" if upright else "y": 0.1})
+
+
 def blocks_of(groups: Groups, tags: Sequence[str]) -> list[Block]:
     blocks = []
     for env_id, labelled in groups.items():
@@ -115,7 +140,7 @@ def height_of(block: Block, columns: int) -> float:
 
 def curves_figure(
     groups: Groups, tags: Sequence[str] = (TRAINING,), statistic: str = "mean", wall_time: bool = True,
-    each_seed: bool = False,
+    each_seed: bool = False, lines: Sequence[Line] = (),
 ) -> Any:  # fmt: skip
     """A row of panels for each env and each tag that it has, with the legend beneath."""
     blocks = blocks_of(groups, tags)
@@ -123,7 +148,7 @@ def curves_figure(
     heights = [height_of(block, len(across)) for block in blocks]
     figure = blank_figure(WIDTH * len(across), sum(heights))
     parts = figure.subfigures(len(blocks), squeeze=False, height_ratios=heights, hspace=0)
-    line, other = (np.mean, iqm) if statistic == "mean" else (iqm, np.mean)
+    solid, dashed = (np.mean, iqm) if statistic == "mean" else (iqm, np.mean)
     scales: dict[tuple[str, str], Any] = {}  # the first panel of each env and tag, whose scale the others take
     for (part,), block in zip(parts, blocks, strict=True):
         colours = colours_of(groups, block.env_id)
@@ -133,7 +158,8 @@ def curves_figure(
                     axes.sharey(first)
                 axes.set_title(title_of(block.env_id))
                 for label, runs in block.rows.items():
-                    draw_curve(axes, label, runs, tag, against, line, other, colours[label], each_seed)
+                    draw_curve(axes, label, runs, tag, against, solid, dashed, colours[label], each_seed)
+                draw_lines(axes, [line for line in lines if line.belongs_on(block.env_id, tag)])
         entries = part.axes[0].get_legend_handles_labels()
         part.legend(*entries, loc="outside lower center", ncols=len(across), fontsize=8, frameon=False)
     return figure
@@ -152,14 +178,14 @@ def draw_scores(axes: Any, place: int, runs: list[Record], colour: str) -> None:
         axes.plot([centre, centre], [place - 0.35, place + 0.35], color=colour)
 
 
-def seeds_figure(groups: Groups, targets: dict[str, float]) -> Any:
+def seeds_figure(groups: Groups, targets: dict[str, float], lines: Sequence[Line] = ()) -> Any:
     """Each seed's final evaluation as a dot, over the mean's interval."""
     names = {
         env_id: [fitted(f"{label} (n={count_seeds(runs)})", 36) for label, runs in labelled.items()]
         for env_id, labelled in groups.items()
     }
-    lines = max(3, *(len(name.splitlines()) for ticks in names.values() for name in ticks))
-    heights = [1.0 + 0.15 * lines * len(labelled) for labelled in groups.values()]
+    tallest = max(3, *(len(name.splitlines()) for ticks in names.values() for name in ticks))
+    heights = [1.0 + 0.15 * tallest * len(labelled) for labelled in groups.values()]
     figure, grid = new_figure(len(groups), 1, height_ratios=heights)
     figure.set_size_inches(6.5, sum(heights))
     for (axes,), (env_id, labelled) in zip(grid, groups.items(), strict=True):
@@ -168,6 +194,7 @@ def seeds_figure(groups: Groups, targets: dict[str, float]) -> Any:
             draw_scores(axes, place, runs, colours[label])
         if env_id in targets:
             axes.axvline(targets[env_id], color="grey", linestyle=":")
+        draw_lines(axes, [line for line in lines if line.belongs_on(env_id, EVALUATION)], upright=True)
         axes.use_sticky_edges = False
         axes.set_yticks(range(len(labelled)), names[env_id], fontsize=8)
         axes.set(title=title_of(env_id), xlabel="final evaluation return", ylim=(len(labelled) - 0.5, -0.5))

@@ -64,6 +64,10 @@ def changes_in(history: list[dict[str, Any]]) -> dict[str, str]:
     return {"changed_from": ",".join(changes)} if changes else {}
 
 
+def settings_by_sitting(folder: Path) -> list[dict[str, Any]]:
+    return [stage["settings"] for stage in read_record(folder).get("history", [])]
+
+
 def own_settings(folder: Path) -> dict[str, Any] | None:
     history = read_record(folder).get("history", [])
     # A sweep's run that failed at its start has only job.json.

@@ -14,6 +14,7 @@ from dqn_vec_extras.report.states import State
 from dqn_vec_runtime.errors import UserError
 
 ENOUGH_SEEDS = 5
+ROWS_TO_NAME = 4  # in warnings of their own
 # Runs that differ only in these learn the same thing, so they are seeds of one experiment.
 INCIDENTAL = {
     "log_frequency", "eval_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model", "capture_video",
@@ -22,7 +23,8 @@ INCIDENTAL = {
 # Runs of earlier releases lack these settings, and ran as with these values.
 ADDED_LATER = {
     "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
-    "action_gap": 0.0, "huber_delta": 1.0,
+    "action_gap": 0.0, "huber_delta": 1.0, "exploration_hold": 1, "reward_scale": 1.0, "eval_env_kwargs": {},
+    "eval_wrappers": None, "portable": False,
 }  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 
@@ -40,6 +42,20 @@ def what_it_learns_by(record: Record, namesakes: list[Record]) -> dict[str, Any]
     return {name: value for name, value in settings.items() if name not in INCIDENTAL}
 
 
+def varied_names(rows: list[dict[str, Any]]) -> list[str]:
+    """Of the settings that tell these rows apart."""
+    names = sorted({name for settings in rows for name in settings})
+    varied = [name for name in names if len({str(settings.get(name)) for settings in rows}) > 1]
+    others = [name for name in varied if name != "user_code"]
+    if len({tuple(str(settings.get(name)) for name in others) for settings in rows}) == len(rows):
+        return others  # a hash says nothing that they do not
+    return varied
+
+
+def label_of(method: str, settings: dict[str, Any], names: list[str]) -> str:
+    return " ".join([method, *(f"{name}={settings.get(name)}" for name in names)])
+
+
 def group(records: list[Record]) -> Groups:
     """Seeds of the same settings together. A label names the settings that set a group apart from its namesakes."""
     families: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
@@ -55,21 +71,17 @@ def group(records: list[Record]) -> Groups:
     groups: Groups = defaultdict(dict)
     for (env_id, method), family in sorted(families.items(), key=lambda item: list(map(sort_key, item[0]))):
         members = [(json.loads(key), runs) for key, runs in family.items()]
-        names = sorted({name for settings, _ in members for name in settings})
-        varied = [name for name in names if len({str(settings.get(name)) for settings, _ in members}) > 1]
-        others = [name for name in varied if name != "user_code"]
-        if len({tuple(str(settings.get(name)) for name in others) for settings, _ in members}) == len(members):
-            varied = others  # a hash says nothing that they do not
+        varied = varied_names([settings for settings, _ in members])
         members.sort(key=lambda member: [sort_key(member[0].get(name)) for name in varied])
         for settings, runs in members:
-            groups[env_id][" ".join([method, *(f"{name}={settings.get(name)}" for name in varied)])] = runs
+            groups[env_id][label_of(method, settings, varied)] = runs
     return groups
 
 
 def check_seeds(groups: Groups) -> list[str]:
     """Count each seed once, since a repeat would narrow the interval. Returns the warnings."""
     warnings = []
-    for env_id, labelled in groups.items():
+    for labelled in groups.values():
         for label, runs in labelled.items():
             best_last = sorted(runs, key=lambda run: -get_args(State).index(run.state))
             distinct = {index if run.seed is None else f"seed {run.seed}": run for index, run in enumerate(best_last)}
@@ -77,10 +89,15 @@ def check_seeds(groups: Groups) -> list[str]:
                 if not any(run is kept for kept in distinct.values()):
                     warnings.append(f"{run.folder or run.name} repeats seed {run.seed} of {label} and is left out")
             runs[:] = sorted(distinct.values(), key=lambda run: run.seed or 0)
-            if len(runs) < ENOUGH_SEEDS:
-                warnings.append(f"{env_id}, {label}: {len(runs)} seeds are too few for a trustworthy interval; "
-                                f"use at least {ENOUGH_SEEDS}")  # fmt: skip
-    return warnings
+    return warnings + too_few_seeds(groups)
+
+
+def too_few_seeds(groups: Groups) -> list[str]:
+    advice = f"too few for a trustworthy interval; use at least {ENOUGH_SEEDS}"
+    rows = [(env_id, label, len(runs)) for env_id, label, runs in rows_of(groups) if len(runs) < ENOUGH_SEEDS]
+    if len(rows) > ROWS_TO_NAME:
+        return [f"the seeds of {len(rows)} rows are {advice}"]
+    return [f"{env_id}, {label}: {seeds} seeds are {advice}" for env_id, label, seeds in rows]
 
 
 def listed(labels: list[str]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dqn_vec_extras.common.options import require
 
+RESAMPLES = 2000
 VALUES_AT_ONCE = 2**21  # of the resamples, which together would take megabytes for each seed
 
 
@@ -24,7 +25,7 @@ def interval(values: Any, statistic: Callable = np.mean) -> tuple[Any, Any, Any]
     bootstrap = require("scipy.stats", "bench").bootstrap
     batch = max(1, VALUES_AT_ONCE // values.size)
     rng = np.random.default_rng(0)
-    result = bootstrap((values,), statistic, n_resamples=2000, batch=batch, method="percentile", rng=rng)
+    result = bootstrap((values,), statistic, n_resamples=RESAMPLES, batch=batch, method="percentile", rng=rng)
     return centre, *result.confidence_interval
 
 

@@ -13,8 +13,17 @@ import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dqn_vec_extras.common.writing import write_text
-from dqn_vec_extras.report.folders import identify, read_object
-from dqn_vec_extras.report.states import TRAINING, Series, State, first_gap, has_failed, last_step, state_of_a_peer
+from dqn_vec_extras.report.folders import identify, read_object, settings_by_sitting
+from dqn_vec_extras.report.states import (
+    REWARD,
+    TRAINING,
+    Series,
+    State,
+    first_gap,
+    has_failed,
+    last_step,
+    state_of_a_peer,
+)
 from dqn_vec_runtime.settings.secrets import masked
 
 RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
@@ -37,6 +46,11 @@ class Record:
     folder: str = ""
     tags: dict[str, list[list[float]]] = field(default_factory=dict)  # what else it logged, as (step, seconds, value)
     state: State = "finished"
+
+    @property
+    def never_ended(self) -> bool:
+        """Whether it earned rewards and finished no episode, so that only its reward per step tells how it did."""
+        return not self.returns and (REWARD in self.tags or self.summary.get("reward_per_step") is not None)
 
     def curve(self, tag: str) -> np.ndarray:
         """Rows of (step, seconds, value); none if the run did not log this tag."""
@@ -136,7 +150,7 @@ def read_evaluations(scalars: dict[str, Series], end: float, is_ours: bool) -> l
 def read_run(folder: Path) -> Record:
     logged, hyperparameters = read_all_events(folder)
     settings, summary, is_ours = identify(folder, hyperparameters)
-    gap = first_gap(logged, summary) if summary else None
+    gap = first_gap(logged, summary, settings_by_sitting(folder) or [settings]) if summary else None
     scalars = finite(logged, np.inf if gap is None else gap)
     curve = scalars.get(TRAINING) or scalars.get("rollout/ep_rew_mean")
     state: State
@@ -198,6 +212,8 @@ def read_results(path: Path) -> list[Record]:
 def save_results(path: Path, records: list[Record], hardware: str, tags: Iterable[str] = ()) -> None:
     """One line for each run, and each set of settings once. Only `tags` and --log-info's tags join the returns."""
     kept = {*tags, *(tag for record in records for tag in record.tags if tag.startswith(("eval/", "info/")))}
+    if any(record.never_ended for record in records):  # its reward per step stands in for them
+        kept.add(REWARD)
     records = [replace(run, tags={tag: rows for tag, rows in run.tags.items() if tag in kept}) for run in records]
     settings = list(dict.fromkeys(json.dumps(record.settings) for record in records))
     runs = [

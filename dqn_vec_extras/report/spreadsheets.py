@@ -13,7 +13,7 @@ from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.report.curves import aligned
 from dqn_vec_extras.report.groups import Groups, column, rows_of
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
-from dqn_vec_extras.report.tables import count_reached, count_solved, median_to_reach, more_scores
+from dqn_vec_extras.report.tables import count_reached, count_solved, median_to_reach
 
 
 def cell(value: Any) -> Any:
@@ -43,13 +43,15 @@ def over_seeds(name: str, values: Any) -> dict[str, Any]:
     return found
 
 
-def table_rows(groups: Groups, targets: dict[str, float], baselines: dict[str, str]) -> list[dict[str, Any]]:
+def table_rows(
+    groups: Groups, targets: dict[str, float], baselines: dict[str, str], more: list[str]
+) -> list[dict[str, Any]]:
     rows = []
     for env_id, label, runs in rows_of(groups):
         row: dict[str, Any] = {"env": env_id, "run": label, "seeds": len(runs)}
         row |= {state: sum(run.state == state for run in runs) for state in ("failed", "unfinished", "incomplete")}
         row["not_reproducible"] = column(runs, "reproducible").count(False)
-        for name in ("eval_return", "train_return", *more_scores(groups)):
+        for name in ("eval_return", "train_return", *more):
             if None in (values := column(runs, name)):
                 continue
             row |= over_seeds(f"{name}_", values)
@@ -65,8 +67,8 @@ def table_rows(groups: Groups, targets: dict[str, float], baselines: dict[str, s
     return rows
 
 
-def seed_rows(groups: Groups, targets: dict[str, float]) -> list[dict[str, Any]]:
-    names = ["global_step", "updates", "train_seconds", "eval_return", "train_return", *more_scores(groups)]
+def seed_rows(groups: Groups, targets: dict[str, float], more: list[str]) -> list[dict[str, Any]]:
+    names = ["global_step", "updates", "train_seconds", "eval_return", "train_return", *more]
     rows = []
     for env_id, label, runs in rows_of(groups):
         for run in runs:

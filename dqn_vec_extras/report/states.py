@@ -10,6 +10,7 @@ import numpy as np
 State = Literal["finished", "incomplete", "failed", "unfinished"]
 Series = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values, wall times
 TRAINING = "charts/episodic_return"
+REWARD = "charts/reward_per_step"
 HEADER_BYTES, CHECKSUM_BYTES = 12, 4  # before and after each event in a TensorBoard file
 
 
@@ -26,10 +27,26 @@ def has_failed(folder: Path, scalars: dict[str, Series]) -> bool:
     return bool(lines) and any(word in lines[-1].partition(":")[0].lower() for word in ("error", "exception"))
 
 
-def first_gap(scalars: dict[str, Series], summary: dict[str, Any]) -> float | None:
-    """Of a finished run of ours, which logged each episode and its last step: the step after which logs are lost."""
+def first_silence(scalars: dict[str, Series], stages: list[dict[str, Any]]) -> float | None:
+    """The step after which a log that --log-frequency called for is missing."""
+    frequencies = [settings.get("log_frequency", 0) for settings in stages]
+    if not all(frequencies) or REWARD not in scalars:
+        return None
+    steps = np.unique(np.concatenate([[0], *(steps for steps, _, _ in scalars.values())]))
+    silent = np.diff(steps) > max(frequencies) + stages[-1].get("num_envs", 1)
+    return float(steps[silent.argmax()]) if silent.any() else None
+
+
+def first_gap(scalars: dict[str, Series], summary: dict[str, Any], stages: list[dict[str, Any]]) -> float | None:
+    """Of a finished run of ours, which logged its last step: the step after which logs are lost.
+
+    `stages` has the settings of each of its sittings.
+    """
     if last_step(scalars) < summary.get("global_step", 0):
         return last_step(scalars)
+    # Batched envs log the mean of many episodes as one event, so a count of the events shows nothing.
+    if stages[-1].get("vector_env") in ("native", "envpool") or summary.get("episodes") == 0:
+        return first_silence(scalars, stages)
     episodes = scalars[TRAINING][0] if TRAINING in scalars else np.empty(0)
     if len(episodes) >= summary.get("episodes", 0):
         return None

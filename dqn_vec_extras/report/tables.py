@@ -1,6 +1,6 @@
-"""A report's Markdown tables."""
+"""A report's tables, with their cells as text."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,18 @@ from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import describe, describe_difference, describe_share, digits_for, iqm
 from dqn_vec_extras.report.records import Record
+from dqn_vec_extras.report.states import REWARD
+
+COLUMN_NAMES = {"reward_per_step": "Reward per step"}
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[Any]]
+    note: str = ""  # ours alone, with nothing of the user's in it
+
+    def markdown(self) -> str:
+        return markdown_table(self.header, self.rows) + (f"\n{self.note}\n" if self.note else "")
 
 
 def span(values: list[Any]) -> str:
@@ -36,11 +48,12 @@ def describe_reproducible(runs: list[Record]) -> str:
     return "unknown" if None in said else "yes"
 
 
-def more_scores(groups: Groups) -> list[str]:
-    """The summaries' names for what --save-best and --log-info recorded."""
+def more_scores(groups: Groups, tags: list[str]) -> list[str]:
+    """The summaries' names for the reward per step, where it is of use, and for --save-best's and --log-info's."""
     runs = [run for _, _, runs in rows_of(groups) for run in runs]
+    reward = ["reward_per_step"] if REWARD in tags or any(run.never_ended for run in runs) else []
     best = ["best_eval_return"] if any("best_eval_return" in run.summary for run in runs) else []
-    return best + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
+    return reward + best + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
 
 
 def median_to_reach(runs: list[Record], target: float) -> tuple[float, float]:
@@ -63,9 +76,13 @@ def describe_time_to_reach(runs: list[Record], target: float) -> str:
     return f"{median} ({count_reached(runs, target)} of {len(runs)} seeds)"
 
 
-def scores_table(groups: Groups) -> str:
+def titles(names: list[str]) -> list[str]:
+    return [COLUMN_NAMES.get(name, name) for name in names]
+
+
+def scores_table(groups: Groups, more: list[str]) -> Table:
     header = ["Env", "Run", "Seeds", "Steps", "Updates", "Evaluation, mean", "Evaluation, IQM", "Training, mean",
-              "Training, IQM", "Seconds", *more_scores(groups), "Evaluation by seed"]  # fmt: skip
+              "Training, IQM", "Seconds", *titles(more), "Evaluation by seed"]  # fmt: skip
     cells = [(name, statistic) for name in ("eval_return", "train_return") for statistic in (np.mean, iqm)]
     in_doubt = any(False in column(runs, "reproducible") for _, _, runs in rows_of(groups))
     if in_doubt:
@@ -75,13 +92,19 @@ def scores_table(groups: Groups) -> str:
         row = [env_id, label, count_seeds(runs), span(column(runs, "global_step")), span(column(runs, "updates"))]
         row += [describe(column(runs, name), statistic, digits_for(column(runs, name))) for name, statistic in cells]
         row.append(f"{np.median(column(runs, 'train_seconds')):.0f}")
-        row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in more_scores(groups)]
+        row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in more]
         row.append(list_scores(runs))
         rows.append([*row, describe_reproducible(runs)] if in_doubt else row)
-    return markdown_table(header, rows)
+    note = (
+        "Brackets and bands are 95% bootstrap intervals over seeds. IQM is the mean of the middle half of the seeds.\n"
+        "Evaluation is the final one; training is the return over the last 100 episodes."
+    )
+    if "reward_per_step" in more:
+        note += "\nThe reward per step is that of the end of training, with its exploration."
+    return Table(header, rows, note)
 
 
-def targets_table(groups: Groups, targets: dict[str, float]) -> str:
+def targets_table(groups: Groups, targets: dict[str, float]) -> Table:
     header = ["Env", "Run", "Target", "Reached it", "Ended at or above it", "Median steps to it", "Median time to it"]
     rows = []
     for env_id, label, runs in rows_of(groups):
@@ -97,24 +120,25 @@ def targets_table(groups: Groups, targets: dict[str, float]) -> str:
             if not np.isfinite(steps):
                 medians = ["unknown" if np.isnan(steps) else "not reached"] * 2
             rows.append([env_id, label, f"{target:g}", *shares, *medians])
-    return markdown_table(header, rows)
+    return Table(header, rows, "Shares of seeds have exact 95% binomial intervals.")
 
 
-def differences_table(groups: Groups, baselines: dict[str, str]) -> str:
-    names = ["eval_return", "train_return", *more_scores(groups)]
+def differences_table(groups: Groups, baselines: dict[str, str], more: list[str]) -> Table:
+    names = ["eval_return", "train_return", *more]
     rows = []
     for env_id, label, runs in rows_of(groups):
         if (baseline := baselines.get(env_id, label)) != label:
             others = groups[env_id][baseline]
             differences = [describe_difference(column(runs, name), column(others, name)) for name in names]
             rows.append([env_id, label, baseline, *differences])
-    return markdown_table(["Env", "Run", "Minus", "Evaluation", "Training", *names[2:]], rows)
+    header = ["Env", "Run", "Minus", "Evaluation", "Training", *titles(more)]
+    return Table(header, rows, "Differences of means have Welch's 95% intervals.")
 
 
-def folders_table(groups: Groups) -> str:
+def folders_table(groups: Groups) -> Table:
     rows = [
         [env_id, label, "-" if run.seed is None else run.seed, list_scores([run]), run.state, run.folder or run.name]
         for env_id, label, runs in rows_of(groups)
         for run in runs
     ]
-    return markdown_table(["Env", "Run", "Seed", "Evaluation", "State", "Folder"], rows)
+    return Table(["Env", "Run", "Seed", "Evaluation", "State", "Folder"], rows)
