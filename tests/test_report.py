@@ -15,9 +15,10 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec_extras import report
-from dqn_vec_extras.report.figures import curves_figure
+from dqn_vec_extras.report.figures import curves_figure, seeds_figure
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
+from dqn_vec_extras.report.lines import parse_lines
 from dqn_vec_extras.report.records import read_records
 from dqn_vec_runtime.files import write_json
 
@@ -139,6 +140,58 @@ def test_log_infos_keys_reach_the_table_the_curves_and_a_saved_file():
     run_report(save=Path("kept.json"))
     assert rows_of(run_report("kept.json"))[0][10].startswith("0.75 (")
     assert [row["mean"] for row in sheet("curves.csv") if row["tag"] == "eval/is_success"] == ["0.0", "0.75"]
+
+
+FOUNTAIN = """
+import gymnasium as gym
+
+class Fountain(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 0.25, False, False, {}
+"""
+
+
+def test_a_task_that_never_ends_is_reported_by_its_reward_per_step(capsys):
+    Path("fountain.py").write_text(FOUNTAIN)
+    flags = "--total-timesteps 160 --log-frequency 16 --eval-episodes 1 --eval-max-steps 8 --device cpu"
+    dqn_vec.main([*flags.split(), "--env-id", "fountain.py:Fountain", "--reward-scale", "3"])
+    run_report(save=Path("kept.json"), plot=("eval",), wall_time=False)
+    text = run_report("kept.json", lines=("By hand", "reward_per_step=0.3"), wall_time=False)
+    assert rows_of(text, "Reward per step")[0][10] == "0.25" and "to plot" not in capsys.readouterr().err
+    assert {(row["tag"], row["mean"]) for row in sheet("curves.csv")} == {("charts/reward_per_step", "0.25")}
+    assert "By hand: 0.3" in Path("report/curves.svg").read_text()
+
+
+def test_reference_lines_go_on_the_panels_that_they_name(capsys):
+    cleanrl_run(1, 5)
+    evaluated_run(1, [1, 2])
+    groups = group(read_records([Path("runs")])[0])
+    tags = ["charts/episodic_return", "losses/td_loss"]
+    lines = parse_lines(("All", "-9", "Paper", "Maze=40", "Floor", "CartPole-v1=losses/td_loss=1e-3"), groups, tags)
+    panels = curves_figure(groups, tags, wall_time=False, lines=lines).axes
+    drawn = [[text.get_text() for text in axes.texts] for axes in panels]
+    assert drawn == [["All: -9"], ["Floor: 0.001"], ["All: -9", "Paper: 40"]]
+    assert panels[2].get_ylim()[0] < -9 and panels[2].get_ylim()[1] > 40
+    assert [len(axes.texts) for axes in seeds_figure(groups, {}, lines).axes] == [1, 2]
+    for words, cause in [(["420"], "pairs"), (["A", "0,5"], "VALUE"), (["A", "Mase=1"], "'Maze'")]:
+        assert cause in refusal(report.main, ["runs", "--lines", *words], capsys)
+
+
+@pytest.mark.parametrize("lost, state", [((), "finished"), ((400, 500), "incomplete")])
+def test_a_batched_envs_log_of_means_is_whole_unless_a_log_is_missing(lost, state):
+    write_json(Path("runs/config.json"), {"env_id": "Maze", "vector_env": "native", "log_frequency": 100})
+    write_json(Path("runs/summary.json"), {"global_step": 1000, "episodes": 500, "eval_return": 1})
+    with SummaryWriter("runs") as writer:
+        for step in sorted(set(range(100, 1001, 100)) - set(lost)):
+            writer.add_scalar("charts/episodic_return", 1, step)
+            writer.add_scalar("charts/reward_per_step", 0.5, step)
+    [record], _ = read_records([Path("runs")])
+    assert record.state == state and record.steps[-1] == pytest.approx(300 if lost else 1000, abs=15)
 
 
 def test_numbers_sort_as_numbers():

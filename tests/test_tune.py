@@ -12,6 +12,7 @@ import dqn_vec
 from dqn_vec_extras import tune
 from dqn_vec_extras.tune import pruning
 from dqn_vec_extras.tune.sampling import as_optuna_trial, suggest
+from dqn_vec_extras.tune.scores import scores_in
 from dqn_vec_extras.tune.space import parse_space
 from dqn_vec_extras.tune.task import Task
 from dqn_vec_extras.tune.trials import Search, Trial, read_search
@@ -40,6 +41,27 @@ class Wage(gym.Env):
             time.sleep(0.5)
         return 0, float(self.pay) + 100 * (self.run_state["seed"] > 1000), True, False, {}
 '''
+ENDLESS = """
+import gymnasium as gym
+
+class Endless(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, pay=0, rise=0, api_key=None):
+        self.pay, self.rise = pay, rise
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, float(self.pay + self.rise * self.steps), False, False, {}
+
+class Brief(gym.wrappers.TimeLimit):
+    def __init__(self, env):
+        super().__init__(env, 3)
+"""
 RUN = ["--env-id", "wage.py:Wage", "--total-timesteps", "100", "--num-envs", "2", "--eval-episodes", "1",
        "--device", "cpu"]  # fmt: skip
 
@@ -83,6 +105,38 @@ def test_a_poor_trial_is_stopped_in_mid_run():
     assert (trials()[2].state, trials()[2].curves) == ("pruned", [[95, 95]])
     summary = json.loads(Path("out/trials/trial-2/seed-1001/summary.json").read_bytes())
     assert summary["global_step"] == 40  # the first evaluation past a third of the run
+
+
+def test_the_score_is_that_of_the_evaluation_env(capsys):
+    """Training pays nothing. Evaluation pays 5 for each of the 3 steps that its own wrapper allows."""
+    Path("endless.py").write_text(ENDLESS)
+    words = command("--trials", "1", "--seeds-per-trial", "1", "--final-seeds", "1", "--space", pays(2))
+    own = ["--eval-env-kwargs", '{"pay": 5, "api_key": "hunter2"}', "--eval-wrappers", "endless.py:Brief"]
+    tune.main([*words, "--env-id", "endless.py:Endless", *own])
+    printed = capsys.readouterr().out
+    assert trials()[0].curves == [[15] * 5] and "| tuned | 15.0 |" in printed
+    assert "--eval-wrappers endless.py:Brief --eval-env-kwargs" in printed
+    assert "hunter2" not in printed + Path("out/search.json").read_text() + Path("out/best.json").read_text()
+    limits = ("wrappers=TimeLimit(5),TimeLimit(9)",)  # which then decide no score
+    assert "wrappers" in Task("dqn_vec", [*RUN, "--eval-wrappers", "TimeLimit(3)"], limits, 1, Path("out")).space
+
+
+def test_a_task_that_never_ends_is_tuned_and_pruned_by_its_reward_per_step(capsys):
+    """Each of 2 envs pays 1, 2, 3 and so on, 10 steps between evaluations; a rival's figure is 100 throughout."""
+    Path("endless.py").write_text(ENDLESS)
+    words = command("--seeds-per-trial", "1", "--final-seeds", "1", "--no-compare", "--space", "gamma=0.5..0.9")
+    words += ["--env-id", "endless.py:Endless", "--env-kwargs", '{"rise": 1}', "--eval-max-steps", "20"]
+    tune.main(["--score", "reward_per_step", "--trials", "1", *words])
+    assert trials()[0].curves == [[5.5, 15.5, 25.5, 35.5, 45.5]]
+    printed = capsys.readouterr().out
+    assert "Training reward per step" in printed and "| tuned | 45.5 |" in printed
+    search = read_search(Path("out/search.json"))
+    search.trials = [Trial(number, {}, "complete", [[100.0] * 5]) for number in range(2)]
+    search.save(Path("out/search.json"))
+    tune.main(["--score", "reward_per_step", "--trials", "3", *words])
+    assert (trials()[2].state, trials()[2].curves) == ("pruned", [[5.5, 15.5]])  # though it evaluates at over 100
+    assert "--score (it had reward_per_step)" in refusal(tune.main, words, capsys)
+    assert "itself" in refusal(tune.main, ["--score", "reward_per_step", *words, "--log-frequency", "0"], capsys)
 
 
 @pytest.mark.parametrize(
@@ -137,11 +191,11 @@ def test_a_resumed_trial_remembers_its_earlier_evaluations(monkeypatch):
 
     monkeypatch.setattr("dqn_vec_runtime.runs.evaluations.score", evaluate)
     job = Task("dqn_vec", RUN, ("gamma=0.5",), 1, Path("out")).job({}, 1, Path("run"))
-    launch = [json.dumps([[40, 5]]), "dqn_vec"]
+    launch = ["eval", json.dumps([[40, 5]]), "dqn_vec"]
     with pytest.raises(SystemExit):
         pruning.main([*launch, *job.flags(str(job.folder))])
     pruning.main([*launch, *job.flags(str(job.folder))])
-    assert pruning.evaluations_in(job.folder) == [(20, 9), (40, 1), (60, 1), (80, 1), (100, 9)]
+    assert scores_in(job.folder) == [(20, 9), (40, 1), (60, 1), (80, 1), (100, 9)]
 
 
 def test_a_killed_trial_runs_again_and_is_never_told_as_the_worst():

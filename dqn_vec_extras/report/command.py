@@ -25,6 +25,7 @@ from dqn_vec_extras.report.states import REWARD
 from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
 from dqn_vec_runtime.settings.flags import parse_flags
 
+HELD_OUT = "held_out/td_error"  # of a run that learns from a log, and so has no training returns
 MAX_NAME, MAX_WORD = 200, 2000  # characters of a row's new name, and of any other word
 STATES = {
     "failed": "it failed, so its row has no mean",
@@ -105,7 +106,8 @@ def choose_tags(wanted: tuple[str, ...], records: list[Record]) -> list[str]:
         tags = [TRAINING] if points[TRAINING] else []
         if points.get(REWARD) and any(record.never_ended for record in records):
             tags.append(REWARD)
-        return tags + [tag for tag in usual if points.get(tag, 0) > 1] or [TRAINING]
+        tags += [tag for tag in usual if points.get(tag, 0) > 1]
+        return tags or [next(filter(points.get, (HELD_OUT, EVALUATION)), TRAINING)]
     tags = list(dict.fromkeys(SHORT_TAGS.get(word, word) for word in wanted))
     if missing := [tag for tag in tags if not points.get(tag)]:
         raise UserError(f"--plot {missing[0]}: no run has it; they have {', '.join(filter(points.get, logged))}")
@@ -117,8 +119,9 @@ def odd_runs(records: list[Record]) -> list[str]:
 
 
 def lacks_curve(run: Record, tag: str, tags: list[str]) -> bool:
-    has_a_stand_in = tag == TRAINING and REWARD in tags and run.never_ended
-    return run.state == "finished" and not len(run.curve(tag)) and not has_a_stand_in
+    if tag == TRAINING and REWARD in tags and run.never_ended:  # that curve stands in
+        return False
+    return run.state == "finished" and not len(run.curve(tag))
 
 
 def missing_curves(groups: Groups, tags: list[str]) -> list[str]:
@@ -158,7 +161,7 @@ def write_files(
 ) -> list[str]:
     """All but report.md. Returns the Markdown that shows the pictures."""
     for name, table in shown.items():
-        write_text(options.output / "latex" / f"{name}.tex", latex_table(table))
+        write_text(options.output / f"{name}.tex", latex_table(table))
     for name, rows in sheets.items():
         spreadsheets.write_csv(options.output / f"{name}.csv", rows)
     for name, picture in pictures.items():

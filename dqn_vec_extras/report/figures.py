@@ -110,7 +110,7 @@ def draw_lines(axes: Any, lines: Sequence[Line], upright: bool = False) -> None:
     style = {"fontsize": 8, "color": "0.25", "textcoords": "offset points"}
     for number, line in enumerate(lines):
         along = number / len(lines)
-        name = shortened(printable(line.name), 40)
+        name = f"{shortened(printable(line.name), 40)}: {line.value:g}"
         if upright:
             axes.axvline(line.value, color="0.25", linestyle="-.", linewidth=0.8)
             place = {"xy": (line.value, along), "xycoords": axes.get_xaxis_transform(), "xytext": (2, 2)}

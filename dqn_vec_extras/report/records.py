@@ -29,6 +29,7 @@ from dqn_vec_runtime.settings.secrets import masked
 RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
 CURVE_POINTS = 40
 EVALUATION = "eval/episodic_return"
+ALWAYS_SAVED = ("eval/", "info/", "held_out/")  # the tags that begin so
 
 
 @dataclass
@@ -210,8 +211,8 @@ def read_results(path: Path) -> list[Record]:
 
 
 def save_results(path: Path, records: list[Record], hardware: str, tags: Iterable[str] = ()) -> None:
-    """One line for each run, and each set of settings once. Only `tags` and --log-info's tags join the returns."""
-    kept = {*tags, *(tag for record in records for tag in record.tags if tag.startswith(("eval/", "info/")))}
+    """One line for each run, and each set of settings once. Of other curves than the returns, only some are kept."""
+    kept = {*tags, *(tag for record in records for tag in record.tags if tag.startswith(ALWAYS_SAVED))}
     if any(record.never_ended for record in records):  # its reward per step stands in for them
         kept.add(REWARD)
     records = [replace(run, tags={tag: rows for tag, rows in run.tags.items() if tag in kept}) for run in records]

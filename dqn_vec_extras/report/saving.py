@@ -6,7 +6,8 @@ from dqn_vec_extras.report.records import read_results
 from dqn_vec_runtime.errors import UserError
 
 RUN_FILES = ("config.json", "summary.json", "record.json", "job.json", "search.json")
-REPORT_FILES = ("report", "table", "seeds", "curves", "aggregates", "improvements", "profiles", "iqm_curves", "scale")
+REPORT_FILES = ("report", "table", "seeds", "curves", "aggregates", "improvements", "profiles", "iqm_curves", "scale",
+                "scores", "targets", "differences", "unranked")  # fmt: skip
 
 
 def check_save_path(path: Path, output: Path) -> None:

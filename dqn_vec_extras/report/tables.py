@@ -11,6 +11,7 @@ from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.states import REWARD
 
 COLUMN_NAMES = {"reward_per_step": "Reward per step"}
+OF_A_LOG = ("log_return", "held_out_td_error", "held_out_agreement")
 
 
 class Table(NamedTuple):
@@ -49,11 +50,12 @@ def describe_reproducible(runs: list[Record]) -> str:
 
 
 def more_scores(groups: Groups, tags: list[str]) -> list[str]:
-    """The summaries' names for the reward per step, where it is of use, and for --save-best's and --log-info's."""
+    """The summaries' names for what only some runs have, or need."""
     runs = [run for _, _, runs in rows_of(groups) for run in runs]
     reward = ["reward_per_step"] if REWARD in tags or any(run.never_ended for run in runs) else []
-    best = ["best_eval_return"] if any("best_eval_return" in run.summary for run in runs) else []
-    return reward + best + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
+    recorded = {name for run in runs for name, value in run.summary.items() if value is not None}
+    others = [name for name in ("best_eval_return", *OF_A_LOG) if name in recorded]
+    return reward + others + sorted({f"eval_{key}" for run in runs for key in run.settings.get("log_info", ())})
 
 
 def median_to_reach(runs: list[Record], target: float) -> tuple[float, float]:

@@ -12,15 +12,17 @@ from dqn_vec_extras.common.options import at_least, require
 from dqn_vec_extras.running.command_line import run_tool
 from dqn_vec_extras.running.earlier_sweeps import earlier_fingerprint, restamp
 from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
+from dqn_vec_extras.tune.scores import Score
 from dqn_vec_extras.tune.searching import Searcher
 from dqn_vec_extras.tune.space import flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import open_search, read_search, sole_user
 from dqn_vec_extras.tune.workers import Workers
-from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.files import write_json
 from dqn_vec_runtime.settings.effects import SENDING
 from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.settings.values import WRAPPERS
 
 DEFAULT_MINUTES = 15
 
@@ -37,6 +39,8 @@ class Options:
     """the most trials to make"""
     space: tuple[str, ...] = ()
     """what to search in place of the default space: n-step=1,3 gamma=0.9..0.99 learning-rate=1e-4..1e-2:log"""
+    score: Score = "eval"
+    """what to maximise: the final evaluation, or for a task that never ends, the reward at the end of training"""
     seeds_per_trial: int = 3
     """seeds of a trial that is not pruned"""
     final_seeds: int = 10
@@ -72,16 +76,18 @@ def how_to_train(config: Path, settings: dict[str, Any]) -> str:
     shown = masked(settings)
     if ":" in settings["env_id"]:
         words += ["--env-id", shown["env_id"]]
-    if shown.get("wrappers") != settings.get("wrappers") or any(":" in text for text in settings.get("wrappers", ())):
-        words += ["--wrappers", *shown["wrappers"]]
-    if secrets := {key: value for key, value in shown["env_kwargs"].items() if value != settings["env_kwargs"][key]}:
-        words += ["--env-kwargs", json.dumps(secrets)]
+    for name in filter(settings.get, WRAPPERS):
+        if shown[name] != settings[name] or any(":" in text for text in settings[name]):
+            words += [flag(name), *shown[name]]
+    for name in filter(settings.get, ("env_kwargs", "eval_env_kwargs")):
+        if secrets := {key: value for key, value in shown[name].items() if value != settings[name][key]}:
+            words += [flag(name), json.dumps(secrets)]
     words += [flag(name) for name in SENDING if settings[name]]
     return shlex.join(words) + ("" if shown == settings else ", with your secrets filled in")
 
 
 def tune(options: Options, flags: list[str]) -> Scores:
-    """Search, write best.json, and return the final evaluations on fresh seeds."""
+    """Search, write best.json, and return the scores on fresh seeds."""
     at_least(0, options, "workers", "gpus_per_run")
     at_least(1, options, "cpus_per_run", "seeds_per_trial", "final_seeds")
     if options.final_seeds >= FIRST_SEARCH_SEED:
@@ -91,7 +97,11 @@ def tune(options: Options, flags: list[str]) -> Scores:
         require(package, "tune")
     state = options.output / "search.json"
     is_earlier = state.exists() and read_search(state).is_earlier
-    task = Task(options.script, flags, options.space, options.seeds_per_trial, options.output, is_earlier)
+    seeds = options.seeds_per_trial
+    task = Task(options.script, flags, options.space, seeds, options.output, is_earlier, options.score)
+    settings = task.start.settings
+    if options.score != "eval" and (settings.get("eval_env_kwargs") or settings.get("eval_wrappers") is not None):
+        tell("note: --score reward_per_step is earned in training; drop it to tune on the evaluation env")
     workers = Workers(options.workers, options.ray_address, options.cpus_per_run, options.gpus_per_run)
     workers.fill(task.start)
     with sole_user(options.output):
@@ -99,7 +109,7 @@ def tune(options: Options, flags: list[str]) -> Scores:
         if is_earlier and task.start.user_code:
             for name in ("tuned", "untuned"):
                 restamp(options.output / "final" / name, task.start)
-        print(f"tuning {task.start.settings['env_id']} for {task.total:,} steps a run, {workers.count} runs at a time, "
+        print(f"tuning {settings['env_id']} for {task.total:,} steps a run, {workers.count} runs at a time, "
               f"from trial {len(search.trials)}\nspace: {shlex.join(task.words)}", flush=True)  # fmt: skip
         best = Searcher(task, search, workers, *budget).run()
         write_json(config := options.output / "best.json", task.settings(best.params))
@@ -110,7 +120,8 @@ def tune(options: Options, flags: list[str]) -> Scores:
         if options.compare and best.params:
             contenders["untuned"] = {}
         scores = run_final(task, workers, contenders, options.final_seeds)
-    print(f"\n{describe_scores(scores)}\ntrain with: {how_to_train(config, task.plan(best.params).settings)}")
+    print(f"\n{describe_scores(scores, options.score)}")
+    print(f"train with: {how_to_train(config, task.plan(best.params).settings)}")
     return scores
 
 

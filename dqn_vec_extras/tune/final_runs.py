@@ -10,6 +10,7 @@ from tqdm import tqdm
 from dqn_vec_extras.common.writing import markdown_table
 from dqn_vec_extras.report.intervals import describe, describe_difference, digits_for
 from dqn_vec_extras.report.tables import list_values
+from dqn_vec_extras.tune.scores import SUMMARY_KEYS, TITLES
 from dqn_vec_extras.tune.space import Params
 from dqn_vec_extras.tune.task import Task
 from dqn_vec_extras.tune.trials import Search, Trial
@@ -37,16 +38,16 @@ def run_final(task: Task, workers: Workers, contenders: dict[str, Params], seeds
     with closing(workers.run(due)) as results:
         for job, failure in tqdm(results, "fresh seeds", len(due), unit="run", disable=None):
             tqdm.write(f"failed: {job.folder}: {failure}" if failure else f"done: {job.folder}")
+    key = SUMMARY_KEYS[task.score]
     return {
-        name: [json.loads((job.folder / "summary.json").read_bytes())["eval_return"] if job.finished else None
-               for job in runs]
+        name: [json.loads((job.folder / "summary.json").read_bytes())[key] if job.finished else None for job in runs]
         for name, runs in jobs.items()
-    }  # fmt: skip
+    }
 
 
-def describe_scores(scores: Scores) -> str:
+def describe_scores(scores: Scores, kind: str) -> str:
     """A failed seed leaves no mean, since the mean of the others would flatter."""
     rows = [[name, describe(values, digits=digits_for(values)), list_values(values)] for name, values in scores.items()]
     if "untuned" in scores:
         rows.append(["difference", describe_difference(scores["tuned"], scores["untuned"]), ""])
-    return markdown_table(["On fresh seeds", "Evaluation return (95% interval)", "By seed"], rows)
+    return markdown_table(["On fresh seeds", f"{TITLES[kind]} (95% interval)", "By seed"], rows)

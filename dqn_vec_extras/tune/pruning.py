@@ -8,19 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.report.records import EVALUATION, read_events
 from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_extras.tune.scores import scores_in
 from dqn_vec_extras.tune.trials import Search, Trial
 from dqn_vec_runtime.errors import plain_errors
 
 GRACE = 1 / 3  # of a run, in which it is never stopped
 LEAST_RIVALS = 2
-
-
-def evaluations_in(run_dir: Path) -> list[tuple[float, float]]:
-    """The step and the return of each that the run logged after it began to train."""
-    steps, scores, _ = read_events(run_dir)[0].get(EVALUATION, ((), (), ()))
-    return [(float(step), float(score)) for step, score in zip(steps, scores, strict=True) if step > 0]
 
 
 def bars(search: Search, frequency: int, total: int) -> list[tuple[int, float]]:
@@ -44,17 +38,20 @@ def deserves_another_seed(search: Search, trial: Trial) -> bool:
 
 
 def main(argv: list[str]) -> None:
-    """BARS SCRIPT FLAG...: a run that ends once none of its evaluations has met the bar that is due.
+    """SCORE BARS SCRIPT FLAG...: a run that ends once none of its scores has met the bar that is due.
 
     The bars are fixed when the run starts, so on Ray it needs no link to the search.
     """
-    limits = json.loads(argv[0])
-    script = load_script(argv[1])
-    flags = argv[2:]
-    seen = dict(evaluations_in(Path(flags[1]))) if flags[0] == "--resume" else {}
+    kind = argv[0]
+    limits = json.loads(argv[1])
+    script = load_script(argv[2])
+    flags = argv[3:]
+    is_resumed = flags[0] == "--resume"
+    run_dir = Path(flags[1] if is_resumed else flags[flags.index("--run-dir") + 1])
+    seen = dict(scores_in(run_dir, kind)) if is_resumed else {}
 
     def falls_short(step: int, result: dict[str, Any]) -> bool:
-        seen[step] = result["eval_return"]
+        seen.update({step: result["eval_return"]} if kind == "eval" else scores_in(run_dir, kind))
         # A killed run may have logged past its checkpoint.
         best = max((score for at, score in seen.items() if 0 < at <= step), default=math.inf)
         return best < next((bar for due, bar in reversed(limits) if due <= step), -math.inf)

@@ -16,6 +16,7 @@ from dqn_vec_extras.report.spreadsheets import write_csv
 from dqn_vec_extras.running.jobs import EDITED, Job
 from dqn_vec_extras.tune import pruning
 from dqn_vec_extras.tune.sampling import suggest
+from dqn_vec_extras.tune.scores import SUMMARY_KEYS, TITLES, scores_in
 from dqn_vec_extras.tune.space import Params, flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import Search, Trial, was_killed
@@ -127,7 +128,7 @@ class Searcher:
             self.record(trial, job, None)
             return
         if not trial.curves and (bars := pruning.bars(self.search, self.task.eval_frequency, self.task.total)):
-            job = replace(job, launcher=(pruning.__name__, json.dumps(bars)))
+            job = replace(job, launcher=(pruning.__name__, self.task.score, json.dumps(bars)))
         self.running[job.folder] = trial
         self.jobs.append(job)
 
@@ -143,11 +144,12 @@ class Searcher:
             self.end(trial, "failed", f"{failure} ({job.folder / 'log.txt'})")
             return
         summary = json.loads((job.folder / "summary.json").read_bytes())
-        if not math.isfinite(summary["eval_return"]):
-            self.end(trial, "failed", f"an evaluation return of {summary['eval_return']}")
+        final = summary.get(SUMMARY_KEYS[self.task.score])
+        if final is None or not math.isfinite(final):
+            self.end(trial, "failed", f"its {TITLES[self.task.score].lower()} was {final}")
             return
-        periodic = [score for step, score in pruning.evaluations_in(job.folder) if step < summary["global_step"]]
-        trial.curves.append([*periodic, summary["eval_return"]])
+        periodic = [score for step, score in scores_in(job.folder, self.task.score) if step < summary["global_step"]]
+        trial.curves.append([*periodic, final])
         trial.cut_short = summary["global_step"] < self.task.total
         if len(trial.curves) == self.task.seeds and not trial.cut_short:
             self.end(trial, "complete")

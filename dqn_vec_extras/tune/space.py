@@ -32,7 +32,7 @@ GOOD_GUESS: Params = {
 }  # fmt: skip
 # Trials could not be compared if these differed, or any setting whose name begins with eval_.
 NOT_SEARCHABLE = ("seed", "env_id", "exp_name", "total_timesteps", "stop_return", "stop_at", "config", "run_dir",
-                  "resume", "auto_resume", "evaluate")  # fmt: skip
+                  "resume", "auto_resume", "evaluate", "updates", "log", "held_out")  # fmt: skip
 # The weights of --init-from fit one network.
 SHAPE_THE_NETWORK = ("hidden_sizes", "conv_channels", "layer_norm", "normalize_obs", "frame_size", "dueling", "noisy",
                      "quantile", "num_quantiles")  # fmt: skip

@@ -7,28 +7,37 @@ from typing import Any
 from dqn_vec_extras.common.earlier_defaults import earlier_defaults, left_open
 from dqn_vec_extras.running.axes import flags_for, joined, setting_of
 from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job
+from dqn_vec_extras.tune.scores import Score
 from dqn_vec_extras.tune.space import GOOD_GUESS, SHAPE_THE_NETWORK, Params, default_space, parse_space
+from dqn_vec_runtime.envs.no_env import NO_ENV
+from dqn_vec_runtime.envs.tally import RECENT_LOGS
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.settings.flags import typed_names
 from dqn_vec_runtime.settings.secrets import masked
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime.settings.values import laid_over, settings_of
 
 EVALUATIONS = 5  # in a run, unless the user gives an --eval-frequency
 FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
 
 
-def time_limits(settings: dict[str, Any]) -> list[Any]:
-    wrappers = [wrapper for wrapper in settings.get("wrappers", ()) if "TimeLimit" in wrapper]
-    return [settings["env_kwargs"].get("max_episode_steps"), *wrappers]
+def time_limits(settings: dict[str, Any], score: Score) -> list[Any]:
+    """Of the env that the score comes from."""
+    kwargs, wrappers = settings["env_kwargs"], settings.get("wrappers", ())
+    if score == "eval":
+        kwargs = laid_over(kwargs, settings.get("eval_env_kwargs", {}))
+        if settings.get("eval_wrappers") is not None:
+            wrappers = settings["eval_wrappers"]
+    return [kwargs.get("max_episode_steps"), *(wrapper for wrapper in wrappers if "TimeLimit" in wrapper)]
 
 
 class Task:
     def __init__(
-        self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path, is_earlier: bool = False
-    ) -> None:
+        self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path, is_earlier: bool = False,
+        score: Score = "eval",
+    ) -> None:  # fmt: skip
         """A search that `is_earlier`, of version 0.1, keeps the defaults and the default space that it began with."""
         self.script, self.flags, self.seeds, self.output = script, flags, seeds, output
-        self.is_earlier = is_earlier
+        self.is_earlier, self.score = is_earlier, score
         typed = typed_names(flags)
         self.defaults = defaults_for(script, flags)
         if chosen := sorted(typed & {"seed", "run_dir", "resume", "auto_resume", "evaluate"}):
@@ -36,6 +45,10 @@ class Task:
         self.start = plan_job(script, flags, output)
         if self.start.settings.get("stop_return") is not None:
             raise UserError("trials are compared at the end of --total-timesteps; drop --stop-return")
+        if self.start.settings["env_id"] == NO_ENV:
+            raise UserError("trials are compared by what they earn in an env; give --env-id")
+        if score == "reward_per_step" and "log_frequency" in {*typed, *map(setting_of, words)}:
+            raise UserError("--score reward_per_step sets --log-frequency itself, from --eval-frequency; drop it")
         self.total = self.start.settings["total_timesteps"]
         self.eval_frequency = self.start.settings["eval_frequency"] or -(-self.total // EVALUATIONS)
         self.pinned = left_open(self.start.settings) if is_earlier else {}
@@ -85,7 +98,7 @@ class Task:
                 self.check_trial(name, job.settings)
 
     def check_trial(self, name: str, settings: dict[str, Any]) -> None:
-        if time_limits(settings) != time_limits(self.start.settings):
+        if time_limits(settings, self.score) != time_limits(self.start.settings, self.score):
             raise UserError(f"--space: trials whose {flag(name)} differ in the time limit cannot be compared")
         searched = settings[name]
         if name == "env_kwargs":  # the config's are kept
@@ -107,10 +120,15 @@ class Task:
 
     def identity(self) -> dict[str, Any]:
         own = {"script": Path(self.script).name, "space": sorted(self.words), "seeds_per_trial": self.seeds}
+        if self.score != "eval":  # which searches had before there was a choice
+            own["score"] = self.score
         usual = earlier_defaults(self.start.settings) if self.is_earlier else {}
         settings = {name: value for name, value in self.settings({}).items() if (name, value) not in usual.items()}
         return settings | own | {"user_code": self.start.user_code}
 
     def job(self, params: Params, seed: int, folder: Path, *more: str) -> Job:
-        job = self.plan(params, "--eval-frequency", str(self.eval_frequency), *more, "--seed", str(seed))
+        frequencies = ["--eval-frequency", str(self.eval_frequency)]
+        if self.score == "reward_per_step":  # so that the summary's figure is that of the steps between two evaluations
+            frequencies += ["--log-frequency", str(max(1, self.eval_frequency // RECENT_LOGS))]
+        job = self.plan(params, *frequencies, *more, "--seed", str(seed))
         return replace(job, folder=self.output / folder / f"seed-{seed}")

@@ -104,7 +104,8 @@ def open_search(path: Path, task: dict[str, Any], earlier_fingerprint: str) -> S
     if search.is_earlier and search.task.get("user_code") == earlier_fingerprint:
         search.task["user_code"] = task["user_code"]
     for name in sorted(task.keys() | search.task.keys()):
-        if (before := search.task.get(name)) != task.get(name):
+        if search.task.get(name) != task.get(name):
+            before = search.task.get(name, "its default")
             changed = "your code or data" if name == "user_code" else f"{flag(name)} (it had {before})"
             raise UserError(f"{path.parent} holds a search that differs in {changed}; use a new --output")
     return search

@@ -22,8 +22,7 @@ from dqn_vec_runtime.errors import UserError
 THRESHOLDS = 201  # of a performance profile
 PROFILE_LIMITS = (-1, 8)  # one game's score can be dozens of times a human's, and would squeeze all the others
 
-FAULTS = {"failed": "failed", "unfinished": "has not finished", "incomplete": "has a damaged summary",
-          "finished": "has no such score"}  # fmt: skip
+FAULTS = {"failed": "failed", "unfinished": "has not finished", "incomplete": "is damaged", "finished": "has no score"}
 
 
 @dataclass

@@ -8,10 +8,11 @@ from typing import Any
 from dqn_vec_extras.report.groups import Groups, label_of, listed, rows_of, varied_names, what_it_learns_by
 from dqn_vec_extras.report.records import Record
 from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.settings.values import laid_over
 
 # It is no surprise that these differ between envs.
 FOLLOW_THE_ENV = {"env_kwargs", "wrappers", "eval_env_kwargs", "eval_wrappers", "user_code", "action_masks",
-                  "eval_max_steps", "clip_rewards", "log_info"}  # fmt: skip
+                  "eval_max_steps", "clip_rewards"}  # fmt: skip
 
 
 def named_by_keys(run: Record, keys: tuple[str, ...]) -> Record:
@@ -70,5 +71,5 @@ def settings_that_differ(runs: dict[str, list[Record]]) -> list[str]:
 
 
 def evaluated_on_several_envs(runs: list[Record]) -> bool:
-    kwargs = [(run.settings.get("env_kwargs") or {}) | (run.settings.get("eval_env_kwargs") or {}) for run in runs]
+    kwargs = [laid_over(run.settings.get("env_kwargs", {}), run.settings.get("eval_env_kwargs", {})) for run in runs]
     return len({json.dumps(given, sort_keys=True) for given in kwargs}) > 1
