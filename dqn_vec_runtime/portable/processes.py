@@ -1,0 +1,48 @@
+"""Where it is too late for this process, a new one starts with the variables set."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from dqn_vec_runtime.portable import libraries
+from dqn_vec_runtime.portable.pinning import pin_libraries, with_variables
+
+RESTARTED = "DQN_VEC_RESTARTED"  # holds the id of the process, which a restart keeps
+
+
+def can_restart() -> bool:
+    """IPython's %run and a sweep's worker set `sys.argv` themselves, and a program from stdin cannot be read again."""
+    words = sys.argv[1:]
+    is_whole_command = bool(words) and sys.orig_argv[-len(words) :] == words and sys.argv[0] not in ("", "-")
+    return is_whole_command and os.environ.get(RESTARTED) != str(os.getpid())
+
+
+def pin_or_restart() -> None:
+    """For a command that has done nothing yet but read its settings. If neither works, `pinned` will say why."""
+    if libraries.unfit_machine() or not pin_libraries() or not can_restart():
+        return
+    sys.stdout.flush()
+    sys.stderr.flush()
+    environment = os.environ | libraries.variables() | {RESTARTED: str(os.getpid())}
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def can_fork() -> bool:
+    """Whether a copy of a process that has only imported the libraries can still pin them."""
+    return not libraries.loaded_unpinned() and torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
+def start_process(context: Any, is_portable: bool, target: Callable, *arguments: Any) -> Any:
+    """A started process of this multiprocessing context, or a fresh one where a portable run needs that."""
+    if is_portable and not libraries.unfit_machine() and not can_fork():
+        process = multiprocessing.get_context("spawn").Process(target=target, args=arguments)
+        with with_variables():
+            process.start()
+    else:
+        process = context.Process(target=target, args=arguments)
+        process.start()
+    return process

@@ -1,0 +1,82 @@
+"""What a run's summary says of where it came from: all that decides its weights, besides its settings."""
+
+import hashlib
+import importlib.metadata
+import platform
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import gymnasium as gym
+import torch
+
+from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.portable.libraries import kernels_in_use
+
+PACKAGES = ("torch", "gymnasium", "numpy", "tyro", "tensorboard", "stable-baselines3", "ale-py",
+            "opencv-python-headless", "Box2D", "envpool")  # fmt: skip
+
+
+def cpu_name() -> str:
+    """With its widest vectors, since a virtual machine often hides the model."""
+    cpu = torch.cpu.get_capabilities()
+    name = cpu.get("cpu_name") or platform.machine()
+    vectors = "AVX-512" if cpu.get("avx512_f") else "AVX2" if cpu.get("avx2") else platform.machine()
+    return f"{name} ({vectors})"
+
+
+def env_package(env_id: str) -> str:
+    """The name of the module at the top of the env's code, which is most often its package's too."""
+    spec = gym.registry.get(env_id.rpartition(":")[2])
+    source = str(spec.entry_point) if spec and isinstance(spec.entry_point, str) else env_id
+    return source.partition(":")[0].partition(".")[0]
+
+
+def library_versions(env_id: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    own = env_package(env_id).replace("_", "-")
+    for package in [*PACKAGES, own] if own.replace("-", "_") in sys.modules else PACKAGES:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    name, version = platform.libc_ver()
+    return versions | ({name: version} if name else {})
+
+
+def git_commit(folder: Path) -> str | None:
+    with suppress(OSError):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip() or None
+    return None
+
+
+def program_of(args: Settings) -> str | None:
+    """The recipe that these settings belong to, if it is one of ours."""
+    module = sys.modules.get(type(args).__module__)
+    package, _, rest = str(getattr(getattr(module, "__spec__", None), "name", "")).partition(".")
+    return rest.partition(".")[0] if package == "dqn_vec_extras" else None
+
+
+def code_digest(recipe: str | None) -> str:
+    """Of the runtime and the recipe, of which a run keeps no copy. An installed package has no commit to go by."""
+    runtime = Path(__file__).parents[1]
+    files = sorted(runtime.rglob("*.py"))
+    if recipe:
+        extras = runtime.parent / "dqn_vec_extras"
+        files += sorted([*extras.glob(f"{recipe}.py"), *extras.glob(f"{recipe}/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def provenance(args: Settings, code_folder: Path) -> Json:
+    """Called while the run's threads and kernels are still in force."""
+    recipe = program_of(args)
+    return {
+        "portable": args.portable,
+        "cpu": cpu_name(),
+        "torch_threads": torch.get_num_threads(),
+        "kernels": kernels_in_use(),
+        "versions": library_versions(args.env_id),
+        "git_commit": git_commit(code_folder),
+        "recipe": recipe,
+        "code_digest": code_digest(recipe),
+    }
