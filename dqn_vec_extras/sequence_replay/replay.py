@@ -15,7 +15,7 @@ from dqn_vec_extras.sequence_replay import npz
 from dqn_vec_extras.sequence_replay.episode_ranking import EpisodeRanking
 from dqn_vec_runtime.devices import CPU, check_room, free_bytes
 
-SMALL_ARRAYS = ("ages", "actions", "rewards", "terminated", "done")  # of the ring; its file has each of these whole
+SMALL_ARRAYS = ("ages", "actions", "rewards", "terminated", "done", "void")  # of the ring; its file has each whole
 WINDOW_SAMPLING = 18  # the number of a random stream
 
 
@@ -53,6 +53,7 @@ class SequenceReplay(ReplayBuffer):
         elite_by: str = "return",
         device: torch.device | str = CPU,
         mask_size: int = 0,
+        dtype: Any = np.uint8,
         **settings: Any,
     ) -> None:
         args = Args(**settings)
@@ -68,16 +69,22 @@ class SequenceReplay(ReplayBuffer):
         self.horizon = horizon
         self.ranking = EpisodeRanking(args.num_envs, elite_by)
         label_bytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in self.labels.values())
-        needed = args.buffer_size * (math.prod(frame_shape) + label_bytes)
+        self.dtype = np.dtype(dtype)
+        frame_bytes = math.prod(frame_shape) * self.dtype.itemsize
+        needed = args.buffer_size * (frame_bytes + label_bytes)
         if device.type != "cuda" or needed > free_bytes(device):
             check_room(args.buffer_size, needed)
-        super().__init__(args, (history, *frame_shape), device, mask_size)
+        super().__init__(args, (history, frame_bytes), device, mask_size)
+        # The script's ring holds bytes, which are read here as frames of any type.
+        typed = self.frames.view(getattr(torch, self.dtype.name))
+        self.frames = self.ring["frames"] = typed.view(self.slots, *frame_shape)
         zeros = [np.zeros((self.slots, *shape), dtype) for shape, dtype in self.labels.values()]
         for name, array in zip(self.labels, allocate(zeros, self.storage), strict=True):
             self.ring[f"labels/{name}"] = array
         # The first ids of the whole windows, as a queue, so that drawing needs no search and no retries.
         self.starts = np.zeros(self.capacity, np.int64)
         self.starts_added = self.starts_dropped = 0
+        self.void_ids = np.zeros(0, np.int64)  # in order: the steps that a batched env spent on a reset
         self.nbytes = sum(array.nbytes for array in self.ring.values()) + self.slots * self.starts.itemsize
         self.window_rng = np.random.default_rng(derive_seed(args.seed, WINDOW_SAMPLING))
 
@@ -99,8 +106,8 @@ class SequenceReplay(ReplayBuffer):
     ) -> None:
         """Store `record(obs, actions, *envs.step(actions))` of a Gymnasium vector env in SAME_STEP mode."""
         shape = (self.num_envs, *self.frames.shape[1:])
-        if obs.shape != shape or obs.dtype != np.uint8:
-            raise ValueError(f"the frames are {obs.dtype} of shape {obs.shape}, not uint8 of shape {shape}")
+        if obs.shape != shape or obs.dtype != self.dtype:
+            raise ValueError(f"the frames are {obs.dtype} of shape {obs.shape}, not {self.dtype} of shape {shape}")
         if (done := terminated | truncated).any():
             if "final_obs" not in info:
                 raise ValueError("info has no final_obs; make the envs with autoreset_mode=AutoresetMode.SAME_STEP")
@@ -121,11 +128,15 @@ class SequenceReplay(ReplayBuffer):
 
         while self.count_windows() and self.starts[self.starts_dropped % self.capacity] < self.oldest:
             self.starts_dropped += 1
-        whole = np.flatnonzero(self.ranking.running_lengths + 1 >= self.horizon)  # envs whose step completes a window
+        void = self.void[self.row(row_id)]
+        whole = np.flatnonzero((self.ranking.running_lengths + 1 >= self.horizon) & ~void)  # a window is complete
         back = (self.starts_added + np.arange(len(whole))) % self.capacity
         self.starts[back] = row_id + whole - (self.horizon - 1) * self.num_envs
         self.starts_added += len(whole)
-        self.ranking.add(row_id, step.rewards, step.done, self.oldest)
+        self.ranking.add(row_id, step.rewards, step.done & ~void, self.oldest)
+        if void.any():
+            self.ranking.restart(void)
+            self.void_ids = np.append(self.void_ids[self.void_ids >= self.oldest], row_id + np.flatnonzero(void))
 
     def truncate(self, envs: np.ndarray) -> None:
         """Close the running episodes of the envs in this mask. They did not finish, so they are not ranked."""
@@ -134,9 +145,16 @@ class SequenceReplay(ReplayBuffer):
 
     # ---- Sampling
 
+    def partial_span(self) -> tuple[int, np.ndarray]:
+        """How many ids, from the oldest on, are a horizon from the newest; and the places of the void ones there."""
+        span = max(0, self.added - (self.horizon - 1) * self.num_envs - self.oldest)
+        places = self.void_ids - self.oldest
+        return span, places[(places >= 0) & (places < span)]
+
     def count_windows(self, partial: bool = False) -> int:
         if partial:
-            return max(0, self.added - (self.horizon - 1) * self.num_envs - self.oldest)
+            span, void = self.partial_span()
+            return span - len(void)
         return self.starts_added - self.starts_dropped
 
     def distinct(self, count: int, valid: int, kind: str) -> np.ndarray:
@@ -148,8 +166,12 @@ class SequenceReplay(ReplayBuffer):
         """Distinct windows, uniformly. Whole ones hold an episode's end only as their last step. With `partial`, those
         that an episode's end cuts short count too, so that ends are seen at every distance."""
         picks = self.distinct(count, self.count_windows(partial), "windows")
-        ids = self.oldest + picks if partial else self.starts[(self.starts_dropped + picks) % self.capacity]
-        return self.windows(ids)
+        if not partial:
+            return self.windows(self.starts[(self.starts_dropped + picks) % self.capacity])
+        _, void = self.partial_span()
+        real_before = void - np.arange(len(void))
+        skipped = real_before.searchsorted(picks, side="right")
+        return self.windows(self.oldest + picks + skipped)
 
     def elite_counts(self, fraction: float, bar: float | None, partial: bool) -> tuple[np.ndarray, np.ndarray]:
         """The first id of each elite episode, and how many windows it has."""
@@ -171,17 +193,24 @@ class SequenceReplay(ReplayBuffer):
         episodes = ends.searchsorted(picks, side="right")
         return self.windows(first_ids[episodes] + (picks - ends[episodes] + counts[episodes]) * self.num_envs)
 
-    def windows(self, ids: np.ndarray) -> Windows:
+    def steps_of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of each window's steps, and which of them are its own. One that is cut short, by its episode's end
+        or by the newest transition, repeats its last step."""
         offsets = np.arange(self.horizon)
-        ends = self.done[(ids[:, None] + self.num_envs * offsets) % self.slots]
+        ahead = ids[:, None] + self.num_envs * offsets
+        ends = self.done[ahead % self.slots] | (ahead >= self.added - self.num_envs)
         ends[:, -1] = True
         last = ends.argmax(1)[:, None]
-        steps = ids[:, None] + self.num_envs * np.minimum(offsets, last)
+        return ids[:, None] + self.num_envs * np.minimum(offsets, last), offsets <= last
+
+    def windows(self, ids: np.ndarray) -> Windows:
+        steps, is_own = self.steps_of(ids)
         past = self.history(ids)
         slots = steps % self.slots
         frames = self.take(self.frames, (steps + self.num_envs) % self.slots)
-        for window, offset in np.argwhere(self.done[slots]).tolist():
-            frames[window, offset] = self.final_frames[steps[window, offset]].to(self.device)
+        lasts = (is_own.sum(1) - 1).tolist()
+        for window in np.flatnonzero(self.done[slots[:, -1]]).tolist():
+            frames[window, lasts[window] :] = self.final_frames[steps[window, -1]].to(self.device)
         past_actions = np.where(past[:, :-1] < past[:, 1:], self.actions[past[:, :-1] % self.slots], -1)
         return Windows(
             ids=torch.from_numpy(ids),
@@ -192,7 +221,7 @@ class SequenceReplay(ReplayBuffer):
             rewards=send(self.rewards[slots], self.device),
             terminated=send(self.terminated[slots], self.device),
             labels={name: self.take(self.ring[f"labels/{name}"], slots) for name in self.labels},
-            mask=send(offsets <= last, self.device),
+            mask=send(is_own, self.device),
         )
 
     # ---- Saving
@@ -218,6 +247,8 @@ class SequenceReplay(ReplayBuffer):
         self.ranking.load_state_dict(state["ranking"])
         self.starts_added, self.starts_dropped = state["queue"]
         self.window_rng.bit_generator.state = state["window_rng"]
+        ids = np.arange(self.oldest, self.added)
+        self.void_ids = ids[self.void[ids % self.slots]]
 
     @property
     def bulk(self) -> dict[str, Tensor]:
@@ -242,6 +273,7 @@ class SequenceReplay(ReplayBuffer):
             "labels": {name: (shape, dtype.__name__) for name, (shape, dtype) in self.labels.items()},
             "elite_by": self.ranking.by,
             "mask_size": self.masks.shape[1],
+            "dtype": self.dtype.name,
         }
         state = self.state_dict()
         ring = state.pop("ring")
@@ -256,6 +288,7 @@ class SequenceReplay(ReplayBuffer):
             settings, state = npz.read_header(archive)
             replay = cls(**settings, device=device)
             npz.read_arrays(archive, state, replay.bulk, replay.filled_slots(state["added"]))
+            state["arrays"].setdefault("void", torch.zeros(0, dtype=torch.bool))  # earlier releases had none
             state["ring"] = {name: state["arrays"].pop(name) for name in SMALL_ARRAYS}
             replay.load_state_dict(state)
         return replay
