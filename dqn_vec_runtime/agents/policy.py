@@ -1,19 +1,33 @@
 """What `load_policy` gives: an agent that speaks in the env's own observations and actions."""
 
+import copy
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
 import torch
 
+from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, rows_of, split
+from dqn_vec_runtime.agents.raw import RawPolicy
 from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.envs.spaces import conform
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.interface import Agent, Json, Make
 
 Stacker = Callable[[np.ndarray | None, np.ndarray, np.ndarray], np.ndarray]
+
+
+class Memory(Protocol):
+    """What an agent has besides, if it remembers."""
+
+    previous_actions: np.ndarray
+
+    def begin(self, num_envs: int) -> None: ...
+    def remember(self, obs: np.ndarray, actions: np.ndarray) -> None: ...
+    def forget(self, envs: np.ndarray) -> None: ...
 
 
 class PolicyEnv(gym.Wrapper):
@@ -36,6 +50,8 @@ class PolicyEnv(gym.Wrapper):
         if boundary.uses_masks and not boundary.over:
             info["action_mask"] = boundary.offered_mask()
         if not self.stack_frames:
+            if rows_of(self.observation_space, boundary.given_obs):  # an undeclared axis would pass for a batch
+                return conform(self.observation_space, boundary.given_obs), info
             return boundary.given_obs, info
         self.stacks = self.stack_frames(self.stacks, frame[None], np.array([is_first]))
         return self.stacks[0], info
@@ -63,15 +79,20 @@ class PolicyEnv(gym.Wrapper):
 
 
 class Policy:
-    """A trained agent: `policy(obs)` is its greedy action, both in the env's own terms."""
+    """A trained agent: `policy(obs)` is its greedy action, both in the env's own terms, or a batch of each."""
 
     def __init__(self, agent: Agent, make: Make, stack_frames: Stacker | None, has_masks: bool) -> None:
         self.agent, self.args, self.make, self.stack_frames = agent, agent.args, make, stack_frames
         with closing(self.make_env()) as env:
             self.reader = env  # closed, and kept for what it knows of the spaces
         self.actions = env.boundary.actions
+        self.remembered: int | None = None  # how many episodes at once, if the agent has a memory
         if env.boundary.wants_masks is None:  # and it was never reset, so it has not seen whether there are any
             env.boundary.uses_masks |= has_masks
+
+    @property
+    def memory(self) -> Memory | None:
+        return cast(Memory, self.agent) if hasattr(self.agent, "remember") else None
 
     def make_env(self, **env_kwargs: Any) -> PolicyEnv:
         """The env as it was trained on, with these arguments changed, such as `render_mode="human"`."""
@@ -94,20 +115,75 @@ class Policy:
             raise UserError(f"this policy takes {wanted}, and not {obs.dtype} of shape {obs.shape}")
         return obs
 
-    def q_values(self, obs: Any) -> np.ndarray:
-        """One value for each action, legal or not, in the order of `policy.actions.table`."""
-        batch = torch.from_numpy(self.encode(obs)[None]).to(self.agent.device)
-        return self.agent.q_values(batch)[0].cpu().numpy()
+    def rows(self, obs: Any) -> tuple[list[Any], bool]:
+        """The observations that were given, and whether they came as a batch."""
+        space: Any = self.reader.observation_space
+        if self.is_board_and_mask(obs):
+            masks = gym.spaces.MultiBinary(len(self.actions))
+            space = gym.spaces.Dict(observation=space, action_mask=masks)
+            obs = {key: obs[key] for key in space}
+        return split(space, obs)
 
-    def __call__(self, obs: Any, mask: Any = None) -> Any:
-        boundary, encoded = self.reader.boundary, self.encode(obs)
-        if mask is None and boundary.uses_masks:
+    def encode_all(self, rows: list[Any]) -> np.ndarray:
+        if self.memory:
+            if self.remembered is None:
+                self.memory.begin(len(rows))
+                self.remembered = len(rows)
+            check_same_count(self.remembered, len(rows))
+        return np.stack([self.encode(obs) for obs in rows])
+
+    def legal(self, obs: Any, mask: Any) -> np.ndarray:
+        boundary = self.reader.boundary
+        if mask is None and not boundary.uses_masks:
+            return np.ones(len(self.actions), bool)
+        if mask is None:
             if not (isinstance(obs, dict) and "action_mask" in obs):
                 raise UserError('this policy was trained with masks; call policy(obs, info["action_mask"])')
             mask = obs["action_mask"]
             if boundary.masks.tap:  # it is stacked with the rest, and the newest is the last
                 mask = np.asarray(mask)[-1]
-        legal = None if mask is None else self.actions.legal(mask)[None]
-        if legal is not None and not legal.any():
+        if not (legal := self.actions.legal(mask)).any():
             raise UserError("the mask has no legal action")
-        return self.actions.own(self.agent.greedy(encoded[None], legal)[0])
+        return legal
+
+    def q_values(self, obs: Any) -> np.ndarray:
+        """One value for each action, legal or not, in the order of `policy.actions.table`. A memory stays as it is."""
+        rows, is_batch = self.rows(obs)
+        values = self.agent.q_values(torch.from_numpy(self.encode_all(rows)).to(self.agent.device)).cpu().numpy()
+        return values if is_batch else values[0]
+
+    def __call__(self, obs: Any, mask: Any = None) -> Any:
+        rows, is_batch = self.rows(obs)
+        actions = self.choose(rows, one_each(mask, len(rows), "masks") if is_batch else [mask])
+        return np.array(actions) if is_batch else actions[0]
+
+    def choose(self, rows: list[Any], masks: list[Any]) -> list[Any]:
+        encoded, legal = self.encode_all(rows), None
+        if self.reader.boundary.uses_masks or any(mask is not None for mask in masks):
+            legal = np.stack([self.legal(obs, mask) for obs, mask in zip(rows, masks, strict=True)])
+        choices = self.agent.greedy(encoded, legal)
+        if self.memory:
+            self.memory.remember(encoded, choices)
+        return [self.actions.own(choice) for choice in choices]
+
+    def reset(self, ended: Any = None) -> None:
+        """A new episode begins: everywhere, or in those rows of the batch where `ended` is true."""
+        if ended is None:
+            self.remembered = None
+        elif self.memory and self.remembered:
+            self.memory.forget(flags_of(ended, self.remembered))
+
+    def played(self, action: Any) -> None:
+        """Tell a policy that remembers that its newest choice was overruled by this action, or batch of actions."""
+        if self.memory and self.remembered:
+            actions = np.reshape(action, (self.remembered, -1))
+            self.memory.previous_actions = np.array([self.actions.index_of(own) for own in actions], np.int64)
+
+    def raw(self) -> RawPolicy:
+        """This policy for the env as it is without --wrappers, or an error that names the one in the way."""
+        if self.stack_frames:
+            raise UserError("dqn_vec_atari.py's own wrappers prepare its frames; take them from policy.make_env()")
+        twin = copy.copy(self)  # with a memory of its own
+        twin.agent = copy.copy(self.agent)
+        twin.reset()
+        return RawPolicy(twin)
