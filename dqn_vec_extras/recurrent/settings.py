@@ -1,0 +1,47 @@
+"""The recipe's flags."""
+
+from dataclasses import dataclass
+
+import dqn_vec
+from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.settings.stored import settings_near
+
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "memory_size", "window", "burn_in")
+RANGES = {"memory_size": (1, 10_000), "window": (1, 400), "burn_in": (0, 200)}
+
+
+@dataclass
+class Args(dqn_vec.Args):
+    """DQN with a memory. Every step count is in transitions, summed over all envs."""
+
+    exp_name: str = "recurrent"
+    """names the run folder and the model file"""
+    memory_size: int = 64
+    """units of the LSTM"""
+    window: int = 32
+    """consecutive steps that are learned from together; no gradient reaches further back"""
+    burn_in: int = 8
+    """steps before a window that only bring the stored state up to date"""
+    batch_size: int = 16
+    """windows in one update"""
+    hidden_sizes: tuple[int, ...] = (64,)
+    """widths of the fully connected layers before the LSTM"""
+
+
+def check_settings(args: Args) -> None:
+    if args.evaluate:
+        stored = settings_near(args.evaluate)
+        for name in args.chosen & {"window", "burn_in"}:
+            if getattr(args, name) != stored.get(name):
+                raise UserError(f"{flag(name)} has no effect with --evaluate, which does not train; drop it")
+    for name, (low, high) in RANGES.items():
+        if not low <= getattr(args, name) <= high:
+            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
+    if args.burn_in > args.window:
+        cause = f"--burn-in {args.burn_in} is longer than --window {args.window}"
+        raise UserError(f"{cause}, so some early steps of each episode would never be learned from; lower it")
+    if args.buffer_size < (least := (args.window + args.n_step - 1) * args.num_envs):
+        cause = f"--buffer-size {args.buffer_size} holds no whole --window of each of --num-envs {args.num_envs}"
+        raise UserError(f"{cause}; use at least {least}")
+    if args.compile:
+        raise UserError("--compile does not take this recipe's LSTM; drop it")
