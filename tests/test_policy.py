@@ -1,9 +1,13 @@
 """load_policy: a plain loop over the env's own observations and actions earns what --evaluate reports."""
 
+import copy
+import re
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
+from gymnasium.vector.utils import concatenate, create_empty_array
 from helpers import awkward, play, probe, small
 
 import dqn_vec
@@ -65,3 +69,113 @@ def test_a_forgotten_mask_or_another_envs_observation_is_an_error():
     for arguments, words in [((3,), "action_mask"), ((500, [1] * 6), "does not fit"), ((3, [0] * 6), "no legal")]:
         with pytest.raises(dqn_vec.UserError, match=words):
             policy(*arguments)
+
+
+def untrained(**settings):
+    settings = {"total_timesteps": 1, "num_envs": 1, "eval_episodes": 1, "eval_max_steps": 2} | settings
+    dqn_vec.train(dqn_vec.Args(run_dir="run", checkpoint_frequency=0, **settings))
+    return dqn_vec.load_policy("run")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"env_id": "Acrobot-v1"}, {"env_id": "Blackjack-v1"}, {"env_id": "Taxi-v4"},
+     {"env_id": probe("Sampled"), "env_kwargs": {"space": "dict"}},
+     {"env_id": awkward("Forbidden"), "env_kwargs": {"through": "obs"}}],
+)  # fmt: skip
+def test_a_batch_gets_what_each_observation_gets(settings):
+    """As a list, and as a vector env gives it. Blackjack's three parts must not be taken for three observations."""
+    policy = untrained(**settings)
+    env = policy.make_env()
+    for count in (1, 3):
+        rows, infos = zip(*(copy.deepcopy(env.reset()) for _ in range(count)), strict=True)
+        masks = [info.get("action_mask") for info in infos]
+        given = np.array(masks) if settings["env_id"] == "Taxi-v4" else None
+        space = env.observation_space
+        for batch in (list(rows), concatenate(space, rows, create_empty_array(space, count))):
+            assert policy(batch, given).tolist() == list(map(policy, rows, masks))
+            np.testing.assert_allclose(policy.q_values(batch), list(map(policy.q_values, rows)), atol=1e-6)
+
+
+def test_a_batch_of_stacks_or_of_a_board_games_own_observations(script):
+    script.train(small(script, env_id=awkward("Forbidden"), total_timesteps=4, run_dir="run"))
+    policy = script.load_policy("run")
+    boards = np.stack([policy.make_env().reset()[0]] * 3)
+    assert policy(boards, np.eye(3)).tolist() == [0, 1, 2]
+    assert policy({"observation": boards, "action_mask": np.eye(3)[::-1]}).tolist() == [2, 1, 0]
+    for arguments, words in [((boards, np.eye(3)[:2]), "needs 3 masks"), ((boards[:0], []), "empty")]:
+        with pytest.raises(dqn_vec.UserError, match=words):
+            policy(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "kwargs", "wrappers"),
+    [
+        ("CartPole-v1", {}, ()),
+        ("CartPole-v1", {}, ("DelayObservation(2)", "TimeAwareObservation", "NormalizeReward")),
+        ("Pendulum-v1", {"max_episode_steps": 9}, ("RescaleAction(-1, 1)", "DiscretizeAction(bins=5)",
+                                                   "FrameStackObservation(3)")),
+        (awkward("Forbidden"), {"through": "obs"}, ("FlattenObservation", "FrameStackObservation(2)")),
+    ],
+)  # fmt: skip
+def test_on_the_bare_env_a_raw_policy_earns_the_evaluations_returns(env_id, kwargs, wrappers):
+    settings = {"total_timesteps": 80, "learning_starts": 0, "eval_episodes": 3, "normalize_obs": True}
+    args = dqn_vec.Args(env_id=env_id, env_kwargs=kwargs, wrappers=wrappers, run_dir="run", **settings)
+    summary = dqn_vec.train(args)
+    raw = dqn_vec.load_policy("run").raw()
+    env = gym.make(find_env(env_id), disable_env_checker=True, **kwargs)
+    for episode, expected in enumerate(summary["eval_returns"]):
+        obs, _ = env.reset(seed=dqn_vec.derive_seed(1, dqn_vec.EVAL_EPISODES, episode))
+        raw.reset()
+        done = False
+        while not done:
+            obs, reward, terminated, truncated, _ = env.step(raw(obs))
+            expected -= reward
+            done = terminated or truncated
+        assert expected == pytest.approx(0, abs=1e-6)
+
+
+def test_each_row_of_a_raw_batch_has_its_own_stack(monkeypatch):
+    policy = untrained(wrappers=("FrameStackObservation(2)",))
+    raw, seen = policy.raw(), []
+    monkeypatch.setattr(dqn_vec.Agent, "greedy", lambda _, obs, mask: seen.append(obs[:, ::4].tolist()) or [0, 1])
+    reused = np.empty((2, 4), np.float32)
+    for values in ([1, 2], [3, 4], [5, 6]):
+        reused.T[:] = values
+        assert raw(reused).tolist() == [0, 1]
+        raw.reset(np.array(values) == 4)
+    assert seen == [[[1, 1], [2, 2]], [[1, 3], [2, 4]], [[3, 5], [6, 6]]]
+    for obs, words in [(reused[0], r"reset\(\)"), (np.zeros(8), "no raw observation")]:
+        with pytest.raises(dqn_vec.UserError, match=words):
+            raw(obs)
+
+
+OWN_WRAPPERS = """
+import gymnasium as gym
+
+class Peeks(gym.ObservationWrapper):
+    def observation(self, obs):
+        return obs + self.unwrapped.state
+
+class ShowsReward(gym.Wrapper):
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        return obs * (reward > 0), reward, *rest
+
+class Mirrors(gym.Wrapper):
+    def step(self, action):
+        return self.env.step(1 - action)
+"""
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "cause"),
+    [("own.py:Peeks", "reads the env's state"), ("own.py:ShowsReward", "such as the reward"),
+     ("own.py:Mirrors", "changes actions"), ("MaxAndSkipObservation(2)", "several of the env's steps"),
+     ("StickyAction(0.25)", "changes actions")],
+)  # fmt: skip
+def test_a_wrapper_that_needs_more_than_observations_is_named(wrapper, cause):
+    Path("own.py").write_text(OWN_WRAPPERS)
+    policy = untrained(wrappers=("ClipReward(0, 1)", wrapper, "FrameStackObservation(2)"))
+    with pytest.raises(dqn_vec.UserError, match=f"^--wrappers {re.escape(wrapper)} cannot .*{cause}"):
+        policy.raw()

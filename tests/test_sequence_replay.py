@@ -265,3 +265,24 @@ def test_a_replay_with_masks_loads_from_its_file():
     replay.save("replay.npz")
     batch = SequenceReplay.load("replay.npz").gather(np.zeros(1, int))
     assert (batch.mask.tolist(), batch.next_mask.tolist()) == ([[True, False]], [[False, True]])
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_a_step_that_was_only_a_reset_is_in_no_window_and_is_no_episode(horizon):
+    """Each frame is its transition's id, as a float. Real steps pay -1, so a void one would be the best episode."""
+    replay = SequenceReplay((1,), history=2, horizon=horizon, dtype=np.float32, buffer_size=40, num_envs=2)
+    rng, void, real = np.random.default_rng(0), np.zeros(2, bool), []
+    for row in range(35):
+        ids, done = 2 * row + np.arange(2), void | (rng.random(2) < 0.3)
+        obs = np.float32(ids + 0.5)[:, None]
+        replay.add(Step(obs, ids, void - 1.0, obs + 2, done, done, {}, {}, void=void))
+        real += ids[~void & (ids >= 30)].tolist()
+        void = done & ~void
+    replay.save("replay.npz")
+    for each in (replay, SequenceReplay.load("replay.npz")):
+        windows = each.sample_windows(each.count_windows(partial=True), partial=True)
+        assert sorted(windows.ids.tolist()) == [first for first in real if first < 70 - 2 * (horizon - 1)]
+        assert (windows.history[:, -1, 0] == windows.ids + 0.5).all() and len(real) < 36
+        elite = each.sample_elite(each.count_elite(1, -99, partial=True), 1, -99, partial=True)
+        for drawn in (elite, each.sample_windows(each.count_windows())):
+            assert len(drawn.ids) and (drawn.rewards == -1).all()

@@ -192,7 +192,7 @@ def try_out(real: gym.Env, wrappers: Sequence[str], uses_masks: bool) -> None:
             (obs, info), translator.action = env.reset(seed=step), None
         translator.stand_in.reward = rng.normal(0, 10)  # so that a wrapper that shows the reward is found out
         if not data_equivalence(translator.observation(witness.obs), obs, exact=True):
-            raise OutOfReach("what it gives depends on more, such as the reward, the info or chance")
+            raise OutOfReach("what it gives depends on more, such as the reward, the info, chance or a reused array")
         action = random_action(obs, info)
         expected = translator.raw_action(action)
         obs, _, terminated, truncated, info = env.step(action)
