@@ -6,11 +6,13 @@ The release that brought a version wrote its samples, which are never changed. I
     NAME_stopped.tar.xz    a run or a search that SIGTERM stopped; for a run, also the model that it ends with unbroken
     NAME_from_v1.tar.xz    the model of v1/NAME.tar.xz after 120 more steps
 
-v3/ has a stopped run in the same form, with its record.json and its env's file.
+v3/ has a stopped run in the same form, with its record.json and its env's file. It also has a saved report and a
+search's state for a task that never ends.
 """
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,13 @@ from helpers import ROOT, go_back, newest_checkpoint, play, refusal, scalars, un
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import gail, profile_env, rainbow, report, self_imitation, tune
+from dqn_vec_extras.report.groups import group
+from dqn_vec_extras.report.records import read_results, read_run
+from dqn_vec_extras.running.jobs import defaults_for
 from dqn_vec_extras.sequence_replay import SequenceReplay
+from dqn_vec_extras.tune.trials import read_search
 from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
+from dqn_vec_runtime.settings.values import settings_of
 
 V1, V2, V3 = (ROOT / "tests/formats" / version for version in ("v1", "v2", "v3"))
 PROGRAMS = {
@@ -164,6 +171,25 @@ def test_a_saved_report_is_made_again(folder, row):
     report.main([str(folder / "results.json"), "--output", "out", "--formats", "svg"])
     assert row in Path("out/report.md").read_text()
     assert len(Path("out/seeds.csv").read_text().splitlines()) == 2
+
+
+def test_a_saved_report_and_a_search_of_a_task_that_never_ends_open():
+    tuned, *_ = read_results(V3 / "results_never_ending.json")
+    assert tuned.never_ended and tuned.summary["reward_per_step"] == pytest.approx(0.99, abs=0.01)
+    assert len(tuned.curve("charts/reward_per_step")) == 40 and "random_return" in tuned.summary
+    search = read_search(V3 / "search_by_reward.json")
+    assert search.task["score"] == "reward_per_step" and search.best().score() == pytest.approx(0.9917, abs=1e-4)
+
+
+@pytest.mark.parametrize("archive", ["dqn_vec", "dqn_vec_atari", "rainbow", "gail_stopped", "self_imitation_stopped"])
+def test_flags_that_came_later_do_not_part_a_stored_run_from_a_new_one(archive):
+    unpack(V2 / f"{archive}.tar.xz")
+    stored = read_run(Path("run"))
+    flags = ["--atari"] if stored.settings.get("atari") else []
+    today = settings_of(defaults_for(archive.removesuffix("_stopped"), flags))
+    later = {name: value for name, value in today.items() if name not in read("run/config.json")}
+    [rows] = group([stored, replace(stored, settings=stored.settings | later)]).values()
+    assert later and len(rows) == 1, list(rows)
 
 
 def test_an_onnx_file_has_the_documented_names():

@@ -167,6 +167,15 @@ def test_a_task_that_never_ends_is_reported_by_its_reward_per_step(capsys):
     assert "By hand: 0.3" in Path("report/curves.svg").read_text()
 
 
+def test_a_run_from_a_log_shows_its_held_out_figures(capsys):
+    write_json(Path("runs/config.json"), {"env_id": "none"})
+    write_json(Path("runs/summary.json"), {"global_step": 100, "held_out_td_error": 0.5, "held_out_agreement": None})
+    with SummaryWriter("runs") as writer:
+        writer.add_scalar("held_out/td_error", 0.5, 100)
+    assert rows_of(run_report(wall_time=False), "held_out_td_error")[0][10:] == ["0.50", "-"]
+    assert sheet("curves.csv")[0]["tag"] == "held_out/td_error" and "to plot" not in capsys.readouterr().err
+
+
 def test_reference_lines_go_on_the_panels_that_they_name(capsys):
     cleanrl_run(1, 5)
     evaluated_run(1, [1, 2])

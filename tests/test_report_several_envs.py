@@ -90,7 +90,8 @@ def test_a_report_has_every_table_figure_and_sheet():
     records = seeds("old", "A", [30, 50], random=10) + seeds("old", "B", [-80, -60], random=-100)
     records += seeds("new", "A", [50, 110], random=10) + seeds("new", "B", [-50, 0], random=-100)
     save_results(Path("runs.json"), records, "")
-    report.main(["runs.json", *"--formats svg --no-wall-time --baseline old --labels new".split(), "50% & $x_1$"])
+    options = "--formats svg --no-wall-time --baseline old --lines Paper iqm=0.9 --labels new".split()
+    report.main(["runs.json", *options, "50% & $x_1$"])
     text = Path("report/report.md").read_text()
     new, old = sheet("aggregates.csv")  # whose scores are 0.4, 1, 0.5 and 1, and 0.2, 0.4, 0.2 and 0.4
     names = ["iqm", "mean", "median", "optimality_gap"]
@@ -106,6 +107,7 @@ def test_a_report_has_every_table_figure_and_sheet():
     assert [float(sheet("profiles.csv")[point]["share_above"]) for point in (0, 150, 200)] == [1, 0.5, 0]
     for name in ("aggregates", "profiles", "iqm_curves"):
         assert f"({name}.svg)" in text and "50% &amp; $x_1$" in Path(f"report/{name}.svg").read_text()
+        assert Path(f"report/{name}.svg").read_text().count("Paper: 0.9") == (name != "profiles")
     for name in ("scores", "differences", "aggregates", "improvements", "scale"):
         lines = Path(f"report/{name}.tex").read_text().splitlines()
         assert any(r"50\% \& \$x\_1\$" in line for line in lines)

@@ -17,6 +17,7 @@ from dqn_vec_extras.report.latex import latex_table
 from dqn_vec_extras.report.lines import SHORT_TAGS, Line, lines_off_the_curves, parse_lines
 from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record, read_records, save_results
 from dqn_vec_extras.report.saving import check_save_path
+from dqn_vec_extras.report.several_envs.aggregates import STATISTICS
 from dqn_vec_extras.report.several_envs.comparison import Comparison, compare, spans_envs
 from dqn_vec_extras.report.several_envs.figures import pictures_of
 from dqn_vec_extras.report.several_envs.methods import choose_envs, with_shared_labels
@@ -95,6 +96,17 @@ def parse_labels(words: tuple[str, ...]) -> dict[str, str]:
     if len(words) % 2:
         raise UserError(f"--labels {' '.join(words)}: expected pairs of a row and its name, such as num_envs=8 Eight")
     return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def read_runs(paths: tuple[Path, ...]) -> tuple[list[Record], list[str]]:
+    """With a warning for each that could not be read."""
+    records, problems = read_records(paths)
+    warnings = [f"could not read {problem}" for problem in problems]
+    for warning in warnings:
+        tell(f"warning: {printable(warning)}")
+    if not records:
+        raise UserError("there is no run to report on; name run folders, or a folder of them")
+    return records, warnings
 
 
 def choose_tags(wanted: tuple[str, ...], records: list[Record]) -> list[str]:
@@ -180,38 +192,29 @@ def report(options: Options) -> str:
     names = parse_labels(options.labels)
     if not options.formats:
         raise UserError("--formats is empty; give png, pdf or svg")
-    records, problems = read_records(options.run_dirs)
-    warnings = [f"could not read {problem}" for problem in problems]
-    for warning in warnings:
-        tell(f"warning: {printable(warning)}")
-    if not records:
-        raise UserError("there is no run to report on; name run folders, or a folder of them")
+    records, warnings = read_runs(options.run_dirs)
     chosen = choose_envs(records, options.env_keys, options.envs)
     groups = relabel(with_shared_labels(group(chosen)), names)
     tags = choose_tags(options.plot, chosen)
-    lines = parse_lines(options.lines, groups, tags)
     baseline = options.baseline and names.get(options.baseline, options.baseline)
     baselines = find_rows(groups, baseline, "--baseline") if baseline else {}
     if "" in targets:
         targets = dict.fromkeys(groups, targets.pop("")) | targets
     doubts = check_seeds(groups)
     comparison = compare_if_due(options, groups, baselines)
+    panels = [*tags, *STATISTICS] if comparison.aggregates else tags
+    lines = parse_lines(options.lines, groups, panels)
     doubts += odd_runs([run for _, _, runs in rows_of(groups) for run in runs]) + missing_curves(groups, tags)
     doubts += [f"no run is of {env_id} in --targets" for env_id in targets if env_id not in groups]
-    doubts += lines_off_the_curves(lines, tags) + comparison.doubts
+    doubts += lines_off_the_curves(lines, panels) + comparison.doubts
     for doubt in doubts:
         tell(f"warning: {shortened(printable(doubt), MAX_WORD)}")
 
     if options.save:
         save_results(options.save, records, describe_hardware(), tags)
     more = tables.more_scores(groups, tags)
-    shown = {"scores": tables.scores_table(groups, more)}
-    if targets:
-        shown["targets"] = tables.targets_table(groups, targets)
-    if baselines:
-        shown["differences"] = tables.differences_table(groups, baselines, more)
-    shown |= tables_of(comparison)
-    pictures = pictures_of(comparison) | draw(options, groups, tags, targets, lines)
+    shown = tables.tables_by_env(groups, targets, baselines, more) | tables_of(comparison)
+    pictures = pictures_of(comparison, lines) | draw(options, groups, tags, targets, lines)
     sheets = {
         "table": spreadsheets.table_rows(groups, targets, baselines, more),
         "seeds": spreadsheets.seed_rows(groups, targets, more),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dqn_vec_extras.common.text import shortened
 from dqn_vec_extras.report.groups import Groups, listed
 from dqn_vec_extras.report.records import EVALUATION, TRAINING
+from dqn_vec_extras.report.several_envs.aggregates import STATISTICS
 from dqn_vec_extras.report.states import REWARD
 from dqn_vec_runtime.errors import UserError
 
@@ -37,7 +38,8 @@ def parse_line(name: str, word: str, groups: Groups, plotted: list[str]) -> Line
         return Line(name, value, place, RETURNS)
     env_id, _, tag = place.rpartition("=")
     tag = SHORT_TAGS.get(tag, tag)
-    if env_id not in ("", *groups) or tag not in (*plotted, EVALUATION):  # the seeds' figure has the evaluation
+    envs = [""] if tag in STATISTICS else ["", *groups]  # a statistic is of them all
+    if env_id not in envs or tag not in (*plotted, EVALUATION):  # the seeds' figure has the evaluation
         raise UserError(f"{option} fits no panel; the envs are {listed(list(groups))}, and the tags {listed(plotted)}")
     return Line(name, value, env_id, (tag,))
 

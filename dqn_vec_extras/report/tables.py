@@ -137,6 +137,18 @@ def differences_table(groups: Groups, baselines: dict[str, str], more: list[str]
     return Table(header, rows, "Differences of means have Welch's 95% intervals.")
 
 
+def tables_by_env(
+    groups: Groups, targets: dict[str, float], baselines: dict[str, str], more: list[str]
+) -> dict[str, Table]:
+    """By the names of their files."""
+    tables = {"scores": scores_table(groups, more)}
+    if targets:
+        tables["targets"] = targets_table(groups, targets)
+    if baselines:
+        tables["differences"] = differences_table(groups, baselines, more)
+    return tables
+
+
 def folders_table(groups: Groups) -> Table:
     rows = [
         [env_id, label, "-" if run.seed is None else run.seed, list_scores([run]), run.state, run.folder or run.name]

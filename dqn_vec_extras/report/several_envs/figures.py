@@ -4,7 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.report.figures import AXIS_NAMES, COLOURS, HEIGHT, TEXT_LINE, WIDTH, Picture, blank_figure, fitted
+from dqn_vec_extras.report.figures import (
+    AXIS_NAMES,
+    COLOURS,
+    HEIGHT,
+    TEXT_LINE,
+    WIDTH,
+    Picture,
+    blank_figure,
+    draw_lines,
+    fitted,
+)
+from dqn_vec_extras.report.lines import Line
 from dqn_vec_extras.report.several_envs.aggregates import Estimate
 from dqn_vec_extras.report.several_envs.comparison import Comparison
 from dqn_vec_extras.report.several_envs.tables import TITLES
@@ -13,7 +24,7 @@ from dqn_vec_extras.report.several_envs.training_curves import Curves
 DASHES = ("-", "--", ":", "-.")  # once the colours are used up
 
 
-def aggregates_figure(found: Comparison) -> Any:
+def aggregates_figure(found: Comparison, lines: list[Line]) -> Any:
     names = [fitted(method, 30) for method in found.aggregates]
     tallest = max(2, *(len(name.splitlines()) for name in names))
     figure = blank_figure(2 * WIDTH, 1.0 + TEXT_LINE * tallest * len(names))
@@ -23,6 +34,7 @@ def aggregates_figure(found: Comparison) -> Any:
             centre, low, high = estimates[statistic]
             axes.barh(place, high - low, 0.6, low, color=f"C{place % COLOURS}", alpha=0.6)
             axes.plot([centre, centre], [place - 0.3, place + 0.3], color="black")
+        draw_lines(axes, [line for line in lines if statistic in line.tags], upright=True)
         axes.use_sticky_edges = False
         axes.set_title(title)
         axes.locator_params(axis="x", nbins=4)
@@ -55,19 +67,21 @@ def profiles_figure(found: Comparison) -> Any:
     return bands_figure(bands, f"normalised score, {found.scale.name}", "share of runs above it")
 
 
-def iqm_figure(curves: Curves) -> Any:
+def iqm_figure(curves: Curves, lines: list[Line]) -> Any:
     across = AXIS_NAMES["steps"] if curves.in_steps else "share of each env's longest run"
-    return bands_figure(curves.by_method, across, f"IQM of the normalised\n{AXIS_NAMES[curves.tag]}")
+    figure = bands_figure(curves.by_method, across, f"IQM of the normalised\n{AXIS_NAMES[curves.tag]}")
+    draw_lines(figure.axes[0], [line for line in lines if "iqm" in line.tags])
+    return figure
 
 
-def pictures_of(found: Comparison) -> dict[str, Picture]:
+def pictures_of(found: Comparison, lines: list[Line]) -> dict[str, Picture]:
     """By the names of their files."""
     pictures = {}
     if found.aggregates:
-        pictures["aggregates"] = Picture(aggregates_figure(found), "Aggregates", "Each bar is an interval.")
+        pictures["aggregates"] = Picture(aggregates_figure(found, lines), "Aggregates", "Each bar is an interval.")
         caption = "A method whose performance profile lies above another's is better at every level of score."
         pictures["profiles"] = Picture(profiles_figure(found), "Performance profiles", caption)
     if found.curves:
         caption = "The IQM over all envs and runs, as far as all of a method's runs got."
-        pictures["iqm_curves"] = Picture(iqm_figure(found.curves), "IQM over training", caption)
+        pictures["iqm_curves"] = Picture(iqm_figure(found.curves, lines), "IQM over training", caption)
     return pictures

@@ -61,6 +61,8 @@ def read_reference_scores(path: Path) -> dict[str, tuple[float, float]]:
         if len(row) <= max(columns) or len(row) > len(header):  # as a comma within a number would make it
             raise refusal(path, f"row {number} has {len(row)} cells, for {len(header)} columns; give each column one")
         name, *cells = (row[column] for column in columns)
+        if not name:
+            raise refusal(path, f"row {number} names no env; give its id")
         low, high = (read_score(path, number, cell) for cell in cells)
         if high <= low:
             raise refusal(path, f"row {number} has a high score of {high:g}; it must be above the low one, {low:g}")
