@@ -51,7 +51,10 @@ def main(argv: list[str]) -> None:
     seen = dict(scores_in(run_dir, kind)) if is_resumed else {}
 
     def falls_short(step: int, result: dict[str, Any]) -> bool:
-        seen.update({step: result["eval_return"]} if kind == "eval" else scores_in(run_dir, kind))
+        if kind == "eval":
+            seen[step] = result["eval_return"]
+        else:
+            seen.update(scores_in(run_dir, kind))
         # A killed run may have logged past its checkpoint.
         best = max((score for at, score in seen.items() if 0 < at <= step), default=math.inf)
         return best < next((bar for due, bar in reversed(limits) if due <= step), -math.inf)

@@ -42,7 +42,7 @@ def settings_by_label(labelled: dict[str, list[Record]], method: str) -> dict[st
 
 def with_shared_labels(groups: Groups) -> Groups:
     """Where one env has `dqn n_step=1` and `dqn n_step=3`, another env's only row is named for the one that it is."""
-    longer = {}
+    longer: dict[tuple[str, str], str] = {}  # by env and label
     for method in {runs[0].method for _, _, runs in rows_of(groups)}:
         settings = {env_id: settings_by_label(labelled, method) for env_id, labelled in groups.items()}
         varied = sorted({name for rows in settings.values() for name in varied_names(list(rows.values()))})

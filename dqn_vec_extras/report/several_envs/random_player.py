@@ -1,5 +1,7 @@
 """A random player's return on an env, for which an older run or another tool's has no figure."""
 
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 
@@ -36,7 +38,7 @@ def play_at_random(env_id: str, runs: list[Record]) -> float | None:
         env = gym.make(spec)
     except (gym.error.Error, ImportError):  # such as for want of Box2D
         return None
-    with env:
+    with closing(env):
         if not isinstance(env.action_space, gym.spaces.Discrete):
             return None
         env.action_space.seed(0)
