@@ -11,11 +11,13 @@ from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
 from dqn_vec_runtime.devices import check_device, in_float32
 from dqn_vec_runtime.envs import ale, fit, loading, sources, video
+from dqn_vec_runtime.envs.batched.single import load_one
+from dqn_vec_runtime.envs.batched.vector import guard_batch
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.envs.evaluation_env import rehearse_evaluation_env
 from dqn_vec_runtime.envs.vector import GuardedVector, guard
 from dqn_vec_runtime.errors import explained_system_errors
-from dqn_vec_runtime.interface import AnyArgs, Json, Make, Purpose, Run, Script
+from dqn_vec_runtime.interface import BATCHED, AnyArgs, Json, Make, Purpose, Run, Script
 from dqn_vec_runtime.runs.folder import finished_summary
 from dqn_vec_runtime.runs.supervisor import Supervisor
 from dqn_vec_runtime.seeds import seeded_globals
@@ -64,8 +66,11 @@ class Support(Generic[AnyArgs]):
             return Policy(agent, ready, self.script.stack_frames, ready.findings.has_masks)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
-        kwargs |= args.env_kwargs | ({"render_mode": "rgb_array"} if video_dir else {})
-        env = loading.load_env(args.env_id, kwargs, args.wrappers)
+        filmed = {"render_mode": "rgb_array"} if video_dir else {}
+        if args.vector_env in BATCHED:
+            env = load_one(args, **filmed)
+        else:
+            env = loading.load_env(args.env_id, kwargs | args.env_kwargs | filmed, args.wrappers)
         return video.record(env, args.env_id, video_dir) if video_dir else env
 
     def check_env(self, env: gym.Env, args: AnyArgs, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
@@ -90,10 +95,12 @@ class Support(Generic[AnyArgs]):
         findings = rehearse_evaluation_env(factories[0].func, args, resizes_frames=bool(self.script.stack_frames))
         if args.vector_env == "ale":
             vector: GuardedVector = ale.guard_games(args, ale_options)
+        elif args.vector_env in BATCHED:
+            vector = guard_batch(factories[0].func, args, ale_options)
         else:
             vector = guard(build, factories, args, purpose)
         vector.evaluation_findings = findings or vector.findings
         return vector
 
     def supervise(self, run: Run) -> Supervisor:
-        return Supervisor(self.script, run)
+        return Supervisor(getattr(run, "script", self.script), run)  # a recipe may have its own agent or evaluation

@@ -8,6 +8,7 @@ import dqn_vec
 from dqn_vec_extras.idle_flags import as_first_started, without_idle
 from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
 from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime.interface import BATCHED
 
 MAX_CODES = 1000
 LEAST_REUSE = 0.01  # at this pace, 100 transitions are read for each one that is sampled
@@ -86,6 +87,8 @@ def checked(args: Args) -> Args:
         raise UserError(f"--code {args.code} is not one of --codes {args.codes}, which count from 0")
     if args.conv_channels and not args.evaluate:
         raise UserError("--conv-channels: GAIL's critic takes flat observations only; drop it")
+    if args.codes > 1 and args.vector_env in BATCHED:
+        raise UserError(f"--codes are given out env by env, which --vector-env {args.vector_env} cannot; use sync")
     if args.gamma == 1:
         raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")
     if args.method == "cloning" and args.codes > 1:

@@ -10,11 +10,13 @@ import dqn_vec_atari
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args, label_names
 from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.interface import BATCHED
 from dqn_vec_runtime.seeds import seeded_globals
 
 
 def make_env(args: Args, *place: Any, labels: dict[str, Label] | None = None) -> gym.Env:
-    return CopyLabels(dqn_vec_atari.make_env(args, *place), labels or {})
+    env = dqn_vec_atari.make_env(args, *place)
+    return env if args.vector_env in BATCHED else CopyLabels(env, labels or {})
 
 
 def find_labels(args: Args) -> dict[str, Label]:

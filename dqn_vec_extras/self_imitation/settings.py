@@ -79,8 +79,8 @@ def checked(args: Args) -> Args:
         raise UserError(f"{cause}; use at least {least}")
     if args.prediction_weight and not label_names(args):
         raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
-    if args.vector_env == "ale" and set(label_names(args)) - {REWARD}:
-        raise UserError(f"--vector-env ale loses the info of a game's last step, so its only label is {REWARD}")
+    if args.vector_env not in ("sync", "async") and set(label_names(args)) - {REWARD}:
+        raise UserError(f"--labels are copied env by env, so --vector-env {args.vector_env} has only {REWARD}")
     if not (args.imitation_weight or args.prediction_weight):
         switch = "imitation_weight" if "imitation_weight" in args.chosen else "prediction_weight"
         args = without_idle(args, ["sequence_batch_size"], switch, "while both of the recipe's weights are 0")

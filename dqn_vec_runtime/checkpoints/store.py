@@ -13,7 +13,7 @@ from dqn_vec_runtime.checkpoints import files, migrations, optimizers
 from dqn_vec_runtime.checkpoints.pieces import Pieces
 from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import DamagedFile, UserError, tell
-from dqn_vec_runtime.interface import Json, Part, Run
+from dqn_vec_runtime.interface import BATCHED, Json, Part, Run
 from dqn_vec_runtime.seeds import global_random_state, set_global_random_state
 from dqn_vec_runtime.settings.merging import check_unchanged
 from dqn_vec_runtime.settings.values import settings_of
@@ -104,7 +104,10 @@ class Checkpoints:
     def check_resumable(self, checkpoint: dict[str, Any]) -> None:
         args = self.run.args
         saved, step = checkpoint["settings"], checkpoint["counters"]["global_step"]
-        check_unchanged(settings_of(args), saved, self.defaults, self.run.fixed_on_resume, self.run_dir, "on --resume")
+        fixed = self.run.fixed_on_resume
+        if {args.vector_env, saved["vector_env"]} & set(BATCHED):  # the others all build the same envs
+            fixed += ("vector_env",)
+        check_unchanged(settings_of(args), saved, self.defaults, fixed, self.run_dir, "on --resume")
         if checkpoint["spaces"] != self.spaces():
             raise UserError(f"--env-id {args.env_id} no longer has the observations and actions of the saved run")
         if args.total_timesteps != saved["total_timesteps"] and args.total_timesteps <= step:

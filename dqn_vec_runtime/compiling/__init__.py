@@ -8,7 +8,7 @@ from torch import nn
 
 from dqn_vec_runtime.checkpoints.states import first_difference
 from dqn_vec_runtime.errors import tell
-from dqn_vec_runtime.interface import Agent, Part
+from dqn_vec_runtime.interface import BATCHED, Agent, Part
 from dqn_vec_runtime.seeds import seeded_globals
 
 HOOK_KINDS = ("forward", "forward_pre", "backward", "backward_pre", "post_accumulate_grad")
@@ -28,7 +28,8 @@ def compile_methods(agent: Agent, example: Any, parts: dict[str, Part]) -> None:
     obs = obs[:1].expand(agent.args.num_envs, *obs.shape[1:])
     vars(agent)["gradient_step"] = ComparedUpdate(agent.gradient_step, example, parts)
     vars(agent)["q_values"] = CompiledMethod(agent.q_values, obs)
-    if norm := getattr(agent.q_network, "norm", None) if agent.args.normalize_obs else None:
+    has_one_shape = agent.args.vector_env not in BATCHED  # those that wait for a reset are left out
+    if agent.args.normalize_obs and has_one_shape and (norm := getattr(agent.q_network, "norm", None)):
         vars(norm)["observe"] = CompiledMethod(norm.observe, obs)
 
 

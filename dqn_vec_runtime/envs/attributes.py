@@ -19,7 +19,7 @@ MOST_COMPARED = 30_000  # in a container that is compared with its first value a
 RISES = 8  # in a row, which the objects of single episodes will hardly make by chance
 COLLECTIONS = (list, dict, set, deque)
 NO_STATE = (gym.Space, gym.envs.registration.EnvSpec, type, types.ModuleType, types.FunctionType, types.MethodType)
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 
 
 def refill(target: Any, value: Any) -> None:

@@ -77,7 +77,7 @@ def describe_env(env: gym.Env) -> Json:
         "observation_space": boundary.observation_space,
         "own_spaces": boundary.describe_spaces(),
         "example_obs": example,
-        "time_limit": min(map(limit_of, limits), default=getattr(env.unwrapped, "time_limit_in_steps", None)),
+        "time_limit": min(map(limit_of, limits), default=None),
     }
 
 

@@ -23,7 +23,7 @@ class TooLarge(NotPlain):
 
 
 class Freezer:
-    def __init__(self, room: int) -> None:
+    def __init__(self, room: float) -> None:
         self.room = room
 
     def freeze(self, value: Any) -> Any:
@@ -50,6 +50,8 @@ class Freezer:
             return "Generator", self.freeze(value.bit_generator.state)
         if kind is np.random.RandomState:
             return "RandomState", self.freeze(value.get_state())
+        if kind is torch.Generator:
+            return "torch.Generator", str(value.device), self.freeze(value.get_state())
         if kind is random.Random:
             return "Random", value.getstate()
         raise NotPlain
@@ -67,6 +69,8 @@ def thaw(frozen: Any) -> Any:
         return torch.from_numpy(thaw(parts[0]))
     if kind in ("date", "datetime"):
         return getattr(datetime, kind).fromisoformat(parts[0])
+    if kind == "torch.Generator":
+        return torch.Generator(parts[0]).set_state(thaw(parts[1]))
     if kind == "deque":
         return deque(map(thaw, parts[1:]), parts[0])
     if kind == "dict":

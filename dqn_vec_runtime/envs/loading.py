@@ -19,7 +19,7 @@ from dqn_vec_runtime.envs.taps import tapped
 from dqn_vec_runtime.envs.wrappers import layers_of, wrap
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.settings.values import NamedFactory
+from dqn_vec_runtime.settings.values import FOR_A_BATCH, NamedFactory
 
 FRAME_LIMIT = "max_num_frames_per_episode"  # ALE's own time limit
 
@@ -85,12 +85,24 @@ def bound(factory: Callable, kwargs: Json) -> Callable:
     return lambda: factory(**kwargs)
 
 
+def is_batched(spec: EnvSpec, kwargs: Json) -> bool:
+    factory = spec.entry_point
+    if isinstance(factory, type):
+        return issubclass(factory, gym.vector.VectorEnv)
+    if not callable(factory):
+        return factory is None  # it has only a vector_entry_point
+    num_envs = inspect.signature(factory).parameters.get("num_envs")
+    return num_envs is not None and num_envs.default is num_envs.empty and "num_envs" not in kwargs
+
+
 def construct_env(env_id: str, kwargs: Json, limit_is_asked: bool) -> gym.Env:
     spec, kwargs = find_env(env_id), own_copy(kwargs)
     own = {key: value for key, value in kwargs.items() if key != "max_episode_steps"}
-    if isinstance(spec, str):
-        spec = gym.registry.get(spec, spec)
-    elif callable(spec.entry_point):
+    is_registered = isinstance(spec, str)
+    spec = gym.registry.get(spec, spec) if isinstance(spec, str) else spec
+    if isinstance(spec, EnvSpec) and is_batched(spec, spec.kwargs | kwargs):
+        raise UserError(f"--env-id {env_id} is a whole batch of envs; add --vector-env native")
+    if isinstance(spec, EnvSpec) and callable(spec.entry_point) and not is_registered:
         check_arguments(spec.entry_point, own, env_id)
         spec.entry_point = bound(spec.entry_point, own)
         kwargs = {"max_episode_steps": kwargs.get("max_episode_steps")}
@@ -106,7 +118,7 @@ def construct_env(env_id: str, kwargs: Json, limit_is_asked: bool) -> gym.Env:
         if unknown := [key for key in own if f"unexpected keyword argument {key!r}" in str(error)]:
             raise UserError(f"--env-kwargs: {env_id} takes no argument {unknown[0]!r}") from None
         if "gymnasium.Env" in str(error):
-            raise UserError(f"--env-id {env_id}: {error}") from None
+            raise UserError(f"--env-id {env_id}: {error} {FOR_A_BATCH}") from None
         raise
 
 

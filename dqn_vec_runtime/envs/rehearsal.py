@@ -148,7 +148,7 @@ def find_out(factories: list[Factory], run_seed: int, found: dict[str, bool]) ->
         layers = layers_of(player.boundary)
         found["draws_when_built"] = player.drew
         found["normalizes"] = any(map(keeps_statistics, layers))
-        if package_of(layers[-1]) == "ale_py":  # known to behave, and slow to seed
+        if package_of(layers[-1]) == "ale_py" or getattr(layers[-1], "is_known", False):  # to behave; slow to seed
             player.boundary.reset()
             found["has_masks"] = player.boundary.uses_masks
             return

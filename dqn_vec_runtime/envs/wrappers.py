@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +14,7 @@ from dqn_vec_runtime.errors import UserError, briefly
 # Gymnasium's wrappers whose whole numbers are sizes of what they allocate.
 SIZED = ("FrameStackObservation", "DiscretizeAction", "DiscretizeObservation", "ResizeObservation", "DelayObservation")
 MAX_SIZE = 10_000
+AnyEnv = TypeVar("AnyEnv", gym.Env, gym.vector.VectorEnv)
 
 
 class WrapperCall(NamedTuple):
@@ -23,7 +24,7 @@ class WrapperCall(NamedTuple):
     keywords: dict[Any, Any]
 
 
-def parse_wrapper(text: str) -> WrapperCall:
+def parse_wrapper(text: str, usual_source: str = "gymnasium.wrappers") -> WrapperCall:
     """Reads `source:Name(arguments)`, of which only the name is needed."""
     source, name = split_spec(text.strip())
     arguments = text.strip().partition("(")[2] if text.strip().endswith(")") else ")"
@@ -37,11 +38,11 @@ def parse_wrapper(text: str) -> WrapperCall:
         raise UserError(f"--wrappers {text}: expected a name with plain values, such as {examples}") from None
     if name in SIZED and any(type(size) is int and size > MAX_SIZE for _, size in leaves([values, keywords])):
         raise UserError(f"--wrappers {text} asks for a size over the limit of {MAX_SIZE:,}")
-    return WrapperCall(source or "gymnasium.wrappers", name, values, keywords)
+    return WrapperCall(source or usual_source, name, values, keywords)
 
 
-def wrap(env: gym.Env, text: str) -> gym.Env:
-    source, name, values, keywords = parse_wrapper(text)
+def wrap(env: AnyEnv, text: str, usual_source: str = "gymnasium.wrappers") -> AnyEnv:
+    source, name, values, keywords = parse_wrapper(text, usual_source)
     module = import_source(source, f"--wrappers {text}")
     if not callable(wrapper := getattr(module, name, None)):
         hint = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(name, dir(module), 1))
@@ -52,12 +53,12 @@ def wrap(env: gym.Env, text: str) -> gym.Env:
         if raised_by_a_library(error):
             raise UserError(f"--wrappers {text} does not fit {env}: {error}") from None
         raise
-    if not isinstance(wrapped, gym.Env):
+    if not isinstance(wrapped, gym.Env if isinstance(env, gym.Env) else gym.vector.VectorEnv):
         raise UserError(f"--wrappers {text} gave {briefly(wrapped)}; it must return the wrapped env")
-    return wrapped
+    return cast(AnyEnv, wrapped)
 
 
-def call_wrapper(wrapper: Any, env: gym.Env, values: list[Any], keywords: dict[Any, Any]) -> Any:
+def call_wrapper(wrapper: Any, env: Any, values: list[Any], keywords: dict[Any, Any]) -> Any:
     """An array cannot be written as a plain value, so a wrapper that refuses a list is tried again with arrays."""
 
     def as_array(value: Any) -> Any:

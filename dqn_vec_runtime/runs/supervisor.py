@@ -131,7 +131,7 @@ class Supervisor:
                 self.is_reproducible &= self.checkpoints.is_exact
             return
         if self.args.init_from:
-            start_from(self.args.init_from, self.run.agent)
+            start_from(self.args.init_from, self.run.agent, self.run.envs)
         self.run.envs.reset()
 
     def write_down(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from dqn_vec_runtime.devices import CPU, check_room, free_bytes
 from dqn_vec_runtime.envs.wrappers import parse_wrapper
 from dqn_vec_runtime.errors import UserError, flag, tell
-from dqn_vec_runtime.interface import Settings
+from dqn_vec_runtime.interface import BATCHED, Settings
 from dqn_vec_runtime.runs.hub import check_repo_name, repo_name
 from dqn_vec_runtime.schedule import crossed
 from dqn_vec_runtime.settings.values import settings_of, values_of
@@ -76,6 +76,8 @@ def check_sizes(args: Settings) -> None:
         steps = "one step" if args.n_step == 1 else f"--n-step {args.n_step} steps"
         cause = f"--buffer-size {args.buffer_size} holds less than {steps} of --num-envs {args.num_envs}"
         raise UserError(f"{cause}; use at least {least}")
+    if args.vector_env in BATCHED and args.buffer_size < (least := 2 * args.num_envs):  # one may be all resets
+        raise UserError(f"--buffer-size {args.buffer_size} must hold two steps of a batched env; use at least {least}")
     if args.buffer_size < args.batch_size:
         raise UserError(f"--buffer-size {args.buffer_size} is less than --batch-size {args.batch_size}; raise it")
     if not args.evaluate:
@@ -110,6 +112,8 @@ def require(option: str, package: str, *helpers: str) -> None:
 
 
 def check_optional_features(args: Settings) -> None:
+    if args.vector_env == "envpool":
+        require("--vector-env envpool", "envpool")
     if args.capture_video:
         require("--capture-video", "moviepy", "pygame-ce")  # the second draws most of Gymnasium's envs
     if args.track and not args.evaluate:

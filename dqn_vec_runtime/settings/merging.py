@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from dqn_vec_runtime.checkpoints.states import leaves
 from dqn_vec_runtime.errors import UserError, flag, tell
 from dqn_vec_runtime.interface import BATCHED, AnyArgs, Json, Settings
@@ -12,7 +14,16 @@ from dqn_vec_runtime.runs.record import check_same_code, read_record
 from dqn_vec_runtime.settings import effects, stored
 from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import WRAPPERS, code_specs, laid_over, named, settings_of, values_of, with_types
+from dqn_vec_runtime.settings.values import (
+    FOR_A_BATCH,
+    WRAPPERS,
+    code_specs,
+    laid_over,
+    named,
+    settings_of,
+    values_of,
+    with_types,
+)
 
 AFRESH = ("num_envs", "seed", "buffer_size")  # fixed on resume, but no part of the env or the network
 PATHS = ("resume", "init_from", "evaluate", "config", "run_dir")
@@ -58,6 +69,8 @@ def run_to_resume(resume: str | None, auto_resume: bool, run_dir: str | None) ->
 
 def chosen_settings(args: Settings, defaults: Settings) -> dict[str, Any]:
     values = values_of(args)
+    if isinstance(values["env_id"], gym.vector.VectorEnv):
+        raise UserError(f"--env-id is one object, and evaluation needs envs of its own. {FOR_A_BATCH}")
     if callable(values["env_id"]):
         values["env_id"] = named(values["env_id"])
     values = with_types(values, defaults)

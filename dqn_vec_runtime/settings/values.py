@@ -16,6 +16,7 @@ from dqn_vec_runtime.interface import AnyArgs, Json, Settings
 
 NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate")
 WRAPPERS = ("wrappers", "eval_wrappers")
+FOR_A_BATCH = "For a vector env, give a class or function that takes num_envs, and --vector-env native"
 KINDS = {bool: "true or false", str: "text", tuple: "a list", dict: "a JSON object such as '{\"size\": 4}'"}
 
 

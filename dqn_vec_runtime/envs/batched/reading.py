@@ -1,0 +1,77 @@
+"""From a batch's observations to the arrays and masks that a script's own envs would have given."""
+
+from contextlib import closing
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from dqn_vec_runtime.envs.batched import arrays
+from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.envs.episodes import describe_env
+from dqn_vec_runtime.envs.masks import KEY
+from dqn_vec_runtime.envs.rehearsal import Factory
+from dqn_vec_runtime.envs.wrappers import layers_of
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.interface import Settings
+
+USUAL_LAYERS = {"SeededEnv", "Game", "CheckedEnv"}
+STEPS = 8  # in which the script's own env is compared with the reader
+
+
+class Reader:
+    """It learns the spaces from the script's own env round a batch of one, and makes sure that it agrees with that."""
+
+    def __init__(self, factory: Factory, args: Settings) -> None:
+        self.backend = args.vector_env
+        self.clips = getattr(args, "clip_rewards", None)
+        self.frame_size: int | None = getattr(args, "frame_size", None)
+        with closing(factory()) as env:
+            self.boundary = boundary_of(env)
+            self.check_layers(env)
+            self.metadata = describe_env(env)
+            self.observation_space, self.shape = env.observation_space, env.observation_space.shape or ()
+            self.axes = next(getattr(layer, "axes", ()) for layer in layers_of(env) if hasattr(layer, "next_episode"))
+            self.compare_with(env)
+
+    def refuse(self, what: str) -> NoReturn:
+        way = "do that in the batched env or in a vector wrapper, or use --vector-env sync"
+        raise UserError(f"--vector-env {self.backend} steps no env by itself, so {what} cannot apply; {way}")
+
+    def check_layers(self, env: gym.Env) -> None:
+        for layer in layers_of(env):
+            is_usual = USUAL_LAYERS & {kind.__name__ for kind in type(layer).__mro__}
+            if not (is_usual or getattr(layer, "changes_nothing", False)):
+                self.refuse(f"make_env's wrapper {type(layer).__name__}")
+
+    def compare_with(self, env: gym.Env) -> None:
+        boundary = self.boundary
+        shown, info = env.reset()
+        for _ in range(STEPS):
+            batch = arrays.rows_of(boundary.own_space, [boundary.given_obs], np.zeros(1, int))
+            ours = self.encode(batch, 1)[0]
+            grey_level = 1 if self.frame_size else 0  # OpenCV may round a tall picture otherwise
+            if ours.shape != shown.shape or not np.allclose(ours, shown, atol=grey_level, equal_nan=True):
+                self.refuse("a change to how SeededEnv encodes an observation")
+            action = np.argmax(info[KEY]) if boundary.uses_masks else 0
+            shown, reward, terminated, truncated, info = env.step(action)
+            paid = env.unwrapped.wrapped_reward  # type: ignore[attr-defined]
+            if reward != (np.sign(paid) if self.clips else paid):
+                self.refuse("a change to SeededEnv's rewards")
+            if terminated or truncated:
+                return
+
+    def encode(self, batch: Any, count: int) -> np.ndarray:
+        """A new array, because an env may reuse its own."""
+        space = self.boundary.observation_space
+        if self.boundary.drops_mask and len(self.boundary.own_space) == 2:
+            batch = next(part for key, part in batch.items() if key != KEY)
+        if self.frame_size:
+            return arrays.grey_frames(arrays.read_array(space, batch, count), self.frame_size)
+        obs = arrays.flatten(space, batch, count)
+        if not (finite := np.isfinite(obs)).all():
+            raise arrays.Misfit("a NaN or infinite observation", ~finite)
+        if not self.axes:
+            return obs
+        grids = obs.reshape(count, *(space.shape or ()))
+        return np.ascontiguousarray(grids.transpose(0, *(axis + 1 for axis in self.axes)))

@@ -1,0 +1,159 @@
+"""A batched env as the vector env that a script trains on."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from dqn_vec_runtime.envs.backstage import rehearse_for
+from dqn_vec_runtime.envs.batched.arrays import Misfit
+from dqn_vec_runtime.envs.batched.episodes import Episodes
+from dqn_vec_runtime.envs.batched.loading import load_batch
+from dqn_vec_runtime.envs.batched.pool import GAME_OVER, Pool
+from dqn_vec_runtime.envs.batched.reading import Reader
+from dqn_vec_runtime.envs.batched.rehearsal import Verdict, rehearse_batch
+from dqn_vec_runtime.envs.batched.single import time_limit_of
+from dqn_vec_runtime.envs.batched.snapshots import Snapshots
+from dqn_vec_runtime.envs.batched.stepping import Stepper, Transitions, View
+from dqn_vec_runtime.envs.freezing import NotPlain
+from dqn_vec_runtime.envs.masks import KEY
+from dqn_vec_runtime.envs.rehearsal import Findings
+from dqn_vec_runtime.envs.vector import GuardedVector, Rebuilt
+from dqn_vec_runtime.errors import UserError, tell
+from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.seeds import TRAIN_EPISODES, derive_seed, seeded_globals
+
+REHEARSED_ENVS = 4
+POOL_OPTIONS = {"frameskip": "frame_skip", "noop_max": "noop_max"}  # by the Atari script's names for them
+
+
+def guard_batch(make: Callable, args: Settings, script_options: dict[str, int]) -> "GuardedBatch":
+    """`make` is the script's `make_env`."""
+
+    def build(num_envs: int) -> Stepper:
+        with seeded_globals(args.seed):  # an env that draws its layout as it is built is then the same every time
+            return Stepper(load_batch(args, num_envs), reader, args.env_id)
+
+    with seeded_globals(args.seed):
+        reader = Reader(partial(make, args, 0, 1, "training", None), args)
+    findings, verdict = Findings(has_masks=reader.boundary.uses_masks), Verdict()
+    if args.vector_env == "native":
+        verdict = rehearse_batch(partial(build, min(args.num_envs, REHEARSED_ENVS)), args.env_id)
+        factories: list[Any] = [partial(make, args, index, 2, "scoring", None) for index in range(2)]
+        findings = rehearse_for(factories, args.seed, args.env_id, is_async=False, together=True)
+        findings = findings._replace(has_masks=reader.boundary.uses_masks, follows_seed=verdict.follows_seed)
+    if args.capture_video:
+        tell(f"note: with --vector-env {args.vector_env}, --capture-video covers evaluation only")
+    stepper = build(args.num_envs)
+    pool = stepper.env.unwrapped
+    is_game = isinstance(pool, Pool) and pool.is_game
+    if isinstance(pool, Pool) and is_game:
+        for ours, theirs in POOL_OPTIONS.items():
+            if theirs not in args.env_kwargs and getattr(pool.config, theirs) != script_options[ours]:
+                raise UserError(f"EnvPool does not know of the script's {ours}; give {theirs} in --env-kwargs too")
+    return GuardedBatch(stepper, args, findings, verdict.can_be_saved, is_game)
+
+
+def as_tensor(array: np.ndarray | None) -> torch.Tensor | None:
+    return None if array is None else torch.tensor(array)
+
+
+class GuardedBatch(GuardedVector):
+    """It tells the script of the episodes' ends as whole arrays, and counts the episodes itself."""
+
+    def __init__(self, stepper: Stepper, args: Settings, findings: Findings, can_be_saved: bool, is_game: bool) -> None:
+        super().__init__(stepper.env, args.env_id, "training", args.action_masks is not False, findings)
+        reader = stepper.reader
+        self.stepper, self.seed, self.can_be_saved = stepper, args.seed, can_be_saved
+        self.clips = is_game if reader.clips is None else reader.clips
+        self.metadata |= reader.metadata | {"time_limit": None if is_game else time_limit_of(stepper.env)}
+        self.single_observation_space = reader.observation_space
+        self.single_action_space = gym.spaces.Discrete(len(stepper.actions))
+        self.episodes = Episodes(self.num_envs, args.log_info)
+        self.workers = []  # if it has any, they are its own business
+        self.is_whole = True  # no step has been broken off
+        self.saved: Json | None = None  # set on resume, for the next reset
+
+    def explained(self, misfit: Misfit) -> UserError:
+        who = self.env_id if misfit.row is None else f"env {misfit.row} of {self.env_id}"
+        return UserError(f"{self.when(misfit.row or 0)}, {who} gave {misfit}")
+
+    def for_the_script(self, info: Json) -> Json:
+        view = self.stepper.view
+        return info | {KEY: view.mask, "dqn_vec_void": view.void}
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, Json]:
+        try:
+            info = self.stepper.reset(derive_seed(self.seed, TRAIN_EPISODES, 0))
+            self.snapshots = Snapshots(self.env) if self.can_be_saved else None
+            if self.saved and not self.restore(self.saved):
+                self.saved = None
+                info = self.stepper.reset(derive_seed(self.seed, TRAIN_EPISODES, self.steps))
+        except Misfit as misfit:
+            raise self.explained(misfit) from None
+        return self.stepper.view.obs, self.for_the_script(info)
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Json]:
+        """A signal waits for it, since the env's state is in the env alone."""
+        _, mask, void = self.stepper.view
+        if mask is not None and not mask[np.arange(len(actions)), actions].all():
+            raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
+        self.is_whole = False
+        try:
+            result = self.stepper.step(actions)
+            self.count(result, void)
+        except Misfit as misfit:
+            raise self.explained(misfit) from None
+        self.steps += self.num_envs
+        self.is_whole = True
+        rewards = np.sign(result.rewards) if self.clips else result.rewards
+        terminated = result.terminated if void is None else result.terminated | void  # so nothing reaches across it
+        ends: tuple = (result.next_obs, result.next_mask, {})
+        info = self.for_the_script(result.info) | {"dqn_vec_ends": ends}
+        return self.stepper.view.obs, rewards, terminated, result.truncated, info
+
+    def count(self, result: Transitions, void: np.ndarray | None) -> None:
+        episodes, done = self.episodes, result.terminated | result.truncated
+        episodes.returns += result.own_rewards
+        episodes.lengths += 1 if void is None else ~void
+        voids = 0 if void is None else int(np.count_nonzero(void))
+        self.tally.add_rewards(float(result.own_rewards.sum()), self.num_envs - voids)
+        if episodes.figures:
+            episodes.note_figures(result.info, ~done)
+            episodes.note_figures(result.final_info, done)
+        if len(ended := result.info.get(GAME_OVER, done).nonzero()[0]):
+            episodes.end(ended, self.tally)
+
+    # ---- Saving and rebuilding
+
+    def state_dict(self) -> Json:
+        snapshot = None
+        if self.snapshots and self.is_whole:
+            with suppress(NotPlain):
+                snapshot = self.snapshots.take()
+        view = list(map(as_tensor, self.stepper.view))
+        return {"steps": self.steps, "snapshot": snapshot, "view": view, "episodes": self.episodes.state_dict()}
+
+    def restore(self, state: Json) -> bool:
+        if not self.snapshots or state["snapshot"] is None:
+            return False
+        try:
+            self.snapshots.restore(state["snapshot"])
+        except (LookupError, TypeError, ValueError):
+            return False
+        self.stepper.view = View(*(None if part is None else part.numpy() for part in state["view"]))  # type: ignore
+        self.episodes.load_state_dict(state["episodes"])
+        return True
+
+    def rebuild(self, state: Json, reset: Callable[[], None], accepts_new_data: bool) -> Rebuilt:
+        self.saved, self.steps = state, state["steps"]
+        reset()
+        is_exact, self.saved = self.saved is not None, None
+        if not is_exact:
+            result = "its episodes are closed as truncated and fresh ones start, so this run is not bit-exact"
+            tell(f"warning: {self.env_id}'s state could not be saved; {result}")
+        return Rebuilt(np.full(self.num_envs, not is_exact), is_exact)
