@@ -10,7 +10,7 @@ from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
 from dqn_vec_runtime.devices import check_device, in_float32
-from dqn_vec_runtime.envs import ale, fit, loading, sources, video
+from dqn_vec_runtime.envs import ale, fit, loading, no_env, sources, video
 from dqn_vec_runtime.envs.batched.single import load_one
 from dqn_vec_runtime.envs.batched.vector import guard_batch
 from dqn_vec_runtime.envs.checked import CheckedEnv
@@ -66,6 +66,8 @@ class Support(Generic[AnyArgs]):
             return Policy(agent, ready, self.script.stack_frames, ready.findings.has_masks)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
+        if args.env_id == no_env.NO_ENV:
+            return no_env.stand_in_for(args.evaluate)
         filmed = {"render_mode": "rgb_array"} if video_dir else {}
         if args.vector_env in BATCHED:
             env = load_one(args, **filmed)

@@ -17,8 +17,9 @@ from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.devices import configured_torch
 from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.envs.no_env import NAME_ONE, NO_ENV, NO_RETURN
 from dqn_vec_runtime.envs.rehearsal import Findings
-from dqn_vec_runtime.errors import say, tell
+from dqn_vec_runtime.errors import UserError, say, tell
 from dqn_vec_runtime.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
 from dqn_vec_runtime.seeds import preserved_globals, seeded_globals
 from dqn_vec_runtime.settings.stored import settings_near
@@ -69,6 +70,8 @@ def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
 def play_episodes(
     script: AnyScript, args: Settings, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None
 ) -> list[Episode]:
+    if args.env_id == NO_ENV:
+        raise UserError(NAME_ONE)
     args = for_evaluation(args)
     if make.findings.restarts_on_seed or make.findings.remembers:  # several copies would all play its first episodes
         args = replace(args, num_envs=1)
@@ -107,7 +110,8 @@ def summarize(episodes: Sequence[Episode], keys: Iterable[str]) -> Json:
 
 
 def describe_evaluation(result: Json, keys: Iterable[str] = ()) -> str:
-    returns = result["eval_returns"]
+    if not (returns := result["eval_returns"]):
+        return NO_RETURN
     words = [f"eval_return={result['eval_return']:.2f} (std {np.std(returns):.2f} over {len(returns)} episodes)"]
     for key in keys:
         if result[f"eval_{key}"] is not None:

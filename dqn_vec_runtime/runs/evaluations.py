@@ -13,6 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 from dqn_vec_runtime.agents.scoring import Rehearsed, score, score_random_player
 from dqn_vec_runtime.agents.weights import copy_weights, model_path
 from dqn_vec_runtime.checkpoints.files import write_tensors
+from dqn_vec_runtime.envs.no_env import NO_ENV
 from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import say
 from dqn_vec_runtime.interface import Agent, AnyScript, Json, Purpose, Run
@@ -63,14 +64,16 @@ class Evaluations:
             return score(self.script, agent, self.make, purpose, video_dir)
 
     @cached_property
-    def random_return(self) -> float:
+    def random_return(self) -> float | None:
+        if self.run.args.env_id == NO_ENV:
+            return None
         with self.off_the_clock(), self.signals.waiting():
             return score_random_player(self.script, self.run.agent, self.make)
 
     def announce(self, result: Json) -> bool:
         """Log a step's first evaluation, and pass it to `on_evaluation`. Returns whether that asks to stop."""
         run = self.run
-        if self.evaluated_at == run.global_step:
+        if self.evaluated_at == run.global_step or run.args.env_id == NO_ENV:
             return False
         self.evaluated_at = run.global_step
         self.writer.add_scalar("eval/episodic_return", result["eval_return"], run.global_step)
@@ -100,6 +103,8 @@ class Evaluations:
             self.has_news = run.stopped = True
 
     def final(self, video_dir: Path | None) -> Json:
+        if self.run.args.env_id == NO_ENV:
+            return {"eval_return": None, "eval_returns": [], "eval_capped": 0}
         result = self.play(self.run.agent, "scoring", video_dir)
         if not self.stopped:
             self.compete()

@@ -27,7 +27,8 @@ def say_outcome(summary: Json, keys: Iterable[str]) -> None:
         say(f"stopped {when}, on a return of {summary['stopped_return']:.2f}")
     if "best_step" in summary:
         say(f"best.cleanrl_model, from step {summary['best_step']}: eval_return={summary['best_eval_return']:.2f}")
-    say(f"a random player gets {summary['random_return']:.2f}")
+    if summary["random_return"] is not None:
+        say(f"a random player gets {summary['random_return']:.2f}")
     say(describe_evaluation(summary, keys))
     say(" ".join(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
     say(f"run folder: {summary['run_dir']}")

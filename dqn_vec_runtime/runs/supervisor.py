@@ -194,7 +194,8 @@ class Supervisor:
         """In a task that never ends, there is no return to show."""
         if self.run.recent_returns:
             return f"return {statistics.fmean(self.run.recent_returns):.1f}"
-        return f"reward/step {self.tally.recent_reward_per_step() or 0:.3g}"
+        per_step = self.tally.recent_reward_per_step()
+        return "" if per_step is None else f"reward/step {per_step:.3g}"
 
     def checkpoint(self) -> None:
         """Unless the newest one holds this very state."""

@@ -32,7 +32,7 @@ INCIDENTAL = (
     "device", "cuda", "torch_threads", "log_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model",
     "capture_video", "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity",
 )  # fmt: skip
-ENDS = ("total_timesteps", "stop_return")  # which a resume may put further off
+ENDS = ("total_timesteps", "updates", "stop_return")  # which a resume may put further off
 
 
 class Layers:
