@@ -28,8 +28,9 @@ from dqn_vec_runtime.devices import configured_torch
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
 from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.portable import pinned
 from dqn_vec_runtime.runs.folder import claim_run_dir
-from dqn_vec_runtime.runs.reporting import provenance
+from dqn_vec_runtime.runs.provenance import provenance
 from dqn_vec_runtime.settings.values import settings_of
 
 LACKING = (
@@ -223,6 +224,7 @@ def train(args: Args) -> dict[str, Any]:
     args = checked(args)
     with (
         configured_torch(args.seed, args.torch_threads, args.torch_deterministic),
+        pinned(args),
         closing(make_envs(args, args.num_envs, evaluation=False)) as envs,
     ):
         model = make_model(args, VecNormalize(envs, norm_reward=False) if args.normalize_obs else envs)
@@ -241,7 +243,7 @@ def train(args: Args) -> dict[str, Any]:
                 **(recorder.reached or recorder.evaluate()),
                 "device": str(model.device),
                 "run_dir": str(run_dir),
-                **provenance(Path(dqn_vec.__file__).parent),
+                **provenance(args, Path(dqn_vec.__file__).parent),
             }
     write_json(run_dir / "summary.json", summary)
     print(describe_evaluation(summary), f"updates={summary['updates']} sps={summary['sps']:.0f}")

@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 import gymnasium as gym
 
+from dqn_vec_runtime import portable
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
@@ -16,7 +17,7 @@ from dqn_vec_runtime.envs.batched.vector import guard_batch
 from dqn_vec_runtime.envs.checked import CheckedEnv
 from dqn_vec_runtime.envs.evaluation_env import rehearse_evaluation_env
 from dqn_vec_runtime.envs.vector import GuardedVector, guard
-from dqn_vec_runtime.errors import explained_system_errors
+from dqn_vec_runtime.errors import UserError, explained_system_errors
 from dqn_vec_runtime.interface import BATCHED, AnyArgs, Json, Make, Purpose, Run, Script
 from dqn_vec_runtime.runs.folder import finished_summary
 from dqn_vec_runtime.runs.supervisor import Supervisor
@@ -41,12 +42,13 @@ class Support(Generic[AnyArgs]):
             args = merging.with_stored_settings(args, self.script.fixed_on_resume, self.script.path.parent)
         checks.check_settings(args)
         check_device(args.device)
-        return args
+        return portable.settled(args)
 
     def without_training(self, args: AnyArgs, make: Make | None = None) -> Json | None:
         """The result, where the settings ask for no training: --evaluate, or --auto-resume of a finished run."""
         if args.evaluate:
-            return score_saved_agent(self.script, args, make or self.script.make_env)
+            with portable.pinned_for_scoring(args) as args:
+                return score_saved_agent(self.script, args, make or self.script.make_env)
         if args.auto_resume and args.resume:
             return finished_summary(args)
         return None
@@ -54,6 +56,8 @@ class Support(Generic[AnyArgs]):
     def load_policy(self, path: str | Path, **settings: Any) -> Policy:
         """The agent in a run folder, a checkpoint or a .cleanrl_model. `settings` are fields of `Args` that replace
         the run's own, such as the `env_id` of a model that has no config.json beside it."""
+        if settings.get("portable"):
+            raise UserError("a policy computes as its caller's process does, so it cannot be portable; use --evaluate")
         args_class: Any = self.script.args_class
         return self.policy_of(self.checked(args_class(evaluate=str(path), **settings)))
 
@@ -66,6 +70,7 @@ class Support(Generic[AnyArgs]):
             return Policy(agent, ready, self.script.stack_frames, ready.findings.has_masks)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
+        portable.pin_worker(args)
         if args.env_id == no_env.NO_ENV:
             return no_env.stand_in_for(args.evaluate)
         filmed = {"render_mode": "rgb_array"} if video_dir else {}

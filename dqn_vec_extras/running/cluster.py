@@ -26,7 +26,7 @@ NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}  # Ray leaves all of a node's GPUs visibl
 # A run must not outlive its Ray worker, whose end closes the pipe.
 LAUNCH = """import importlib, os, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), name="dqn_vec lifeline", daemon=True).start()
-importlib.import_module(sys.argv[1]).main(sys.argv[2:])"""
+importlib.import_module(sys.argv.pop(1)).main(sys.argv[1:])"""
 
 
 def pack(files: dict[str, Path]) -> bytes:

@@ -24,6 +24,7 @@ from dqn_vec_extras.common.writing import write_text
 from dqn_vec_extras.running.fingerprints import fingerprint
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.files import file_name, write_json
+from dqn_vec_runtime.portable import start_process
 from dqn_vec_runtime.settings.values import settings_of
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
@@ -184,8 +185,8 @@ class Running(NamedTuple):
 def start(job: Job, context: Any, cpus: int) -> Running:
     its_end, our_end = context.Pipe(duplex=False)
     with its_end:
-        process = context.Process(target=run_here, args=(job, job.flags(str(job.folder)), cpus, its_end))
-        process.start()
+        flags = job.flags(str(job.folder))
+        process = start_process(context, job.settings.get("portable", False), run_here, job, flags, cpus, its_end)
     return Running(job, process, our_end)
 
 

@@ -22,6 +22,9 @@ from dqn_vec_runtime.interface import Json
 from dqn_vec_runtime.settings.values import FOR_A_BATCH, NamedFactory
 
 FRAME_LIMIT = "max_num_frames_per_episode"  # ALE's own time limit
+KEEPING_OBSERVATIONS = (
+    gym.wrappers.FrameStackObservation, gym.wrappers.DelayObservation, gym.wrappers.MaxAndSkipObservation
+)  # fmt: skip
 
 
 def acts_like_an_env(value: Any) -> bool:
@@ -163,4 +166,7 @@ def load_env(env_id: str, kwargs: Json, wrappers: Sequence[str] = ()) -> gym.Env
     normalizers = [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.NormalizeReward)]
     for layer in [*under_wrappers, *(normalizer.env for normalizer in normalizers)]:
         tapped(layer).counts_rewards = True
+    for layer in layers_of(env):
+        if isinstance(layer, KEEPING_OBSERVATIONS):
+            tapped(layer.env).copies_obs = True
     return env

@@ -1,5 +1,6 @@
 """Seeing an env's own rewards and observations, under wrappers that change them."""
 
+import copy
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,7 @@ class Tap:
         self.own_step, self.own_reset = layer.step, layer.reset
         vars(layer).update(step=self.step, reset=self.reset)
         self.counts_rewards = False
+        self.copies_obs = False  # for a wrapper that keeps observations, as a frame stack does
         self.pays_numbers = False  # it has stepped, and its reward was not a vector
         self.paid = 0.0  # since it was last taken
         self.obs: Any = None
@@ -26,13 +28,18 @@ class Tap:
             self.obs = result[0]
             self.paid += float(np.asarray(result[1]).item())
             self.pays_numbers = True
-        return result
+        return self.passed_on(result)
 
     def reset(self, *arguments: Any, **options: Any) -> Any:
         result = self.own_reset(*arguments, **options)
         with suppress(TypeError, LookupError):
             self.obs = result[0]
-        return result
+        return self.passed_on(result)
+
+    def passed_on(self, result: Any) -> Any:
+        """An env may reuse its array."""
+        is_usual = isinstance(result, tuple) and result
+        return (copy.deepcopy(result[0]), *result[1:]) if self.copies_obs and is_usual else result
 
 
 def tap_on(layer: gym.Env) -> Tap | None:

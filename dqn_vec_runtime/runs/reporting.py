@@ -1,19 +1,12 @@
-"""What a run prints about itself, and what its summary says of where it came from."""
+"""What a run prints about itself."""
 
-import importlib.metadata
-import subprocess
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 
 from tqdm import tqdm
 
 from dqn_vec_runtime.agents.scoring import describe_evaluation
 from dqn_vec_runtime.errors import say
 from dqn_vec_runtime.interface import Json
-
-PACKAGES = ("torch", "gymnasium", "numpy", "tyro", "tensorboard", "stable-baselines3", "ale-py")
 
 
 def say_progress(done: int, total: int, seconds: float, earnings: str) -> None:
@@ -32,15 +25,3 @@ def say_outcome(summary: Json, keys: Iterable[str]) -> None:
     say(describe_evaluation(summary, keys))
     say(" ".join(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
     say(f"run folder: {summary['run_dir']}")
-
-
-def provenance(code_folder: Path) -> Json:
-    versions = {"python": sys.version.split()[0]}
-    for package in PACKAGES:
-        with suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    commit = None
-    with suppress(OSError):
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        commit = subprocess.run(command, cwd=code_folder, capture_output=True, text=True).stdout.strip()
-    return {"versions": versions, "git_commit": commit or None}

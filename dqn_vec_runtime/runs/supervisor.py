@@ -27,8 +27,10 @@ from dqn_vec_runtime.envs.vector import guard_of
 from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.files import write_json
 from dqn_vec_runtime.interface import AnyScript, Json, Run
-from dqn_vec_runtime.runs import folder, hub, logs, reporting
+from dqn_vec_runtime.portable import pinned
+from dqn_vec_runtime.runs import folder, hub, logs, reporting, watching
 from dqn_vec_runtime.runs.evaluations import Evaluations
+from dqn_vec_runtime.runs.provenance import provenance
 from dqn_vec_runtime.runs.record import write_record
 from dqn_vec_runtime.runs.signals import StopSignals
 from dqn_vec_runtime.runs.whole_steps import WholeStep
@@ -60,7 +62,8 @@ class Supervisor:
             with explained_system_errors(), folder.locked(self.dir), preserved_torch(), self.signals.installed():
                 # CUDA graphs are recorded on the current device. The index -1 changes nothing.
                 with torch.cuda.device(self.run.device if self.run.device.type == "cuda" else -1), self.rescuing():
-                    yield
+                    with pinned(self.args):
+                        yield
         except BaseException:
             if not (self.whole_step or self.args.resume):
                 folder.give_up_run_dir(self.dir)
@@ -92,6 +95,7 @@ class Supervisor:
             self.evaluations.compete()
         if self.evaluation_was_cut_short():
             self.evaluations.periodic()
+        watching.show(run)
         return self.writer
 
     def measure_replay(self) -> str:
@@ -176,6 +180,7 @@ class Supervisor:
                 self.evaluations.periodic()
             if crossed(previous, step, args.checkpoint_frequency):
                 self.checkpoint()
+        watching.show(run)
         self.signals.check()
 
     def log_tally(self, previous: int, step: int) -> None:
@@ -223,7 +228,7 @@ class Supervisor:
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
         summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
-        summary |= reporting.provenance(self.script.path.parent)
+        summary |= provenance(args, self.script.path.parent)
         self.writer.flush()
         write_json(self.dir / "summary.json", summary)
         reporting.say_outcome(summary, args.log_info)

@@ -19,6 +19,7 @@ from dqn_vec_runtime.settings.values import parse_count
 
 T = TypeVar("T")
 COMMAND_LINE = "(command line)"  # in `Args.chosen`, so that advice can be given as a command
+OWN_COMMAND_LINE = "(this process's command line)"  # and so that --portable may start it again
 
 
 def primitive(metavar: str, parse: Callable[[str], Any]) -> tyro.constructors.PrimitiveConstructorSpec:
@@ -67,4 +68,5 @@ def typed_names(words: Iterable[str]) -> set[str]:
 
 def parse_args(args_class: type[AnyArgs], argv: list[str] | None) -> AnyArgs:
     words = sys.argv[1:] if argv is None else argv
-    return replace(parse_flags(args_class, words), chosen=frozenset({*typed_names(words), COMMAND_LINE}))
+    origins = [COMMAND_LINE, OWN_COMMAND_LINE] if words == sys.argv[1:] else [COMMAND_LINE]
+    return replace(parse_flags(args_class, words), chosen=frozenset({*typed_names(words), *origins}))
