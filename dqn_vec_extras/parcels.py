@@ -8,8 +8,6 @@ import numpy as np
 LEFT, RIGHT, GRAB = range(3)
 PLACES = 4
 COLOURS = np.array([[255, 0, 0], [0, 255, 0]], np.uint8)
-CELL_PIXELS = 9
-SIDE = PLACES * CELL_PIXELS
 
 
 class Parcels(gym.Env):
@@ -20,11 +18,11 @@ class Parcels(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
 
-    def __init__(self, render_mode: str | None = None) -> None:
-        self.render_mode = render_mode
+    def __init__(self, parcel_pixels: int = 9, render_mode: str | None = None) -> None:
+        self.render_mode, self.size, self.side = render_mode, parcel_pixels, PLACES * parcel_pixels
         self.action_space = gym.spaces.Discrete(3)
         self.observation_space = gym.spaces.Dict(
-            camera=gym.spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8),
+            camera=gym.spaces.Box(0, 255, (self.side, self.side, 3), np.uint8),
             sensor=gym.spaces.Box(-1, 1, (1,)),
             order=gym.spaces.Discrete(len(COLOURS)),
         )
@@ -32,10 +30,10 @@ class Parcels(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
         places = self.np_random.permutation(PLACES)[: len(COLOURS)]
-        self.camera = self.np_random.integers(0, 40, (SIDE, SIDE, 3), np.uint8)  # so that no two pictures are the same
+        self.camera = self.np_random.integers(0, 40, (self.side, self.side, 3), np.uint8)  # no two pictures are alike
         for place, colour in zip(places, COLOURS, strict=True):
-            top, left = self.np_random.integers(SIDE - CELL_PIXELS + 1), place * CELL_PIXELS
-            self.camera[top : top + CELL_PIXELS, left : left + CELL_PIXELS] = colour
+            top, left = self.np_random.integers(self.side - self.size + 1), place * self.size
+            self.camera[top : top + self.size, left : left + self.size] = colour
         self.order = int(self.np_random.integers(len(COLOURS)))
         self.goal = int(places[self.order])
         self.place = int(self.np_random.integers(PLACES))
@@ -53,8 +51,8 @@ class Parcels(gym.Env):
 
     def render(self) -> Any:
         """The camera's picture, under a rail on which the gripper has the order's colour."""
-        rail = np.zeros((CELL_PIXELS, SIDE, 3), np.uint8)
-        rail[:, self.place * CELL_PIXELS : (self.place + 1) * CELL_PIXELS] = COLOURS[self.order]
+        rail = np.zeros((self.size, self.side, 3), np.uint8)
+        rail[:, self.place * self.size : (self.place + 1) * self.size] = COLOURS[self.order]
         return np.vstack([rail, self.camera]).repeat(8, 0).repeat(8, 1)
 
 
