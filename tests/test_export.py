@@ -9,7 +9,7 @@ from helpers import ROOT, refusal, small, unpack
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import export, rainbow
+from dqn_vec_extras import export, multi_input, rainbow, recurrent
 from dqn_vec_extras.export import graph
 from dqn_vec_extras.running.jobs import load_script
 
@@ -114,6 +114,45 @@ def test_a_rainbow_run_plays_as_the_recipes_policy():
     unpack(ROOT / "tests/formats/v2/rainbow.tar.xz")
     export.main(["run", "--check-steps", "10"])
     assert_plays_like(rainbow.load_policy("run"), "run/policy.onnx", lambda obs, info: {"obs": obs[None]})
+
+
+def test_a_multi_input_run_takes_its_image_as_the_env_gives_it():
+    def feed(obs, info):
+        return {"obs.camera": np.float32([obs["camera"]]), "obs.sensor": obs["sensor"][None],
+                "obs.order": np.array([obs["order"]])}  # fmt: skip
+
+    multi_input.main("--env-id dqn_vec_extras.parcels:Parcels-v0 --image-channels 2 --image-features 4 --run-dir run "
+                     "--hidden-sizes --total-timesteps 8 --buffer-size 128 --eval-episodes 1".split())  # fmt: skip
+    export.main(["run", "--check-steps", "10"])
+    assert_plays_like(multi_input.load_policy("run"), "run/policy.onnx", feed)
+
+
+def test_a_recurrent_file_plays_a_batch_of_episodes_if_it_is_handed_its_state_back():
+    Path("envs.py").write_text(ENVS)
+    recurrent.main("--env-id envs.py:Board --memory-size 4 --hidden-sizes 8 --run-dir run --total-timesteps 8 "
+                   "--eval-episodes 1".split())  # fmt: skip
+    export.main(["run", "--check-steps", "20"])
+    session, policy = onnxruntime.InferenceSession("run/policy.onnx"), recurrent.load_policy("run")
+    assert session.get_modelmeta().custom_metadata_map["format_version"] == "2"
+    rng, state = np.random.default_rng(0), np.zeros((3, 9), np.float32)
+    for _ in range(12):
+        obs, masks = rng.integers(10, size=(3, 5, 6, 2), dtype=np.uint8), rng.permutation(np.eye(3)) == 0
+        feed = {"obs": np.float32(obs), "action_mask": masks, "state": state}
+        actions, q_values, state = session.run(["action", "q_values", "next_state"], feed)
+        assert q_values == pytest.approx(policy.q_values(obs), abs=1e-5)
+        assert np.array_equal(actions, policy(obs, masks))
+        ended = rng.random(3) < 0.2
+        state[ended] = 0
+        policy.reset(ended)
+
+
+def test_a_stored_recurrent_file_has_the_documented_names():
+    session = onnxruntime.InferenceSession(ROOT / "tests/formats/v3/recurrent.onnx")
+    about = session.get_modelmeta().custom_metadata_map
+    assert (about["format_version"], about["env_id"], about["actions"]) == ("2", "CartPole-v1", "[0, 1]")
+    feed = {"obs": np.ones((3, 4), np.float32), "state": np.zeros((3, 9), np.float32)}
+    action, q_values, state = session.run(["action", "q_values", "next_state"], feed)
+    assert action.tolist() == q_values.argmax(1).tolist() == (state[:, -1] - 1).tolist()
 
 
 def edited_copy(name, old, new):

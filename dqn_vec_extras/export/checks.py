@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras.export.graph import STATE
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.envs.actions import Actions, flat_mask
 from dqn_vec_runtime.errors import UserError
@@ -21,11 +21,14 @@ class States(NamedTuple):
     masks: list[np.ndarray]  # empty for a policy that has none
     q_values: np.ndarray
     actions: np.ndarray
+    played: list[int]  # the column of the action that the env then got, which may be a random one
+    ended: list[bool]  # whether that ended the episode
 
 
 def play(policy: Policy, steps: int) -> States:
     rng = np.random.default_rng(0)
     observations, masks, q_values, actions = [], [], [], []
+    played, ended = [], []
     with closing(policy.make_env()) as env:
         obs, info = env.reset()
         for _ in range(steps):
@@ -41,17 +44,30 @@ def play(policy: Policy, steps: int) -> States:
             actions.append(action)
             if rng.random() < RANDOM_SHARE:
                 action = policy.actions.own(rng.choice(legal.nonzero()[0]))
+                policy.played(action)
+            played.append(policy.actions.index_of(action))
             obs, _, terminated, truncated, info = env.step(action)
-            if terminated or truncated:
+            ended.append(terminated or truncated)
+            if ended[-1]:
                 obs, info = env.reset()
-    return States(observations, masks, np.array(q_values), np.array(actions))
+                policy.reset()
+    return States(observations, masks, np.array(q_values), np.array(actions), played, ended)
 
 
-def compare(model: bytes, inputs: dict[str, np.ndarray], states: States, choices: Actions) -> tuple[float, int]:
+def carry_state(session: Any, inputs: dict[str, np.ndarray], states: States) -> None:
+    """Fill in the state input, which is all zeros, with what the file itself gives from one step to the next."""
+    for step in range(len(states.played) - 1):
+        if not states.ended[step]:
+            [[state]] = session.run(["next_state"], {name: values[step : step + 1] for name, values in inputs.items()})
+            state[-1] = 1 + states.played[step]
+            inputs[STATE][step + 1] = state
+
+
+def compare(session: Any, inputs: dict[str, np.ndarray], states: States, choices: Actions) -> tuple[float, int]:
     """The largest difference in a Q-value, and how many actions differ because two of them are all but tied."""
-    session = require("onnxruntime", "export").InferenceSession(model, providers=["CPUExecutionProvider"])
     chunks = [slice(1), *(slice(start, start + CHUNK) for start in range(1, len(states.actions), CHUNK))]
-    outputs = [session.run(None, {name: values[rows] for name, values in inputs.items()}) for rows in chunks]
+    feeds = ({name: values[rows] for name, values in inputs.items()} for rows in chunks)
+    outputs = [session.run(["action", "q_values"], feed) for feed in feeds]
     actions, q_values = map(np.concatenate, zip(*outputs, strict=True))
     gap = np.abs(q_values - states.q_values).max()
     allowed = TOLERANCE * max(1, np.abs(states.q_values).max())

@@ -15,8 +15,8 @@ import torch
 import tyro
 
 from dqn_vec_extras.common.options import at_least, require
-from dqn_vec_extras.export.checks import compare, play
-from dqn_vec_extras.export.graph import WholePolicy
+from dqn_vec_extras.export.checks import carry_state, compare, play
+from dqn_vec_extras.export.graph import STATE, RememberingPolicy, WholePolicy
 from dqn_vec_extras.room import check_fits
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import shipped_settings
@@ -27,10 +27,11 @@ from dqn_vec_runtime.settings.flags import parse_flags
 from dqn_vec_runtime.settings.secrets import masked
 from dqn_vec_runtime.settings.stored import settings_near
 
-EXPORT_VERSION = 1  # of the names and meanings of the file's inputs and outputs
 OPSET = 18
 IR_VERSION = 8  # the lowest that has this opset, since a runtime refuses any above its own
 MAX_CHECK_STEPS = 100_000
+# By a setting that only it has. dqn_vec.py loads the runs of any other program.
+PROGRAMS = {"frame_size": "dqn_vec_atari", "image_channels": "multi_input", "memory_size": "recurrent"}
 
 
 @dataclass
@@ -42,16 +43,21 @@ class Options:
     output: Path | None = None
     """the file to write; unset, policy.onnx in the run folder, or the model's name with .onnx"""
     script: str | None = None
-    """dqn_vec, dqn_vec_atari or the path of your copy of one; unset, the run's config.json decides"""
+    """dqn_vec, dqn_vec_atari, multi_input, recurrent or your copy of a script; unset, the run's settings decide"""
     env_id: str | None = None
     """for a model with no config.json beside it, or an env file that has moved"""
     check_steps: int = 200
     """states of the env on which to compare the file with the network"""
 
 
+def program_of(run: Path) -> str:
+    settings = settings_near(run)
+    return next((program for setting, program in PROGRAMS.items() if setting in settings), "dqn_vec")
+
+
 def load(options: Options) -> Policy:
     """On the CPU and in float32, as the file will be."""
-    name = options.script or ("dqn_vec_atari" if "frame_size" in settings_near(options.run) else "dqn_vec")
+    name = options.script or program_of(options.run)
     script = load_script(name)
     if not hasattr(script, "load_policy"):
         raise UserError(f"--script {name} has no load_policy; use one of the two scripts, or a copy of one")
@@ -74,7 +80,7 @@ def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str,
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):  # torch prints failed graphs
             program: Any = torch.onnx.export(
-                module, (example,), input_names=list(inputs), output_names=["action", "q_values"],
+                module, (example,), input_names=list(inputs), output_names=module.OUTPUTS,
                 dynamic_shapes=([{0: batch}] * len(example),), opset_version=OPSET, dynamo=True, verbose=False,
             )  # fmt: skip
     except torch.onnx.OnnxExporterError as error:
@@ -100,17 +106,24 @@ def export(options: Options) -> Path:
         raise UserError(f"--output {output} does not end in .onnx")
     policy = load(options)
     state_floats = 2 * gym.spaces.flatdim(policy.reader.observation_space) + 4 * len(policy.actions)
+    state_floats += 2 * getattr(policy.args, "memory_size", 0)
     check_fits(options.check_steps * state_floats, f"--check-steps {options.check_steps}")
     states = play(policy, options.check_steps)
-    module = WholePolicy(policy, len(states.masks[0]) if states.masks else 0).eval()
+    kind = RememberingPolicy if policy.memory else WholePolicy
+    module = kind(policy, len(states.masks[0]) if states.masks else 0).eval()
     inputs = module.feed(states.observations, states.masks)
     env_id = masked(shipped_settings({"env_id": policy.args.env_id}))["env_id"]  # without the folders of an env's file
-    about = {"format_version": EXPORT_VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
+    about = {"format_version": module.VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
     contents = to_onnx(module, inputs, about).SerializeToString()
-    gap, ties = compare(contents, inputs, states, policy.actions)
+    session = require("onnxruntime", "export").InferenceSession(contents, providers=["CPUExecutionProvider"])
+    if policy.memory:
+        carry_state(session, inputs, states)
+    gap, ties = compare(session, inputs, states, policy.actions)
     write_atomically(output, lambda file: file.write(contents))
 
     outputs = {"action": states.actions.astype(np.int64), "q_values": states.q_values}
+    if policy.memory:
+        outputs["next_state"] = inputs[STATE]
     for role, arrays in [("input", inputs), ("output", outputs)]:
         for name, values in arrays.items():
             print(f"{role} {name}: {values.dtype} [{', '.join(['batch', *map(str, values.shape[1:])])}]")

@@ -12,7 +12,7 @@ from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.envs.spaces import parts_of
 from dqn_vec_runtime.errors import UserError
 
-MASK = "action_mask"
+MASK, STATE = "action_mask", "state"
 
 
 class Part(NamedTuple):
@@ -58,6 +58,9 @@ def flatten(space: Any, values: Tensor) -> Tensor:
 class WholePolicy(nn.Module):
     """Takes the observation's parts and then, for a masked policy, a mask of `mask_size` values."""
 
+    VERSION = 1  # of the names and meanings of the file's inputs and outputs
+    OUTPUTS: tuple[str, ...] = ("action", "q_values")
+
     actions: Tensor
     forbids: Tensor | None
 
@@ -65,7 +68,7 @@ class WholePolicy(nn.Module):
         super().__init__()
         reader = policy.reader
         actions = policy.actions
-        self.q_network = policy.agent.q_network
+        self.q_network: Any = policy.agent.q_network
         self.mask_size = mask_size
         self.is_stacked = policy.stack_frames is not None
         self.axes = getattr(reader.env, "axes", ())  # of a grid, to put its channels first
@@ -93,9 +96,44 @@ class WholePolicy(nn.Module):
             return inputs[0].permute(0, *(axis + 1 for axis in self.axes))
         return torch.cat([flatten(part.space, values) for part, values in zip(self.parts, inputs, strict=False)], 1)
 
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
-        preferences = q_values = self.q_network(self.encode(inputs))
-        if self.mask_size:
-            legal = inputs[-1] if self.forbids is None else (~inputs[-1]).float() @ self.forbids == 0
-            preferences = q_values.where(legal, -math.inf)
-        return self.actions.index_select(0, preferences.argmax(1)), q_values
+    def choose(self, q_values: Tensor, inputs: list[Tensor]) -> Tensor:
+        """The column of the best legal action."""
+        if not self.mask_size:
+            return q_values.argmax(1)
+        mask = inputs[len(self.parts)]
+        legal = mask if self.forbids is None else (~mask).float() @ self.forbids == 0
+        return q_values.where(legal, -math.inf).argmax(1)
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        q_values = self.q_network(self.encode(inputs))
+        return self.actions.index_select(0, self.choose(q_values, inputs)), q_values
+
+
+class RememberingPolicy(WholePolicy):
+    """Also takes a state, and gives the next: the network's memory, and then 1 + the column of the last action.
+
+    So zeros begin an episode, and a program need only hand each state back.
+    """
+
+    VERSION = 2  # a program that was written for version 1 would not feed the state
+    OUTPUTS = (*WholePolicy.OUTPUTS, "next_state")
+
+    first_memory: Tensor
+
+    def __init__(self, policy: Policy, mask_size: int) -> None:
+        super().__init__(policy, mask_size)
+        self.register_buffer("first_memory", self.q_network.initial_state(1).detach())
+
+    def feed(self, observations: list[Any], masks: list[Any]) -> dict[str, np.ndarray]:
+        """As if each observation began an episode."""
+        state = np.zeros((len(observations), self.first_memory.shape[1] + 1), np.float32)
+        return super().feed(observations, masks) | {STATE: state}
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        state = inputs[-1]
+        last_action = state[:, -1].long() - 1
+        memory = state[:, :-1].where(last_action[:, None] >= 0, self.first_memory)
+        q_values, memory = self.q_network.step(self.encode(inputs), last_action, memory)
+        choice = self.choose(q_values, inputs)
+        next_state = torch.cat([memory, choice[:, None].float() + 1], 1)
+        return self.actions.index_select(0, choice), q_values, next_state
