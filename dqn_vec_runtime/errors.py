@@ -19,6 +19,10 @@ class DamagedFile(UserError):
     """A file that cannot be trusted. An older one may still serve."""
 
 
+class WrongBackEnd(UserError):
+    """The env is not of the kind that --vector-env says."""
+
+
 class Stopped(KeyboardInterrupt):
     """A signal ended the run."""
 

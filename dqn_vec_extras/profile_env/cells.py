@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_runtime.envs.ale import ale_settings
 from dqn_vec_runtime.settings.secrets import masked
 
 Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
@@ -25,8 +26,9 @@ class Cell:
     @property
     def vector_env(self) -> str | None:
         """The --vector-env that trains on this back end, if there is one."""
-        native = "ale" if self.script == "dqn_vec_atari" else None
-        return {"sync": "sync", "async": "async", "native": native}.get(self.backend)
+        if self.backend == "native" and self.script == "dqn_vec_atari" and ale_settings(self.env_id):
+            return "ale"
+        return None if self.backend == "ray" else self.backend
 
     def row(self) -> Row:
         return masked(asdict(self))

@@ -37,8 +37,8 @@ class Options:
     """whose wrappers to use; auto takes dqn_vec_atari for ALE's games"""
     num_envs: tuple[int, ...] = (1, 10, 50, 100, 200, 400, 600)
     """env counts"""
-    backends: tuple[Literal["sync", "async", "native", "ray"], ...] = ()
-    """unset: sync, async, native, and ray if there is a --ray-address"""
+    backends: tuple[Literal["sync", "async", "native", "envpool", "ray"], ...] = ()
+    """unset: sync, async, native, envpool, and ray if there is a --ray-address"""
     ray_address: str | None = None
     """the cluster for the ray back end: HOST:PORT, auto or local"""
     ray_workers: tuple[int, ...] = (1, 2)
@@ -60,12 +60,12 @@ class Options:
 
 
 def plan(options: Options) -> list[Cell]:
-    usual = ["sync", "async", "native"]
+    usual = ["sync", "async", "native", "envpool"]
     if options.ray_address:
         usual.append("ray")
     cells = []
     for env_id in dict.fromkeys(options.env_ids):
-        automatic = "dqn_vec_atari" if ale_settings(env_id) else "dqn_vec"
+        automatic = "dqn_vec_atari" if ale_settings(env_id) or ale_settings(f"ALE/{env_id}") else "dqn_vec"
         script = automatic if options.script == "auto" else options.script
         for backend in dict.fromkeys(options.backends or usual):
             for workers in options.ray_workers if backend == "ray" else [0]:

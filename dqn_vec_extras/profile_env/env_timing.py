@@ -1,5 +1,6 @@
 """Timing one cell: its envs under random actions, and a short training run."""
 
+import importlib.util
 import io
 import tempfile
 import time
@@ -8,7 +9,6 @@ from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import psutil
 
@@ -16,11 +16,11 @@ from dqn_vec_extras.profile_env.cells import Cell, Skipped
 from dqn_vec_extras.running import cluster
 from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_extras.running.user_code import code_files, shipped_settings
-from dqn_vec_runtime.envs.ale import ale_settings
-from dqn_vec_runtime.envs.loading import find_env
+from dqn_vec_runtime.errors import WrongBackEnd
 from dqn_vec_runtime.settings.values import settings_of
 
 Stepper = tuple[Callable[[np.ndarray], Any], int, Callable[[], float]]  # step, number of actions, bytes in use
+ELSEWHERE = {"native": "it has no native vector env", "envpool": "EnvPool has no env of this id"}
 
 
 def bytes_in_use() -> float:
@@ -56,19 +56,16 @@ def ray_stepper(cell: Cell, address: str | None) -> Iterator[Stepper]:
 def local_stepper(cell: Cell) -> Iterator[Stepper]:
     script = load_script(cell.script)
     args = cell.args()
+    if cell.backend == "envpool":
+        if not importlib.util.find_spec("envpool"):
+            raise Skipped("pip install envpool")
+        importlib.import_module("envpool")  # which is no part of the envs' memory
     before = bytes_in_use()
-    if cell.backend == "native" and cell.script == "dqn_vec_atari":
-        if not ale_settings(cell.env_id):
-            raise Skipped("it has no native vector env")
-    elif cell.backend == "native":
-        name = find_env(cell.env_id)
-        if not (isinstance(name, str) and gym.spec(name).vector_entry_point):
-            raise Skipped("it has no native vector env")
-        with closing(gym.make_vec(name, cell.num_envs, "vector_entry_point", **cell.env_kwargs)) as native:
-            native.reset(seed=0)
-            yield native.step, int(native.single_action_space.n), lambda: bytes_in_use() - before  # type: ignore[attr-defined]
-        return
-    with closing(script.Envs(args)) as envs:
+    try:
+        envs = script.Envs(args)
+    except WrongBackEnd as error:
+        raise Skipped(ELSEWHERE.get(cell.backend, "it is a whole batch already")) from error
+    with closing(envs):
         envs.reset()
         yield envs.step, envs.num_actions, lambda: bytes_in_use() - before
 

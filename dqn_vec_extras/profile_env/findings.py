@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 from dqn_vec_extras.common.writing import markdown_table
-from dqn_vec_extras.profile_env.cells import Row
+from dqn_vec_extras.profile_env.cells import Cell, Row
 from dqn_vec_extras.report.figures import new_figure, save_figure, title_of
 
 
@@ -25,7 +25,8 @@ def recommend(rows: list[Row]) -> dict[str, str]:
         bar = 0.95 * max(rate for _, _, rate in timed)
         quick = [(row["num_envs"], row["backend"], device) for row, device, rate in timed if rate >= bar]
         count, backend, device = min(quick, key=lambda it: (it[0], it[1] != "sync", it[2] != "cpu"))
-        advice[env_id] = f"--num-envs {count} --vector-env {backend.replace('native', 'ale')}"
+        vector_env = Cell(timed[0][0].get("script", ""), env_id, {}, backend, count).vector_env
+        advice[env_id] = f"--num-envs {count} --vector-env {vector_env}"
         if device:
             advice[env_id] += f" --device {device}"
     return advice

@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from dqn_vec_runtime.envs.sources import import_source, split_spec
 from dqn_vec_runtime.envs.taps import tapped
 from dqn_vec_runtime.envs.wrappers import layers_of, wrap
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.errors import UserError, WrongBackEnd
 from dqn_vec_runtime.interface import Json
 from dqn_vec_runtime.settings.values import FOR_A_BATCH, NamedFactory
 
@@ -104,7 +104,7 @@ def construct_env(env_id: str, kwargs: Json, limit_is_asked: bool) -> gym.Env:
     is_registered = isinstance(spec, str)
     spec = gym.registry.get(spec, spec) if isinstance(spec, str) else spec
     if isinstance(spec, EnvSpec) and is_batched(spec, spec.kwargs | kwargs):
-        raise UserError(f"--env-id {env_id} is a whole batch of envs; add --vector-env native")
+        raise WrongBackEnd(f"--env-id {env_id} is a whole batch of envs; add --vector-env native")
     if isinstance(spec, EnvSpec) and callable(spec.entry_point) and not is_registered:
         check_arguments(spec.entry_point, own, env_id)
         spec.entry_point = bound(spec.entry_point, own)

@@ -15,7 +15,7 @@ from dqn_vec_runtime.envs.loading import check_arguments, find_env, own_copy
 from dqn_vec_runtime.envs.rehearsal import keeps_statistics
 from dqn_vec_runtime.envs.sources import import_source
 from dqn_vec_runtime.envs.wrappers import parse_wrapper, wrap
-from dqn_vec_runtime.errors import UserError, briefly
+from dqn_vec_runtime.errors import UserError, WrongBackEnd, briefly
 from dqn_vec_runtime.interface import Json, Settings
 
 VECTOR_WRAPPERS = "gymnasium.wrappers.vector"
@@ -50,11 +50,11 @@ def mode_of(env: VectorEnv, env_id: str) -> AutoresetMode:
 
 
 def from_registry(env_id: str, name: str, num_envs: int, kwargs: Json) -> VectorEnv:
+    if name in gym.registry and not gym.spec(name).vector_entry_point:
+        raise WrongBackEnd(f"{env_id} has no vector_entry_point for --vector-env native; use sync, async or envpool")
+    if name.startswith("ALE/"):
+        raise UserError(f"{env_id}'s own batch is dqn_vec_atari.py's --vector-env ale, and not native")
     try:
-        if not gym.spec(name).vector_entry_point:
-            raise UserError("it has no vector_entry_point for --vector-env native; use sync, async or envpool")
-        if name.startswith("ALE/"):
-            raise UserError("ALE's own batch is dqn_vec_atari.py's --vector-env ale, and not native")
         return gym.make_vec(name, num_envs, "vector_entry_point", **kwargs)
     except UserError as error:
         raise UserError(f"--env-id {env_id}: {error}") from None
@@ -65,10 +65,12 @@ def from_registry(env_id: str, name: str, num_envs: int, kwargs: Json) -> Vector
 
 
 def from_factory(env_id: str, factory: Callable, num_envs: int, kwargs: Json) -> VectorEnv:
+    if isinstance(factory, type) and not issubclass(factory, VectorEnv):
+        raise WrongBackEnd(f"--vector-env native needs a gymnasium.vector.VectorEnv, and {env_id} is none")
     try:
         inspect.signature(factory).bind_partial(num_envs=num_envs)
     except TypeError:
-        raise UserError(f"--vector-env native needs an --env-id that takes num_envs, and {env_id} does not") from None
+        raise WrongBackEnd(f"--vector-env native needs an env that takes num_envs, and {env_id} does not") from None
     kwargs = kwargs | {"num_envs": num_envs}
     check_arguments(factory, kwargs, env_id)
     return factory(**kwargs)
@@ -81,7 +83,7 @@ def load_native(env_id: str, num_envs: int, kwargs: Json) -> VectorEnv:
     else:
         env = from_factory(env_id, spec.entry_point, num_envs, kwargs)
     if not isinstance(env, VectorEnv):
-        raise UserError(f"--vector-env native needs a gymnasium.vector.VectorEnv, and {env_id} gave {briefly(env)}")
+        raise WrongBackEnd(f"--vector-env native needs a gymnasium.vector.VectorEnv, and {env_id} gave {briefly(env)}")
     for name in ("num_envs", "single_observation_space", "single_action_space"):
         if getattr(env, name, None) is None:
             raise UserError(f"--env-id {env_id} has no {name}; set it in the constructor")

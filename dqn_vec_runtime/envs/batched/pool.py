@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.errors import UserError, WrongBackEnd
 from dqn_vec_runtime.interface import Json
 
 GAME_OVER = "dqn_vec_game_over"  # in a step's info, where not every termination ends the episode
@@ -22,7 +22,7 @@ class Pool(gym.vector.VectorEnv):
         import envpool
 
         if env_id not in envpool.list_all_envs():
-            raise UserError(f"--env-id {env_id} is none of EnvPool's, which envpool.list_all_envs() lists")
+            raise WrongBackEnd(f"--env-id {env_id} is none of EnvPool's, which envpool.list_all_envs() lists")
         options = envpool.make_spec(env_id).config._asdict()
         self.is_game = "episodic_life" in options
         if self.is_game and not frame_size:
