@@ -23,7 +23,7 @@ OWN = {
     "QNetwork.__init__", "QNetwork.forward", "ReplayBuffer.__init__", "ReplayBuffer.add", "ReplayBuffer.gather",
     "ReplayBuffer.truncate", "ReplayBuffer.state_dict", "ReplayBuffer.load_state_dict", "SeededEnv.__init__",
     "SeededEnv.encode", "SeededEnv.reset", "SeededEnv.step", "make_env", "Envs.__init__", "Envs.show",
-    "Support.check_env", "Support.vectorize",
+    "Support.check_env", "ReplayBuffer.sample",
 }  # fmt: skip
 # The only differences in all other functions: the Atari script's words, and dqn_vec.py's.
 WORDS = {"self.obs[:, -1]": "self.obs", "self.show(obs, info, done)": "self.show(obs, info)",

@@ -31,7 +31,8 @@ def fingerprint(script: str, settings: dict[str, Any]) -> str:
     parts = sorted(ascii((path.name, code_of(path))).encode() for path in user_files(script, settings))
     if settings.get("init_from"):
         parts += weights_in(Path(settings["init_from"]))
-    for folder in (settings.get("demos"), settings.get("log"), settings["env_kwargs"].get("scenarios")):
+    scenarios = [settings.get(name, {}).get("scenarios") for name in ("env_kwargs", "eval_env_kwargs")]
+    for folder in (settings.get("demos"), settings.get("log"), *scenarios):
         if folder and isinstance(folder, str):
             parts += listing_of(Path(folder))
     return short_hash(b"\0".join(parts))

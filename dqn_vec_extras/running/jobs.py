@@ -25,7 +25,7 @@ from dqn_vec_extras.running.fingerprints import fingerprint
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.files import file_name, write_json
 from dqn_vec_runtime.portable import start_process
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime.settings.values import WRAPPERS, settings_of
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 RECIPES = ("rainbow", "gail", "self_imitation", "multi_input", "recurrent", "offline")
@@ -100,8 +100,8 @@ class Job:
 def typed_flags(settings: dict[str, Any]) -> list[str]:
     """For the settings that run code or send a run somewhere, which a script does not take from a file."""
     flags = ["--env-id", settings["env_id"]]
-    if settings.get("wrappers"):
-        flags += ["--wrappers", *settings["wrappers"]]
+    for name in filter(settings.get, WRAPPERS):
+        flags += [flag(name), *settings[name]]
     return flags + [flag(name) for name in ("track", "upload_model") if settings.get(name)]
 
 
