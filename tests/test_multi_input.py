@@ -64,6 +64,11 @@ class Match(gym.Env):
         return self.obs, float(action == self.answer), True, False, {}
 
 
+def matches(num_envs):
+    """As one batch, which spends a step on each reset."""
+    return gym.vector.SyncVectorEnv([Match] * num_envs)
+
+
 def small(env="Robot", **changes):
     settings = {
         "env_id": f"{__file__}:{env}", "num_envs": 4, "device": "cpu", "total_timesteps": 80, "learning_starts": 20,
@@ -73,10 +78,11 @@ def small(env="Robot", **changes):
     return multi_input.Args(**settings | changes)
 
 
-def test_it_learns_an_answer_that_needs_both_parts():
+@pytest.mark.parametrize(("env", "vector_env"), [("Match", "sync"), ("matches", "native")])
+def test_it_learns_an_answer_that_needs_both_parts(env, vector_env):
     """Either part alone gives 0.5."""
-    learning = {"total_timesteps": 400, "train_frequency": 2, "batch_size": 16, "learning_rate": 0.01}
-    assert multi_input.train(small("Match", eval_episodes=30, **learning))["eval_return"] == 1
+    learning = {"total_timesteps": 240, "train_frequency": 2, "batch_size": 16, "learning_rate": 0.01}
+    assert multi_input.train(small(env, vector_env=vector_env, eval_episodes=20, **learning))["eval_return"] == 1
 
 
 @pytest.mark.parametrize(("num_envs", "n_step"), [(1, 1), (3, 3)])

@@ -11,7 +11,9 @@ PARCELS = (
 ENCODERS = "--image-channels 16 --image-features 64 --vector-features 32"
 DOORKEY = (
     """--config minigrid-doorkey --wrappers "FilterObservation(['image', 'direction'])" """
-    "--image-channels 16 --image-features 128 --vector-features 16 --hidden-sizes 128 --eval-episodes 50"
+    "--image-channels 16 --image-features 64 --vector-features 16 --hidden-sizes 64 --total-timesteps 50000 "
+    "--learning-starts 10000 --exploration-fraction 0.65 --end-e 0.1 --train-frequency 6 "
+    "--target-network-frequency 200 --eval-episodes 50"
 )
 SEEDS = range(1, 4)
 

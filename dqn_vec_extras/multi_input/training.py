@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +12,6 @@ from dqn_vec_extras.multi_input.network import QNetwork
 from dqn_vec_extras.multi_input.replay import Replay
 from dqn_vec_extras.multi_input.settings import FIXED_ON_RESUME, Args, check_sizes, refuse_unused_sizes
 from dqn_vec_runtime import Support
-from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.envs.spaces import parts_of
 from dqn_vec_runtime.errors import plain_errors
 
@@ -34,7 +32,7 @@ def make_agent(args: Any, envs: dqn_vec.Envs) -> dqn_vec.Agent:
 
 # Given the recipe's settings and agent in place of the script's, the runtime also loads and scores the recipe's runs.
 support = Support(replace(dqn_vec.script, args_class=Args, fixed_on_resume=FIXED_ON_RESUME, make_agent=make_agent))
-parse_args = support.parse_args
+parse_args, load_policy = support.parse_args, support.load_policy
 
 
 def checked(args: Args) -> Args:
@@ -56,11 +54,6 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         run.start(envs, agent, replay)
         dqn_vec.learn(args, run, envs, agent, replay)
         return run.finish()
-
-
-def load_policy(path: str | Path, **settings: Any) -> Policy:
-    """As the scripts' `load_policy`."""
-    return support.policy_of(checked(Args(evaluate=str(path), **settings)))
 
 
 def main(argv: list[str] | None = None) -> None:
