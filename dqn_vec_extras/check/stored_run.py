@@ -1,0 +1,100 @@
+"""What a run's folder holds that a second run can be started from, and compared with. Nothing here writes to it."""
+
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import NamedTuple
+
+from dqn_vec_extras.report.records import read_all_events
+from dqn_vec_extras.running.jobs import SCRIPTS, load_script
+from dqn_vec_runtime.agents.weights import model_path
+from dqn_vec_runtime.checkpoints.files import list_checkpoints, step_of
+from dqn_vec_runtime.envs.sources import code_of, is_library
+from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.runs.record import read_record, sources_of
+from dqn_vec_runtime.settings.stored import holds_a_run, read_settings, settings_of_run
+
+CLOCKED = ("sps", "fps", "time", "seconds", "elapsed")  # a tag with such a word differs from run to run
+
+
+class Stage(NamedTuple):
+    """A resume that changed a setting began another."""
+
+    from_step: int
+    settings: Json
+
+
+class Logged(NamedTuple):
+    step: int
+    tag: str
+    value: float
+
+
+def is_compared(tag: str) -> bool:
+    """Which episodes the periodic evaluations played depends on an `on_evaluation`, which no run stores."""
+    words = tag.lower().replace("/", "_").split("_")
+    return words[0] != "eval" and not set(words) & set(CLOCKED)
+
+
+def logged_values(run_dir: Path) -> list[Logged]:
+    """In the order of their steps."""
+    values = []
+    for tag, (steps, numbers, _) in read_all_events(run_dir)[0].items():
+        if is_compared(tag):
+            values += [Logged(int(step), tag, float(number)) for step, number in zip(steps, numbers, strict=True)]
+    return sorted(values)
+
+
+def fits(script: str, settings: Json) -> bool:
+    with suppress(ImportError):
+        module = load_script(script)
+        classes = [getattr(module, name) for name in ("Args", "AtariArgs") if hasattr(module, name)]
+        return any(settings.keys() <= {field.name for field in fields(args_class)} for args_class in classes)
+    return False
+
+
+class StoredRun:
+    def __init__(self, folder: str) -> None:
+        self.dir = Path(folder)
+        if not (self.dir.is_dir() and holds_a_run(self.dir) and (settings := settings_of_run(self.dir))):
+            raise UserError(f"{folder} is not the folder of a run of dqn-vec; give one that has its config.json")
+        self.settings = settings
+        self.stages = self.read_stages()
+        summary = self.dir / "summary.json"
+        self.summary = read_settings(summary) if summary.exists() else {}
+        if self.summary and not isinstance(self.summary.get("global_step"), int):
+            raise UserError(f"{summary} has no global_step; restore it, or check a copy of the run without it")
+
+    def read_stages(self) -> list[Stage]:
+        try:
+            earlier = read_record(self.dir).get("history", [])
+            stages = [Stage(int(stage["from_step"]), dict(stage["settings"])) for stage in earlier]
+        except (LookupError, TypeError, ValueError):
+            raise UserError(f"the history in {self.dir / 'record.json'} is damaged; restore it") from None
+        return [*stages[:-1], Stage(stages[-1].from_step if stages else 0, self.settings)]
+
+    def weight_files(self) -> list[tuple[int, Path]]:
+        """Each with the step whose weights it holds, in that order."""
+        files = [(step_of(path), path) for path in list_checkpoints(self.dir)]
+        for key, name in (("global_step", self.settings["exp_name"]), ("best_step", "best")):
+            if key in self.summary and model_path(self.dir, name).exists():
+                files.append((self.summary[key], model_path(self.dir, name)))
+        return sorted(files)
+
+    def script(self) -> str:
+        """Today's version of the program that trained it. A user's own has to be unchanged, or typed."""
+        sources = sources_of(self.dir, "script")
+        if sources and sources[0].path.stem not in SCRIPTS:
+            path, copy = sources[0]
+            is_foreign = is_library(path) or path.resolve().is_relative_to(self.dir.resolve())
+            if not is_foreign and path.is_file() and copy.is_file() and code_of(path) == code_of(copy):
+                return str(path)
+            way = f"name the one to use with --script. The run's own copy is {copy}"
+            raise UserError(f"the run was trained by {path}, which has since changed or moved; {way}")
+        if (recipe := self.summary.get("recipe")) in list(SCRIPTS):
+            return str(recipe)
+        for script in sorted(SCRIPTS, key=lambda name: name != self.settings["exp_name"]):
+            if fits(script, self.settings):
+                return script
+        raise UserError(f"{self.dir} has settings that none of our programs has; name its program with --script")
