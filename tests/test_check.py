@@ -12,6 +12,8 @@ from helpers import ROOT, flags, go_back, probe, refusal, small
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import check, rainbow
+from dqn_vec_extras.check import promises
+from dqn_vec_extras.check.trials import in_a_process
 
 
 def outcome(words, capsys):
@@ -125,7 +127,7 @@ def test_changed_code_of_the_users_runs_only_when_it_is_typed(capsys):
 )
 def test_what_cannot_be_checked_is_refused(words, cause, capsys):
     if words.startswith("run"):
-        dqn_vec.train(small(dqn_vec, run_dir="run", total_timesteps=8, log_frequency=8))
+        dqn_vec.train(small(dqn_vec, "Counter", run_dir="run", total_timesteps=16))
     assert cause in refusal(check.main, words.split(), capsys)
 
 
@@ -138,19 +140,21 @@ def script_outcome(script, only, capsys, *more):
 
 
 def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys):
-    code, text = script_outcome(edited("same.py"), None, capsys, "--n-step", "3", "--action-gap", "0.5", "--tau", "0.01")
+    code, text = script_outcome(edited("same.py"), None, capsys, *"--n-step 3 --action-gap 0.5 --tau 0.01".split())
     assert code == 0 and len(re.findall("^ok ", text, re.MULTILINE)) == 5 and "did not come back" not in text
     assert not Path("runs").exists()
 
 
-COUNTER = ("        self.updates = self.target_syncs = 0\n", "        self.updates = self.target_syncs = self.age = 0\n")
-AGEING = ("        self.updates += 1\n", "        self.updates += 1\n        self.age += 1\n        self.lr.div_(self.age)\n")
+COUNTER = ("self.updates = self.target_syncs = 0", "self.updates = self.target_syncs = self.age = 0")
+AGEING = ("self.updates += 1\n", "self.updates += 1\n        self.age += 1\n        self.lr.div_(self.age)\n")
 BROKEN = {
     "state left out of state_dict": ("resume", "agent.age did not come back", COUNTER, AGEING),
     "bootstraps through a termination": (
         "values", "through a termination", ("discounts * ~self.terminated[slots]", "discounts * np.ones_like(returns)")
     ),
-    "a time limit ends the task": ("values", "time limit counts as the end", ("~self.terminated[slots]", "~self.done[slots]")),
+    "a time limit ends the task": (
+        "values", "time limit counts as the end", ("~self.terminated[slots]", "~self.done[slots]")
+    ),
     "updates only on a boundary": (
         "schedule", "`learning_due`",
         ("steps = boundaries(start, end, args.train_frequency)", "steps = [end] * (start < end and end % 10 == 0)"),
@@ -166,7 +170,8 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_a_broken_edit_fails_with_what_to_look_at(name, capsys):
+def test_a_broken_edit_fails_with_what_to_look_at(name, capsys, monkeypatch):
+    monkeypatch.setattr(promises, "in_a_process", lambda task, *words, **_: in_a_process(task, *words))  # only forks
     promise, hint, *changes = BROKEN[name]
     code, text = script_outcome(edited("broken.py", *changes), promise, capsys)
     assert code == 1 and "FAILED" in text and hint in text

@@ -9,11 +9,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import digests
 import numpy as np
 import pytest
 import torch
-from helpers import flags, go_back, refusal, same_weights, small
+from helpers import ROOT, flags, go_back, refusal, same_weights, small
 
 import dqn_vec
 import dqn_vec_atari
@@ -60,7 +61,8 @@ def test_a_command_on_a_mimicked_older_cpu_restarts_for_a_config_that_is_portabl
     words = [word for word in digests.flags_of("pendulum") if word != "--portable"]
     Path("mine.json").write_text('{"portable": true}')
     command = [sys.executable, dqn_vec.__file__, *words, "--config", "mine.json", "--run-dir", "run"]
-    subprocess.run([*command, "--vector-env", "async"], env=os.environ | ANOTHER_CPU, check=True)
+    environment = os.environ | ANOTHER_CPU | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([*command, "--vector-env", "async"], env=environment, check=True)
     assert digests.digest_of("run") == digests.STORED["runs"]["pendulum"]["digest"]
 
 
@@ -139,22 +141,15 @@ def test_mkl_is_asked_and_not_taken_on_trust():
         in_a_process(take_roots_then_pin)
 
 
-def train_with_workers_that_inherit_nothing(args):
-    multiprocessing.set_start_method("spawn", force=True)
-    dqn_vec.train(args)
+def build_an_env_as_a_worker(args):
+    multiprocessing.current_process().name = "Worker<AsyncVectorEnv>-0"
+    dqn_vec.make_env(args, 0, 1, "training", None)
+    return cv2.useOptimized(), torch.backends.mkldnn.enabled, libraries.mkl_is_pinned()
 
 
-def test_an_async_worker_that_is_not_forked_pins_itself():
-    Path("strict.py").write_text(
-        "import cv2, torch, probe_envs\n"
-        "class Env(probe_envs.Walk):\n"
-        "    def step(self, action):\n"
-        "        assert not (cv2.useOptimized() or torch.backends.mkldnn.enabled)\n"
-        "        return super().step(action)\n"
-    )
-    args = small(dqn_vec, env_id="strict.py:Env", num_envs=1, vector_env="async", portable=True, run_dir="run")
-    in_a_process(train_with_workers_that_inherit_nothing, args, is_portable=True)
-    assert summary_of("run")["portable"]
+def test_an_async_worker_that_has_inherited_nothing_pins_itself():
+    args = small(dqn_vec, portable=True)
+    assert in_a_process(build_an_env_as_a_worker, args, is_portable=True) == (False, False, True)
 
 
 def test_a_sweep_pins_only_its_portable_runs():
