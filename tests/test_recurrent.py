@@ -196,7 +196,8 @@ def test_a_policy_remembers_one_episode_or_a_batch_of_them():
 @pytest.mark.parametrize(
     ("argv", "words"),
     [(["--compile"], "--compile"), (["--window", "4"], "--burn-in 8 is longer"), (["--memory-size", "0"], "range"),
-     (["--window", "999"], "--window 999"), (["--buffer-size", "100"], "no whole --window")],
+     (["--window", "999"], "--window 999"), (["--buffer-size", "100"], "no whole --window"),
+     (["--batch-size", "1e6", "--buffer-size", "1e6", "--window", "400"], "--batch-size 1000000 with --window 400")],
 )  # fmt: skip
 def test_what_cannot_work_is_refused_by_name(argv, words, capsys):
     assert words in refusal(recurrent.main, argv, capsys)

@@ -1,13 +1,18 @@
 """The recipe's flags."""
 
+import math
 from dataclasses import dataclass
 
+import torch
+
 import dqn_vec
+from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
 from dqn_vec_runtime.errors import UserError, flag
 from dqn_vec_runtime.settings.stored import settings_near
 
 FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "memory_size", "window", "burn_in")
 RANGES = {"memory_size": (1, 10_000), "window": (1, 400), "burn_in": (0, 200)}
+FLOATS_A_UNIT = 16  # roughly, for each step of an update: the LSTM's gates and states, and their gradients
 
 
 @dataclass
@@ -45,3 +50,13 @@ def check_settings(args: Args) -> None:
         raise UserError(f"{cause}; use at least {least}")
     if args.compile:
         raise UserError("--compile does not take this recipe's LSTM; drop it")
+
+
+def check_room(args: Args, obs_shape: tuple[int, ...], device: torch.device) -> None:
+    size = args.memory_size
+    states = 2 * size * args.buffer_size
+    check_fits(states, f"the states of --memory-size {size} for --buffer-size {args.buffer_size}")
+    steps = args.batch_size * (args.burn_in + args.window + args.n_step)
+    update = steps * (math.prod(obs_shape) + 3 * sum(args.hidden_sizes) + FLOATS_A_UNIT * size)
+    cause = f"--batch-size {args.batch_size} with --window {args.window} and --memory-size {size}"
+    check_fits(update + WEIGHT_COPIES * 5 * size**2, cause, device)

@@ -14,7 +14,7 @@ import dqn_vec_runtime as runtime
 from dqn_vec import EVAL_EXPLORATION, GLOBALS, Envs, Episode, Purpose, derive_seed
 from dqn_vec_extras.recurrent.learner import Learner, make_agent
 from dqn_vec_extras.recurrent.replay import Replay
-from dqn_vec_extras.recurrent.settings import FIXED_ON_RESUME, Args, check_settings
+from dqn_vec_extras.recurrent.settings import FIXED_ON_RESUME, Args, check_room, check_settings
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.errors import plain_errors
 
@@ -69,6 +69,7 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
     if summary := support.without_training(args):
         return summary
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir)) as envs:
+        check_room(args, envs.obs_shape, run.device)
         agent = make_agent(args, envs)
         replay: Any = Replay(agent, envs)
         run.start(envs, agent, replay)
