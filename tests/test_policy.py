@@ -115,7 +115,7 @@ def test_a_batch_of_stacks_or_of_a_board_games_own_observations(script):
         ("CartPole-v1", {}, ("DelayObservation(2)", "TimeAwareObservation", "NormalizeReward")),
         ("Pendulum-v1", {"max_episode_steps": 9}, ("RescaleAction(-1, 1)", "DiscretizeAction(bins=5)",
                                                    "FrameStackObservation(3)")),
-        (awkward("Forbidden"), {"through": "obs"}, ("FlattenObservation", "FrameStackObservation(2)")),
+        (awkward("Forbidden"), {"through": "obs"}, ("FrameStackObservation(2)", "FlattenObservation")),
     ],
 )  # fmt: skip
 def test_on_the_bare_env_a_raw_policy_earns_the_evaluations_returns(env_id, kwargs, wrappers):

@@ -50,11 +50,7 @@ parse_args = support.parse_args
 
 class Run(dqn_vec.Run):
     fixed_on_resume = FIXED_ON_RESUME
-
-    def __enter__(self):
-        super().__enter__()
-        self.supervisor.script = script
-        return self
+    script = script
 
 
 def checked(args: Args) -> Args:

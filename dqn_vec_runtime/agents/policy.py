@@ -15,7 +15,8 @@ from dqn_vec_runtime.agents.raw import RawPolicy
 from dqn_vec_runtime.envs.checked import boundary_of
 from dqn_vec_runtime.envs.spaces import conform
 from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Agent, Json, Make
+from dqn_vec_runtime.interface import BATCHED, Agent, Json, Make
+from dqn_vec_runtime.settings.secrets import mask_text
 
 Stacker = Callable[[np.ndarray | None, np.ndarray, np.ndarray], np.ndarray]
 
@@ -183,6 +184,9 @@ class Policy:
         """This policy for the env as it is without --wrappers, or an error that names the one in the way."""
         if self.stack_frames:
             raise UserError("dqn_vec_atari.py's own wrappers prepare its frames; take them from policy.make_env()")
+        if self.args.wrappers and self.args.vector_env in BATCHED:
+            names = mask_text(" ".join(self.args.wrappers))
+            raise UserError(f"--wrappers {names} are of a whole batch of envs; apply them, and use the policy itself")
         twin = copy.copy(self)  # with a memory of its own
         twin.agent = copy.copy(self.agent)
         twin.reset()

@@ -11,9 +11,10 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, split
 from dqn_vec_runtime.envs.actions import Actions
-from dqn_vec_runtime.envs.loading import load_env
+from dqn_vec_runtime.envs.loading import KEEPING_OBSERVATIONS, load_env
 from dqn_vec_runtime.envs.masks import KEY, MaskFinder
 from dqn_vec_runtime.envs.spaces import conform
+from dqn_vec_runtime.envs.taps import tapped
 from dqn_vec_runtime.envs.wrappers import layers_of, wrap
 from dqn_vec_runtime.errors import UserError, briefly
 from dqn_vec_runtime.interface import Json
@@ -92,6 +93,8 @@ class Translator:
 def wrapped(env: gym.Env, wrappers: Sequence[str]) -> gym.Env:
     for text in wrappers:
         env = wrap(env, text)
+        if isinstance(env, KEEPING_OBSERVATIONS):  # as in training
+            tapped(env.env).copies_obs = True
     return env
 
 
@@ -192,7 +195,7 @@ def try_out(real: gym.Env, wrappers: Sequence[str], uses_masks: bool) -> None:
             (obs, info), translator.action = env.reset(seed=step), None
         translator.stand_in.reward = rng.normal(0, 10)  # so that a wrapper that shows the reward is found out
         if not data_equivalence(translator.observation(witness.obs), obs, exact=True):
-            raise OutOfReach("what it gives depends on more, such as the reward, the info, chance or a reused array")
+            raise OutOfReach("what it gives depends on more, such as the reward, the info or chance")
         action = random_action(obs, info)
         expected = translator.raw_action(action)
         obs, _, terminated, truncated, info = env.step(action)
