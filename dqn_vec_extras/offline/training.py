@@ -88,7 +88,9 @@ def make_agent(args: Args, envs: Envs, replay: LogReplay) -> Agent:
     if q_network.norm:
         for ids in np.array_split(replay.training_ids, 1 + len(replay.training_ids) // held_out.BLOCK):
             q_network.norm.observe(replay.take(replay.obs, ids))
-    return (Cloner if args.method == "cloning" else ConservativeAgent)(args, q_network, replay.device)
+    if args.method == "cloning":
+        return Cloner(args, q_network, replay.device)
+    return (ConservativeAgent if args.cql_weight else Agent)(args, q_network, replay.device)
 
 
 def log_figures(log: Log, agent: Agent, replay: LogReplay) -> dict[str, Any]:
