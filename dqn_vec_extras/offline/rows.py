@@ -28,17 +28,16 @@ class Collector:
 
     def __init__(self, log: str) -> None:
         self.log, self.limit = log, free_bytes(CPU) / COPIES
-        self.pieces: dict[str, list[np.ndarray]] = {}
-        self.bytes = 0
+        self.buffers: dict[str, bytearray] = {}  # which grow in place, where joining arrays would need room for both
+        self.row_types: dict[str, np.dtype] = {}
 
     def add(self, piece: dict[str, np.ndarray], share_read: float = 1.0) -> None:
         for name, values in piece.items():
-            self.pieces.setdefault(name, []).append(values)
-            self.bytes += values.nbytes
-        if (expected := self.bytes / share_read) > self.limit:
+            self.buffers.setdefault(name, bytearray()).extend(values.tobytes())
+            self.row_types[name] = np.dtype((values.dtype, values.shape[1:]))
+        if (expected := sum(map(len, self.buffers.values())) / share_read) > self.limit:
             limit = f"the limit of a third of the free memory, {self.limit / 1e9:.2g} GB"
             raise UserError(f"--log {self.log} needs {expected / 1e9:.2g} GB or more, over {limit}; use fewer rows")
 
     def joined(self) -> dict[str, np.ndarray]:
-        """Each array's pieces are let go before the next is joined."""
-        return {name: np.concatenate(self.pieces.pop(name)) for name in list(self.pieces)}
+        return {name: np.frombuffer(buffer, self.row_types[name]) for name, buffer in self.buffers.items()}
