@@ -13,8 +13,8 @@ from dqn_vec_extras.common.writing import update_results
 from dqn_vec_runtime.errors import plain_errors
 from dqn_vec_runtime.settings.flags import parse_flags
 
-NOISE = 0.3  # the share of random actions
-ROWS = {"CartPole-v1": 20_000, "LunarLander-v3": 50_000}
+NOISE = 0.2  # the share of random actions
+ROWS = {"CartPole-v1": 20_000, "LunarLander-v3": 100_000}
 QUIET_EPISODES = 100
 
 
@@ -35,7 +35,7 @@ def rule(env: gym.Env, obs: np.ndarray) -> int:
     from gymnasium.envs.box2d.lunar_lander import heuristic
 
     misread = obs.copy()
-    misread[3] /= 2  # Gymnasium's own pilot, who believes that the lander falls half as fast as it does
+    misread[3] *= 0.75  # Gymnasium's own pilot, who takes the lander to fall a quarter slower than it does
     return int(heuristic(env, misread))
 
 

@@ -103,6 +103,12 @@ def test_a_resume_is_exact_and_refuses_another_log(env):
     assert not offline.train(offline.Args(resume="run", updates=25, log="log.csv"))["reproducible"]
 
 
+def test_neither_an_env_nor_the_number_of_its_copies_changes_what_is_learned():
+    offline.train(small(target_network_frequency=4))
+    offline.train(small(target_network_frequency=4, env_id="CartPole-v1", num_envs=3, run_dir="three"))
+    assert same_weights("run", "three")
+
+
 def test_a_network_is_not_given_its_columns_in_another_order():
     Path("log.csv").write_text("obs_a,obs_b,action,reward,terminated,truncated\n1,2,0,1,1,0\n")
     offline.train(small(updates=1))
@@ -167,7 +173,7 @@ def test_a_sweeps_run_is_another_when_its_log_is():
         ("--log log.csv --updates 0", "--updates 0"),
         ("--log log.csv --total-timesteps 5", "give --updates"),
         ("--log log.csv --held-out 1", "nothing to learn from"),
-        ("--log log.csv --num-envs 4", "--num-envs has no effect"),
+        ("--log log.csv --buffer-size 400", "--buffer-size has no effect"),
         ("--log log.csv --save-best", "--save-best has no effect without --env-id"),
         ("--log log.csv --method cloning --cql-weight 2", "--cql-weight has no effect"),
         ("--log log.csv --env-id Acrobot-v1", "4 obs_ columns, and the env's observations have 6"),

@@ -30,7 +30,7 @@ class LogReplay(dqn_vec.ReplayBuffer):
     """It has one env, whose episodes follow each other, so the script's n-step returns stop where they should."""
 
     def __init__(self, args: Args, log: Transitions, own_shape: tuple[int, ...], device: torch.device) -> None:
-        super().__init__(replace(args, buffer_size=len(log.done)), (0,), device)  # with no observations of its own
+        super().__init__(replace(args, num_envs=1, buffer_size=len(log.done)), (0,), device)  # with no observations
         observations = [log.obs, log.next_obs]
         if args.conv_channels:
             observations = [as_grids(obs, own_shape) for obs in observations]

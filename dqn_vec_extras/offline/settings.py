@@ -11,13 +11,13 @@ from dqn_vec_runtime.envs.no_env import NO_ENV
 from dqn_vec_runtime.errors import UserError
 
 FOR_PLAYING = (
-    *("num_envs", "buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
+    *("buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
     *("start_e", "end_e", "exploration_fraction", "exploration_hold"),
 )
 FOR_AN_ENV = (
     *("env_kwargs", "wrappers", "vector_env", "action_masks", "log_info", "capture_video", "upload_model"),
     *("eval_episodes", "eval_epsilon", "eval_max_steps", "eval_frequency", "stop_return", "save_best"),
-    *("eval_env_kwargs", "eval_wrappers"),
+    *("num_envs", "eval_env_kwargs", "eval_wrappers"),
 )
 FOR_VALUES = (
     *("cql_weight", "gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta"),
@@ -32,6 +32,8 @@ class Args(dqn_vec.Args):
     exp_name: str = "offline"
     env_id: str = NO_ENV
     """the env in which the agent is evaluated; with none, the spaces come from the log"""
+    num_envs: int = 1
+    """envs that an evaluation steps together; it changes nothing that is learned"""
     learning_rate: float = 1e-3
     target_network_frequency: int = 100
     """updates between target syncs"""
@@ -43,7 +45,6 @@ class Args(dqn_vec.Args):
     """updates between checkpoints; 0 saves only when the run ends or stops"""
 
     # The script's schedule, set so that it makes one update in each step, from the first.
-    num_envs: int = 1
     learning_starts: int = 0
     train_frequency: int = 1
     buffer_size: int = 1_000_000

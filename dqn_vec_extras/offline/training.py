@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 import dqn_vec
-from dqn_vec import Agent, Envs, Purpose, QNetwork, boundaries
+from dqn_vec import Agent, Envs, Purpose, QNetwork, boundaries, learning_due
 from dqn_vec_extras.offline import held_out
 from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
 from dqn_vec_extras.offline.log import Log
@@ -35,12 +35,12 @@ class Run(dqn_vec.Run):
 
     def commit(self) -> None:
         step, now = self.global_step, time.perf_counter()
-        self.learned_until = step
+        self.learned_until = min(step, self.args.total_timesteps)
         self.seconds += now - self.clock
         self.clock = now
-        if boundaries(step - 1, step, self.args.log_frequency) or self.is_over:
+        if boundaries(step - self.args.num_envs, step, self.args.log_frequency) or self.is_over:
             self.log_learning()
-        self.bar.update()
+        self.bar.update(self.learned_until - self.bar.n)
         self.supervisor.commit()
 
     def log_learning(self) -> None:
@@ -54,11 +54,14 @@ class Run(dqn_vec.Run):
 
 
 def learn(args: Args, run: Run, agent: Agent, replay: LogReplay) -> None:
+    """The script's loop, without acting and storing."""
     while not run.is_over:
-        run.global_step += 1
-        agent.update(next(replay.sample(1)), run.global_step)
-        if run.global_step % args.target_network_frequency == 0:
-            agent.sync_target()
+        run.global_step += args.num_envs
+        for update_steps, sync_due in learning_due(args, run.learned_until, run.global_step):
+            for update_step, batch in zip(update_steps, replay.sample(len(update_steps)), strict=True):
+                agent.update(batch, update_step)
+            if sync_due:
+                agent.sync_target()
         run.commit()
 
 
