@@ -405,7 +405,7 @@ class Agent:
             return epsilon_greedy(self, obs, epsilon, rng, mask)
         holds = (self.steps_to_hold > 0) & (mask is None or mask[np.arange(n), self.last_actions])
         explores = rng.random(n) < epsilon
-        lengths = rng.zipf(2, n).clip(max=self.args.exploration_hold)  # most are short, and a few very long
+        lengths = rng.integers(1, self.args.exploration_hold, n, endpoint=True)
         self.steps_to_hold = np.where(holds, self.steps_to_hold, lengths * explores) - 1
         self.last_actions = np.where(holds, self.last_actions, epsilon_greedy(self, obs, explores, rng, mask))
         return self.last_actions

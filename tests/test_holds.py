@@ -20,12 +20,11 @@ def agent_that_prefers_0(num_envs, hold):
     return agent
 
 
-def test_holds_have_zeta_lengths_up_to_the_limit_and_greedy_actions_are_not_held():
+def test_holds_have_any_length_up_to_the_limit_and_greedy_actions_are_not_held():
     agent, obs = agent_that_prefers_0(4000, 4), np.zeros((4000, 1), np.float32)
     actions = np.array([agent.act(obs, epsilon) for epsilon in (0.5, 0, 0, 0, 0)])
     shares = np.bincount((actions > 0).sum(0), minlength=6) / 4000
-    zeta = [6 / (np.pi * length) ** 2 for length in (1, 2, 3)]
-    assert shares == pytest.approx([0.5, *np.multiply([*zeta, 1 - sum(zeta)], 0.5), 0], abs=0.02)
+    assert shares == pytest.approx([0.5, 0.125, 0.125, 0.125, 0.125, 0], abs=0.02)
     assert ((actions == actions[0]) | (actions == 0)).all()
 
 
@@ -50,7 +49,7 @@ def test_a_hold_ends_with_its_episode_and_obeys_masks(script):
     changes = {"exploration_hold": 50, "end_e": 1.0, "learning_starts": 240, "buffer_size": 240}
     script.train(replace(small(script, env_id=OneStep, run_dir="run", **changes), env_kwargs={}))
     rows = stored("run", "actions").reshape(-1, 4)
-    assert sum((first == second).sum() for first, second in itertools.pairwise(rows)) <= 2  # 4 in 10, if they were held
+    assert sum((first == second).sum() for first, second in itertools.pairwise(rows)) <= 2  # most, if they were held
     script.train(small(script, env_id=awkward("Forbidden"), run_dir="masked", **changes))  # which raises if it is not
 
 

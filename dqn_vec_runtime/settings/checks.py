@@ -135,7 +135,7 @@ def explain_schedule(args: Settings, time_limit: int | None) -> None:
         notes.append(f"one vector step spans a whole --target-network-frequency {args.target_network_frequency}")
     if notes:
         tell(f"note: with --num-envs {n}, " + "; ".join(notes))
-    if time_limit and total // n < time_limit:
+    if time_limit and total // n < time_limit and not hasattr(args, "log"):  # the offline recipe steps no env
         cause = f"each env makes only {total // n:,} steps, and an episode may last {time_limit:,}"
         way = "lower --num-envs or raise --total-timesteps" if n > 1 else "raise --total-timesteps"
         tell(f"note: {cause}, so the agent may never see how long ones end; {way}")
