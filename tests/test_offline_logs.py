@@ -89,6 +89,8 @@ def test_a_file_as_people_save_it_gives_the_clean_files_transitions(way):
         (CLEAN.replace("-2,1", "-2,2"), "row 3: 'terminated' is '2'"),
         (CLEAN.replace("3,2,3", "3,1.5,3"), "row 4: 'action' is '1.5'"),
         (CLEAN.replace("3,2,3", "3,7,3"), "row 4: the action 7 is out of range"),
+        (CLEAN.replace("-2", "9" * 400), "row 3: 'reward' is"),
+        (CLEAN.replace("-2", '"-2'), "row 3: a quote is never closed"),
         (CLEAN.encode("utf-16"), "saved as UTF-8"),
         ("", "no header row"),
         (CLEAN.splitlines()[0], "no row under its header"),

@@ -1,9 +1,11 @@
 """The top of a CSV log: where its header is, how its cells are written, and which column holds what."""
 
 import csv
+import io
 import itertools
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,18 +54,19 @@ def is_read(name: str) -> bool:
     return name in REQUIRED + OPTIONAL or name.startswith(("obs_", "next_obs_"))
 
 
-def top_rows(lines: list[str], delimiter: str) -> list[list[str]]:
-    try:
-        return list(itertools.islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), TOP_ROWS))
-    except csv.Error:  # with the wrong delimiter, a whole line is one oversized cell
-        return []
+def top_rows(top: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    reader = csv.reader(io.StringIO(top, newline=""), delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):  # an oversized cell, as from the wrong delimiter or a quote that is never closed
+        rows.extend(itertools.islice(reader, TOP_ROWS))
+    return rows
 
 
-def find_header(lines: list[str]) -> Header | None:
+def find_header(top: str) -> Header | None:
     """The first row with two of our names, since a spreadsheet may have a title above it."""
     found = []
     for delimiter in DELIMITERS:
-        rows = top_rows(lines, delimiter)
+        rows = top_rows(top, delimiter)
         for number, row in enumerate(rows, 1):
             names = [plain(cell) for cell in row]
             if sum(map(is_read, names)) >= 2:
@@ -94,8 +97,8 @@ def problem_with(header: Header) -> str | None:
 
 def read_header(path: Path) -> Header:
     with open(path, encoding="utf-8-sig", errors="replace", newline="") as file:
-        lines = file.read(TOP_CHARACTERS).splitlines(keepends=True)
-    if not (header := find_header(lines)):
+        top = file.read(TOP_CHARACTERS)
+    if not (header := find_header(top)):
         raise UserError(f"--log {path} has no header row with {EXPECTED}; it must be a CSV file, saved as UTF-8")
     if problem := problem_with(header):
         raise UserError(f"--log {path}, row {header.row}: {problem}")

@@ -22,9 +22,7 @@ LARGEST_WHOLE = 2**53  # that a float holds exactly
 
 def number_in(cell: Any, decimal: str) -> float:
     """For a column that pandas has left as text. NaN if this cell is the reason."""
-    if not isinstance(cell, str):
-        return float(cell)
-    text = cell.strip().lower()
+    text = str(cell).strip().lower()
     if decimal == "," and "." in text:  # there, 1.234 may be a thousand and more
         return math.nan
     try:
@@ -111,7 +109,7 @@ def pandas_options(header: Header) -> dict[str, Any]:
     return {
         "sep": header.delimiter,
         "decimal": header.decimal,
-        "encoding_errors": "replace",  # the columns that are read hold only numbers
+        "encoding_errors": "backslashreplace",  # text matters only in that it tells episodes apart
         "skipinitialspace": True,
         "skiprows": header.row,
         "header": None,
@@ -137,6 +135,8 @@ def read_csv(path: Path, header: Header) -> Rows:
         except pandas.errors.ParserError as error:
             if line := re.search(r"fields in line (\d+)", str(error)):
                 raise too_many_cells(path, header, int(line[1])) from None
+            if row := re.search(r"string starting at row (\d+)", str(error)):  # this one counts from 0
+                raise UserError(f"--log {path}, row {int(row[1]) + 1}: a quote is never closed") from None
             raise UserError(f"--log {path} cannot be read as CSV: {error}") from None
     if not (arrays := collector.joined()):
         raise UserError(f"--log {path} has no row under its header")

@@ -24,7 +24,7 @@ class Log:
     """
 
     observation_space: gym.Space
-    action_space: gym.Space
+    action_space: gym.spaces.Discrete
 
     def __init__(self, name: str, observation_space: Any = None, action_space: Any = None) -> None:
         self.name, self.observation_space, self.action_space = name, observation_space, action_space
@@ -60,10 +60,11 @@ class Log:
         return rows
 
     def describe(self) -> str:
-        steps = f"{len(self.transitions.done):,} transitions"
+        first, count = self.action_space.start, self.action_space.n
+        steps = f"{len(self.transitions.done):,} transitions, with the actions {first} to {first + count - 1},"
         if self.returns is None:
             return f"{steps} in no order, so each is learned from alone, whatever --n-step is"
-        return f"{steps} in {len(self.returns):,} episodes, with a mean return of {self.returns.mean():.2f}"
+        return f"{steps} in {len(self.returns):,} episodes, whose mean return is {self.returns.mean():.2f}"
 
     def state_dict(self) -> dict[str, Any]:
         return {"checksums": self.checksums, "is_exact": self.is_exact}
