@@ -33,6 +33,7 @@ class Learner(dqn_vec.Agent):
 
     args: Args
     q_network: Any
+    target_network: Any
 
     def __init__(self, args: Args, q_network: Any, device: torch.device) -> None:
         super().__init__(args, q_network, device)

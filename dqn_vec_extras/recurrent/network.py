@@ -1,5 +1,7 @@
 """The script's hidden layers, then an LSTM that also sees the last action, then the Q-values."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -17,8 +19,8 @@ class QNetwork(nn.Module):
         self.num_actions = num_actions
         size = args.memory_size
         self.encoder = dqn_vec.QNetwork(args, obs_shape, num_actions)
-        features = self.encoder.network.pop(-1).in_features  # all but its last layer
-        self.lstm = nn.LSTM(features + num_actions, size, batch_first=True)
+        dropped: Any = self.encoder.network.pop(-1)  # its last layer, whose inputs the LSTM gets
+        self.lstm: Any = nn.LSTM(dropped.in_features + num_actions, size, batch_first=True)
         hidden = [nn.Linear(size, size), *dqn_vec.activation(args, (size,))]
         self.head = nn.Sequential(*hidden, nn.Linear(size, num_actions))
         # As torch starts it, a cell forgets half at each step. These keep a value for spans of up to a window
