@@ -43,9 +43,13 @@ def shortest_name(part: str, others: list[str]) -> str:
     return next((name for name in beginnings if not any(is_chosen(other, [name]) for other in others)), part)
 
 
+def machine_of(origin: Origin) -> str:
+    return origin["hardware"] + (", with `--portable`" if "--portable" in origin["command"].split() else "")
+
+
 def describe_machine(machine: str, origins: list[Origin]) -> str:
-    own = [origin for origin in origins if origin["hardware"] == machine]
-    others = [origin["part"] for origin in origins if origin["hardware"] != machine]
+    own = [origin for origin in origins if machine_of(origin) == machine]
+    others = [origin["part"] for origin in origins if machine_of(origin) != machine]
     names = sorted({f"`{shortest_name(origin['part'], others)}`" for origin in own})
     which = f"{listed(names)} " if others else ""
     return f"{which}at {describe_commits(own)}, on {machine}"
@@ -56,5 +60,5 @@ def describe_origins(sources: Sequence[str]) -> str:
     assert published, f"nothing in results/ comes from {sources}"
     origins = [origin for source in published for origin in origins_of(source)]
     commands = listed([f"`bash benchmark.sh {source}`" for source in published])
-    machines = sorted({origin["hardware"] for origin in origins})
+    machines = sorted(set(map(machine_of, origins)))
     return f"<sub>{commands}: {'; '.join(describe_machine(machine, origins) for machine in machines)}.</sub>"

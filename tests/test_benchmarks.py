@@ -108,10 +108,12 @@ def test_a_wrong_name_or_a_failing_part_is_one_line(clone, capsys):
 def test_a_tables_line_tells_the_machines_apart(monkeypatch):
     made = [("a/ours/1", "1234567890", "Zen"), ("a/ours/8", "abcdef1234", "Zen"), ("a/sb3", "", "Xeon")]
     found = [{"suite": "s", "part": part, "commit": commit, "hardware": cpu} for part, commit, cpu in made]
+    for origin in found:
+        origin["command"] = "python dqn_vec.py --portable" if origin["commit"] else "python sb3.py"
     monkeypatch.setattr(origins, "published_origins", lambda: found)
     assert origins.describe_origins(["s a"]) == (
         "<sub>`bash benchmark.sh s a`: `a/sb3` at a commit that was not recorded, on Xeon; "
-        "`a/ours` at commits 1234567 and abcdef1, on Zen.</sub>"
+        "`a/ours` at commits 1234567 and abcdef1, on Zen, with `--portable`.</sub>"
     )
 
 

@@ -2,7 +2,7 @@
 
 from benchmarks.suite import Sweep
 
-TAKES = "90 minutes"
+TAKES = "about 2 hours"
 ENVS = {"cartpole": "CartPole-v1", "acrobot": "Acrobot-v1", "mountaincar": "MountainCar-v0",
         "lunarlander": "LunarLander-v3"}  # fmt: skip
 GOOD_RETURNS = {"cartpole": 495, "acrobot": -80, "mountaincar": -105, "lunarlander": 230}
@@ -25,16 +25,18 @@ ZOO = {
 ZOO["lunarlander"] = ZOO["acrobot"]
 
 PARTS = [
-    Sweep("defaults/cartpole", "defaults", range(1, 6), "--env-id CartPole-v1"),
-    Sweep("defaults/acrobot", "defaults", range(1, 6), "--env-id Acrobot-v1 --compile"),
-    Sweep("defaults/mountaincar", "defaults", range(1, 6), "--env-id MountainCar-v0 --compile"),
+    Sweep("defaults/cartpole", "defaults", range(1, 6), "--env-id CartPole-v1 --portable"),
+    Sweep("defaults/acrobot", "defaults", range(1, 6), "--env-id Acrobot-v1 --portable"),
+    Sweep("defaults/mountaincar", "defaults", range(1, 6), "--env-id MountainCar-v0 --portable"),
 ]
 
+# --compile writes code for the CPU at hand, so only the other half can be portable.
 for task, seeds in PRESET_SEEDS.items():
     flags = f"--config presets/{task}.json --eval-episodes 100"
     PARTS.append(Sweep(f"presets/{task}/compiled", "presets", seeds[0::2], f"{flags} --compile"))
-    PARTS.append(Sweep(f"presets/{task}/uncompiled", "presets", seeds[1::2], flags))
+    PARTS.append(Sweep(f"presets/{task}/uncompiled", "presets", seeds[1::2], f"{flags} --portable"))
 
+# A race, in which each side runs as fast as it can, and so neither is portable.
 for task, good in GOOD_RETURNS.items():
     ours = f"--config presets/{task}.json {UNTIL_GOOD} --stop-return {good} --compile"
     theirs = f"--env-id {ENVS[task]} {ZOO_SHARED} {ZOO[task]} {UNTIL_GOOD} --stop-at {good}"

@@ -2,7 +2,7 @@
 
 from benchmarks.suite import Command, Part, Sweep
 
-TAKES = "20 minutes"
+TAKES = "about 30 minutes"
 SHORT = "--learning-rate 1e-3 --learning-starts 1000 --n-step 3 --total-timesteps 3e4 --eval-episodes 30"
 HIGHWAY = (
     "--env-id highway_env:highway-fast-v0 "
@@ -21,7 +21,7 @@ def task(name: str, seeds: int, flags: str, environment: str = "") -> list[Part]
     agents = f"{name}/agents"
     baseline = f"python -m benchmarks.env_baselines $SUITE/{agents}/* --save $RESULTS/env-baselines.json"
     return [
-        Sweep(agents, "envs", range(1, seeds + 1), f"--exp-name {name} {flags}", environment=environment),
+        Sweep(agents, "envs", range(1, seeds + 1), f"--exp-name {name} {flags} --portable", environment=environment),
         Command(f"{name}/baseline", f"{environment} {baseline}".strip(), needs=[agents]),
     ]
 

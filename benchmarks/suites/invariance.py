@@ -2,14 +2,14 @@
 
 from benchmarks.suite import Sweep
 
-TAKES = "45 minutes"
+TAKES = "about 1 hour"
 EVAL_FREQUENCIES = {"cartpole": 5000, "acrobot": 10000}  # a tenth of each run
 
 PARTS = []
 for task, frequency in EVAL_FREQUENCIES.items():
     for count in (1, 8, 64):
         flags = f"--config benchmarks/settings/{task}.json --num-envs {count}"
-        flags += f" --eval-frequency {frequency} --eval-episodes 20"
+        flags += f" --eval-frequency {frequency} --eval-episodes 20 --portable"
         PARTS.append(Sweep(f"{task}/dqn-vec/{count}", "invariance", range(1, 11), flags))
         PARTS.append(Sweep(f"{task}/sb3/{count}", "invariance", (1, 2, 3), f"{flags} --schedule literal", "peers"))
         if count > 1:  # with one env there is nothing to match
