@@ -1,7 +1,9 @@
+import gc
 import json
 import multiprocessing
 import os
 import resource
+import runpy
 import signal
 import sys
 import tarfile
@@ -10,8 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 import torch
 
+import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras.report.records import read_events
 from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
@@ -23,6 +27,8 @@ ROOT = Path(__file__).parents[1]
 CPU = torch.device("cpu")
 ALL_OPTIONS = {"double_dqn": True, "n_step": 3, "layer_norm": True, "anneal_lr": True, "normalize_obs": True,
                "huber": True, "max_grad_norm": 0.05, "gradient_steps": 2, "tau": 0.5}  # fmt: skip
+# For what only the runtime and a script's `Run` take part in. test_scripts.py shows that both scripts have the same.
+one_script = pytest.mark.parametrize("script", [dqn_vec], ids=["vector"])
 
 
 def unpack(archive, folder="."):
@@ -77,7 +83,8 @@ def stored(run_dir, name):
 
 
 def same_weights(first, second):
-    a, b = (newest_checkpoint(run_dir)["agent"] for run_dir in (first, second))
+    paths = (list_checkpoints(Path(run_dir))[-1] for run_dir in (first, second))
+    a, b = (torch.load(path, weights_only=False)["agent"] for path in paths)  # our own files; the safe way is slow
     return all(torch.equal(a[net][name], b[net][name]) for net in ("q_network", "target_network") for name in a[net])
 
 
@@ -106,7 +113,14 @@ def wait_until(condition, seconds=300, every=0.02):
         time.sleep(every)
 
 
+def run_as_main(argv):
+    """For a `Program`: what `python FILE ...` does."""
+    sys.argv = argv
+    runpy.run_path(argv[0], run_name="__main__")
+
+
 def _program(script, argv, folder, start_method, environment, file_limit):
+    gc.freeze()  # or a full collection walks, and so copies, all that the server has imported
     os.setsid()
     os.chdir(folder)
     os.environ.update(environment or {})
@@ -116,15 +130,17 @@ def _program(script, argv, folder, start_method, environment, file_limit):
     if file_limit:  # a write past this size fails, as on a full disk
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     multiprocessing.set_start_method(start_method, force=True)
-    load_script(script).main(argv)
+    main = script if callable(script) else load_script(script).main
+    main(argv)
 
 
 class Program:
-    """A script's `main` in a process group of its own. It forks from a server that has torch imported already."""
+    """A script's `main`, or a function like it, in a process group of its own. It forks from a server that has torch
+    imported already."""
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
         context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
-        name = script if isinstance(script, str) else script.__name__
+        name = script if isinstance(script, str) or callable(script) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)
         self.process.start()

@@ -20,7 +20,9 @@ MASKED = {"env_id": awkward("Forbidden"), "env_kwargs": {"cut": True}, "action_m
 
 
 def brief(script, **changes):
-    return small(script, **{"device": None, "total_timesteps": 120, "checkpoint_frequency": 80} | changes)
+    """Five updates and a sync, of which two updates and the sync come after the first checkpoint."""
+    settings = {"device": None, "total_timesteps": 72, "learning_starts": 20, "target_network_frequency": 60}
+    return small(script, **settings | {"checkpoint_frequency": 52} | changes)
 
 
 def assert_trains_as_on_the_cpu(program, args, **room):
@@ -47,7 +49,7 @@ def test_mixed_devices_are_refused():
 
 @pytest.mark.parametrize(("free_bytes", "storage"), [(1e12, "gpu:0"), (0, "cpu")])
 def test_the_scripts(script, free_bytes, storage, capsys):
-    changes = ALL_OPTIONS | MASKED | {"save_best": True, "eval_frequency": 60}
+    changes = ALL_OPTIONS | MASKED | {"save_best": True, "eval_frequency": 40}
     assert_trains_as_on_the_cpu(script, brief(script, **changes), free_bytes=free_bytes)
     assert re.search(f"on gpu:0, from step 0; replay .* MB on {storage};", capsys.readouterr().out)
 
@@ -67,13 +69,13 @@ def test_rainbow(script):
 
 
 def test_self_imitation():
-    args = brief(dqn_vec_atari, env="Labelled")
-    own = {"labels": "moved,level,map,reward", "sequence_batch_size": 4, "image_frequency": 100, "elite_fraction": 0.5}
+    args = brief(dqn_vec_atari, env="Labelled", total_timesteps=100, learning_starts=60, checkpoint_frequency=80)
+    own = {"labels": "moved,level,map,reward", "sequence_batch_size": 4, "image_frequency": 90, "elite_fraction": 0.5}
     assert_trains_as_on_the_cpu(self_imitation, self_imitation.Args(**asdict(args), **own))
 
 
 def test_a_policy_on_the_gpu(script):
-    script.train(small(script, run_dir="run", normalize_obs=True))
+    script.train(small(script, run_dir="run", normalize_obs=True, total_timesteps=60))
     on_cpu = script.load_policy("run")
     obs = on_cpu.make_env().reset()[0]
     with pretend(script):
@@ -88,7 +90,7 @@ def test_a_replay_that_loses_the_race_for_memory_goes_to_the_host(script, monkey
     allocate = script.allocate
     monkeypatch.setattr(script, "allocate", taken)
     with pretend(script):
-        assert script.train(brief(script))["updates"] == 8
+        assert script.train(brief(script))["updates"] == 5
     assert "MB on cpu" in capsys.readouterr().out
 
 

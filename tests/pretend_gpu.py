@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("gpu")
@@ -53,8 +52,18 @@ def count_transfer(source, to_gpu):
         transfers["download" if not to_gpu else "pinned" if source.data_ptr() in pinned else "pageable"] += 1
 
 
+def map_only(kind, change, value):
+    """Through an operator's arguments or results. torch's own tree_map would take most of these tests' time."""
+    if isinstance(value, list | tuple):
+        return type(value)([map_only(kind, change, part) for part in value])
+    if isinstance(value, dict):
+        return {name: map_only(kind, change, part) for name, part in value.items()}
+    return change(value) if isinstance(value, kind) else value
+
+
 def run(operator, args, kwargs):
-    name, tensors = operator._schema.name[6:], [t for t in tree_leaves((args, kwargs)) if isinstance(t, torch.Tensor)]
+    name, tensors = operator._schema.name[6:], []
+    map_only(torch.Tensor, tensors.append, (args, kwargs))
     any_there = any(isinstance(tensor, OnGpu) for tensor in tensors)
     result_there = kwargs["device"].type == "gpu" if kwargs.get("device") else any_there
     if not (any_there or result_there):
@@ -67,12 +76,12 @@ def run(operator, args, kwargs):
         count_transfer(args[0], False)
     elif any(tensor.ndim and not isinstance(tensor, OnGpu) for tensor in tensors):
         raise RuntimeError(f"{operator} mixes devices")
-    plain = tree_map_only(torch.device, lambda _: CPU, tree_map_only(OnGpu, lambda t: t.inner, (args, kwargs)))
+    plain = map_only(torch.device, lambda _: CPU, map_only(OnGpu, lambda t: t.inner, (args, kwargs)))
     with torch._C._DisableTorchDispatch():
         result = operator(*plain[0], **plain[1])
     if name.endswith("_"):
         return args[0] if isinstance(result, torch.Tensor) else result
-    return tree_map_only(torch.Tensor, OnGpu, result) if result_there else result
+    return map_only(torch.Tensor, OnGpu, result) if result_there else result
 
 
 class Dispatch(TorchDispatchMode):

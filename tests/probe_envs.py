@@ -79,7 +79,8 @@ class Walk(Probe):
         self.t, self.steps = self.t + 1, self.steps + 1
         self.position += int(action) * 2 + int(self.np_random.integers(-2, 1))
         obs, reward = self.show(self.position, self.t), float(self.np_random.normal(action))
-        time.sleep(self.delay)
+        if self.delay:
+            time.sleep(self.delay)
         due = self.steps == self.at_step and self.run_state["env_index"] == self.at_env
         if due and not self.run_state["evaluation"] and os.path.exists(self.only_if_exists or "."):
             if self.fault == "raise":

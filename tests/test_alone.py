@@ -11,27 +11,21 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, go_back, refusal, scalars, wait_until
+from helpers import ROOT, Program, go_back, one_script, refusal, run_as_main, scalars, wait_until
 
-import dqn_vec
 import dqn_vec_atari
 
 SHORT = "--total-timesteps 4e2 --learning-starts 100 --buffer-size 300 --eval-episodes 2 --eval-max-steps 30".split()
 FRAMES = "--num-envs 2 --frame-size 36 --train-frequency 40 --torch-threads 1".split()
 
 
-def start(*argv):
+def run(*argv):
     """Without `site`, Python reads no .pth file, and so finds the libraries but not this editable install."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(site.getsitepackages())}
     command = [sys.executable, "-S", *argv]
-    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-def run(*argv):
-    process = start(*argv)
-    output = process.communicate()[0]
-    assert process.returncode == 0, output
-    return output
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
 
 
 def assert_same_model(first, second):
@@ -69,25 +63,33 @@ def test_alone_it_trains_logs_and_saves_what_it_does_in_a_clone(script, copied):
     assert_same_model(folder, "clone")
     ours, theirs = (json.loads(Path(name, "summary.json").read_text()) for name in (folder, "clone"))
     assert ours["eval_returns"] == theirs["eval_returns"] and output.count("dqn_vec_runtime") == 1
-    assert scalars(folder) | {"charts/SPS": None} == scalars("clone") | {"charts/SPS": None}
+    unlike = {"charts/SPS": None, "charts/reward_per_step": None}  # the runtime logs the second
+    assert scalars(folder) | unlike == scalars("clone") | unlike
     assert script.train(script.Args(evaluate=folder))["eval_returns"] == ours["eval_returns"]
 
 
-@pytest.mark.parametrize("script", [dqn_vec], ids=["vector"])
+@one_script
 def test_with_the_runtimes_folder_beside_it_a_copy_has_presets_and_resumes(script, copied):
     shutil.copytree(ROOT / "dqn_vec_runtime", "dqn_vec_runtime", symlinks=True)
-    run("mine.py", "--config", "acrobot", *copied, "--checkpoint-frequency", "200", "--run-dir", "whole")
+    argv = ["--config", "acrobot", *copied, "--exp-name", "mine", "--checkpoint-frequency", "200", "--auto-resume"]
+    script.main([*argv, "--run-dir", "whole"])
     go_back(shutil.copytree("whole", "run"))
-    assert "Acrobot-v1 x 8 on" in (output := run("mine.py", "--resume", "run")) and "from step 200" in output
+    assert "Acrobot-v1 x 8 on" in (output := run("mine.py", *argv, "--run-dir", "run")) and "from step 200" in output
     assert_same_model("run", "whole")
 
 
-@pytest.mark.parametrize("script", [dqn_vec], ids=["vector"])
+def main_without_the_runtime(argv):
+    sys.modules["dqn_vec_runtime"] = None
+    run_as_main(argv)
+
+
+@one_script
 def test_alone_ctrl_c_keeps_the_model(script, copied):
-    process = start("mine.py", "--run-dir", "run", "--total-timesteps", "1e9")
+    program = Program(main_without_the_runtime, ["mine.py", "--run-dir", "run", "--total-timesteps", "1e9"])
     wait_until(lambda: list(Path().glob("run/events*")))
-    process.send_signal(signal.SIGINT)
-    assert "Traceback" not in process.communicate()[0] and process.returncode == 130
+    os.kill(program.process.pid, signal.SIGINT)
+    status, output = program.wait()
+    assert status == 130 and "without dqn_vec_runtime" in output and "Traceback" not in output
     assert script.train(script.Args(evaluate="run"))["eval_return"] > 0
 
 
@@ -104,7 +106,7 @@ def test_what_needs_the_runtime_gets_one_line_that_says_how_to_get_it(alone, lin
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("script", [dqn_vec], ids=["vector"])
+@one_script
 @pytest.mark.parametrize(
     "line",
     ["--env-id Taxi-v4 --action-masks --double-dqn --vector-env async --num-envs 2",

@@ -10,7 +10,7 @@ import awkward_envs
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import ROOT, awkward, flags, go_back, same_weights, small, stored
+from helpers import ROOT, awkward, flags, go_back, one_script, same_weights, small, stored
 
 import dqn_vec
 import dqn_vec_atari
@@ -62,6 +62,7 @@ def test_a_resume_is_exact_or_says_that_it_is_not(script, name, vector_env, exac
 
 @BACK_ENDS
 @pytest.mark.parametrize("kind", ["ragged", "mixed", "function", "none"])
+@one_script
 def test_an_info_that_is_never_read_does_no_harm(script, kind, vector_env):
     assert script.train(brief(script, "Talkative", {"kind": kind}, vector_env=vector_env))["episodes"] == 8
 
@@ -202,6 +203,7 @@ def test_images_in_the_wrong_script_get_the_command_that_works(capsys):
         assert capsys.readouterr().err.count("--conv-channels") == 1
 
 
+@one_script
 def test_an_edited_env_file_counts_in_the_next_run_and_not_in_this_one(script):
     def write(prize):
         Path("mine.py").write_text(f"from awkward_envs import Plain\nclass Env(Plain):\n prize = lambda _: {prize}")

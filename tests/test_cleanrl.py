@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import Program, flags, refusal, scalars, small
+from helpers import Program, flags, one_script, refusal, scalars, small
 from torch import nn
 
 import dqn_vec
@@ -64,6 +64,7 @@ def test_models_load_in_both_directions(script):
 
 @pytest.mark.parametrize(("option", "package"), [("--capture-video", "moviepy"), ("--track", "wandb"),
                                                  ("--upload-model", "huggingface_hub")])  # fmt: skip
+@one_script
 def test_a_missing_extra_is_named_at_start_up_and_saving_needs_none(script, option, package, monkeypatch, capsys):
     find_spec = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name, *rest: None if name == package else find_spec(name))

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import ALL_OPTIONS, awkward, go_back, newest_checkpoint, same_weights, small
+from helpers import ALL_OPTIONS, awkward, go_back, newest_checkpoint, one_script, same_weights, small
 from test_learning import agent_and_batch
 from torch import nn
 
@@ -22,7 +22,8 @@ from dqn_vec_runtime.compiling.method import CompiledMethod
 from dqn_vec_runtime.compiling.tracing import trace
 
 
-def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, capsys):
+@pytest.mark.xdist_group("inductor")
+def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, built_kernels, capsys):
     options = ALL_OPTIONS if script is dqn_vec else {}
     script.train(small(script, run_dir="plain", total_timesteps=120, **options))
     summary = script.train(small(script, run_dir="whole", total_timesteps=120, compile=True, **options))
@@ -30,6 +31,8 @@ def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, 
                        checkpoint_frequency=70, **options))  # fmt: skip
     shutil.copytree("busy", "resumed")
     go_back("resumed")
+    if script is not dqn_vec:  # the smaller graph also shows that a second build computes the same
+        built_kernels.clear()
     script.main(["--resume", "resumed"])
     assert summary["compiled"] and "warning" not in capsys.readouterr().err
     assert same_weights("whole", "busy") and same_weights("whole", "resumed")
@@ -64,6 +67,7 @@ def test_a_fresh_run_with_masks_compiles(script, traced_only):
     assert script.train(small(script, env_id=awkward("Forbidden"), action_masks=True, compile=True))["compiled"]
 
 
+@pytest.mark.xdist_group("inductor")
 def test_without_a_compiler_it_says_so_and_trains(capsys):
     dqn_vec.train(small(dqn_vec, run_dir="plain"))
     with importlib.import_module("torch._inductor.config").patch({"cpp.cxx": ("no-such-compiler",)}):
@@ -214,6 +218,7 @@ def test_a_compiled_network_can_be_copied(traced_only):
     assert dqn_vec.train(small(dqn_vec, compile=True, normalize_obs=True, save_best=True))["best_step"]
 
 
+@one_script
 def test_a_changed_shape_or_value_is_named_and_the_result_is_still_right(script, traced_only, capsys):
     for change, words in [("shape", "shapes changed from"), ("huber", "'huber' changed"), ("frozen", "frozen")]:
         (plain, batch), (agent, _) = agent_and_batch(script), agent_and_batch(script)

@@ -1,22 +1,26 @@
 """The GPU's paths, with no GPU."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, go_back, same_weights, small
+from helpers import ROOT, Program, go_back, one_script, same_weights, small
 
 from dqn_vec_runtime.checkpoints.files import list_checkpoints
 
 
+def run_pytest(argv):
+    sys.exit(pytest.main(argv))
+
+
 def test_on_the_pretend_gpu():
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/on_pretend_gpu.py"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-9000:]
+    argv = ["-q", "-p", "no:cacheprovider", "--basetemp", "temporary", str(ROOT / "tests/on_pretend_gpu.py")]
+    status, output = Program(run_pytest, argv).wait(seconds=600)
+    assert status == 0, output[-9000:]
 
 
+@one_script
 def test_checkpoints_and_evaluation_keep_the_cuda_generators_state(script, monkeypatch):
     """A CPU generator stands in for CUDA's, and both acting and learning draw from it."""
     generator, forward, finals = torch.Generator(), script.QNetwork.forward, []
@@ -35,6 +39,7 @@ def test_checkpoints_and_evaluation_keep_the_cuda_generators_state(script, monke
     torch.testing.assert_close(*(final["agent"]["q_network"] for final in finals), atol=0, rtol=0)
 
 
+@one_script
 def test_checkpoints_and_evaluation_keep_the_mps_generators_state(script, monkeypatch):
     generator, forward = torch.Generator(), script.QNetwork.forward
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)

@@ -11,11 +11,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, go_back, newest_checkpoint, refusal, same_weights, scalars, small, stored
+from helpers import ROOT, go_back, newest_checkpoint, one_script, refusal, same_weights, scalars, small, stored
 from torch import nn
 
 import dqn_vec
+import dqn_vec_atari
 from dqn_vec_runtime.checkpoints.files import list_checkpoints
+
+# Tracing takes seconds, and is the runtime's. The first test below also traces an edited CNN.
+traced_in_one_script = pytest.mark.parametrize(
+    ("script", "compiled"),
+    [(dqn_vec, False), (dqn_vec, True), (dqn_vec_atari, False)],
+    ids=["vector", "traced", "atari"],
+)
 
 
 class Noisy(nn.Linear):
@@ -29,8 +37,8 @@ class Noisy(nn.Linear):
 
 
 def train_resume_and_evaluate(script, args, capsys):
-    """Returns the weights after the first two steps, before any update, and at the end."""
-    summary = script.train(script.Args(**asdict(args) | {"checkpoint_frequency": 8, "keep_checkpoints": 99}))
+    """Returns the weights at the first checkpoint, before any update, and at the end."""
+    summary = script.train(script.Args(**asdict(args) | {"checkpoint_frequency": 24, "keep_checkpoints": 99}))
     shutil.copytree("run", "resumed")
     go_back("resumed", 2)
     script.main(["--resume", "resumed"])
@@ -58,7 +66,7 @@ def test_frozen_unused_swapped_noisy_and_renamed_layers(script, compiled, traced
     assert still == {"network.renamed.0", "unused"}
 
 
-@pytest.mark.parametrize("compiled", [False, True])
+@traced_in_one_script
 def test_hooks_run_at_every_update(script, compiled, traced_only, monkeypatch):
     sizes, build = [], script.QNetwork.__init__
 
@@ -96,7 +104,7 @@ def edited_copy(script, heading, monkeypatch):
     return importlib.import_module(name)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
+@traced_in_one_script
 def test_the_docs_dueling_heads(script, compiled, traced_only, monkeypatch, capsys):
     mine = edited_copy(script, "Dueling heads", monkeypatch)
     args = mine.Args(**asdict(small(script, compile=compiled, total_timesteps=80, run_dir="run")), dueling=True)
@@ -107,7 +115,7 @@ def test_the_docs_dueling_heads(script, compiled, traced_only, monkeypatch, caps
         mine.train(mine.Args(resume="run", dueling=False))
 
 
-@pytest.mark.parametrize("compiled", [False, True])
+@traced_in_one_script
 def test_the_docs_other_optimizer(script, compiled, traced_only, monkeypatch, capsys):
     mine = edited_copy(script, "Another optimizer", monkeypatch)
     args = small(script, compile=compiled, total_timesteps=80, anneal_lr=True, run_dir="run")
@@ -151,6 +159,7 @@ def rates(script, monkeypatch):
 
 
 @pytest.mark.parametrize("compiled", [False, True])
+@one_script
 def test_a_schedulers_rate_survives_a_resume_unless_one_is_typed(script, compiled, rates, traced_only, capsys):
     script.train(small(script, run_dir="whole", learning_rate=2**-6, checkpoint_frequency=160, compile=compiled))
     assert rates == [2**-6] * 5 + [2**-7] * 5 + [2**-8] * 5 + [2**-9] * 5
@@ -164,6 +173,7 @@ def test_a_schedulers_rate_survives_a_resume_unless_one_is_typed(script, compile
     assert rates == [2**-10] * 3 + [2**-11] * 5 and "warning" not in capsys.readouterr().err
 
 
+@one_script
 def test_without_annealing_a_resumed_run_has_its_plain_rate_again(script):
     script.train(small(script, run_dir="run", anneal_lr=True, learning_rate=0.125))
     script.main(["--resume", "run", "--no-anneal-lr", "--total-timesteps", "260"])
@@ -180,6 +190,7 @@ def replace_optimizer_at_update_8(script, monkeypatch, make):
     monkeypatch.setattr(script.Agent, "update", update)
 
 
+@one_script
 def test_a_replaced_optimizer_steps_under_compile_and_is_saved(script, traced_only, monkeypatch, capsys):
     replace_optimizer_at_update_8(script, monkeypatch, torch.optim.Adam)
     assert not script.train(small(script, compile=True, run_dir="run"))["compiled"]
@@ -187,12 +198,14 @@ def test_a_replaced_optimizer_steps_under_compile_and_is_saved(script, traced_on
     assert "'optimizer' was replaced" in capsys.readouterr().err
 
 
+@one_script
 def test_one_optimizers_state_is_never_resumed_as_anothers(script, monkeypatch, capsys):
     replace_optimizer_at_update_8(script, monkeypatch, torch.optim.AdamW)
     script.train(small(script, run_dir="run"))
     assert "AdamW" in refusal(script.main, ["--resume", "run", "--total-timesteps", "300"], capsys)
 
 
+@one_script
 def test_a_grad_scaler_skips_the_step_that_overflowed(script, monkeypatch):
     scaler, changed = torch.amp.GradScaler("cpu"), []
 

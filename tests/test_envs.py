@@ -1,12 +1,11 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import Program, flags, probe, probe_module, refusal, same_weights, scalars, small, stored
+from helpers import Program, flags, probe, probe_module, refusal, run_as_main, same_weights, scalars, small, stored
 
 import dqn_vec
 from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.runs import evaluations
 
 
 def test_episode_statistics(script):
@@ -39,6 +38,7 @@ def test_toy_text_envs_train(name):
 def test_no_two_episodes_share_a_seed(script, monkeypatch):
     seeds, reset = [], probe_module().Walk.reset
     monkeypatch.setattr(probe_module().Walk, "reset", lambda env, **kw: seeds.append(kw["seed"]) or reset(env, **kw))
+    monkeypatch.setattr(evaluations, "score_random_player", lambda *_: 0.0)  # it plays the agent's episodes again
     for seed in (1, 2):
         script.train(small(script, num_envs=8, seed=seed, eval_episodes=8))
     assert len(set(seeds)) == len(seeds) > 80 and None not in seeds
@@ -104,7 +104,7 @@ def test_an_env_that_cannot_work_gets_one_line(script, argv, words, capsys):
 
 
 def test_a_forked_worker_leaves_its_parents_garbage_alone():
-    """In a new Python, since conftest.py protects every fork of this one."""
+    """In a program of its own, since conftest.py protects every fork of this one."""
     program = """
 import gc, os, gymnasium as gym, dqn_vec
 
@@ -126,5 +126,6 @@ gc.disable()
 Garbage()
 dqn_vec.train(dqn_vec.Args(env_id=make, vector_env="async", num_envs=1, total_timesteps=8, eval_episodes=1))
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
+    Path("garbage.py").write_text(program)
+    status, output = Program(run_as_main, ["garbage.py"]).wait()
+    assert status == 0, output

@@ -21,13 +21,13 @@ def test_an_endless_env_stops_at_the_cap_and_says_so(script, capsys):
     assert "5 of 5 evaluation episodes were capped" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["", "/checkpoints/step_000000000240.pt", "/mine.cleanrl_model"])
-def test_a_saved_run_scores_as_it_did_with_any_number_of_envs(script, name, capsys):
+def test_a_saved_run_scores_as_it_did_with_any_number_of_envs(script, capsys):
     summary = script.train(small(script, run_dir="run", save_model=True, exp_name="mine", normalize_obs=True,
                                  layer_norm=True, eval_episodes=7, eval_epsilon=0.0))  # fmt: skip
     capsys.readouterr()
-    script.main(["--evaluate", f"run{name}", "--num-envs", "3"])
-    assert capsys.readouterr().out == describe_evaluation(summary) + "\n"
+    for path in ("run", "run/checkpoints/step_000000000240.pt", "run/mine.cleanrl_model"):
+        script.main(["--evaluate", path, "--num-envs", "3"])
+        assert capsys.readouterr().out == describe_evaluation(summary) + "\n"
     assert json.loads(Path("run/summary.json").read_text())["eval_returns"] == summary["eval_returns"]
 
 

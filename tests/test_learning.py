@@ -22,7 +22,13 @@ def agent_and_batch(script, device=CPU, **changes):
     return agent, script.Batch(*(tensor.to(device) for tensor in batch))
 
 
-@pytest.mark.parametrize(("cut", "n_step"), [(False, 1), (True, 1), (False, 2), (True, 3)])
+# test_replay.py holds the frame ring's returns to a naive list at every n, so the CNN learns only two of these.
+@pytest.mark.parametrize(
+    ("script", "cut", "n_step"),
+    [(dqn_vec, False, 1), (dqn_vec, True, 1), (dqn_vec, False, 2), (dqn_vec, True, 3), (dqn_vec_atari, True, 1),
+     (dqn_vec_atari, False, 2)],
+    ids=lambda value: getattr(value, "__name__", None),
+)  # fmt: skip
 def test_a_chain_reaches_its_true_values(script, cut, n_step, newest_frame_only):
     """With `cut` each step is truncated: a time limit taken for the end gives 0, the next episode a mixture."""
     pixels = script is dqn_vec_atari
@@ -96,17 +102,16 @@ def test_running_statistics_equal_those_of_all_the_data(script):
     torch.testing.assert_close(norm(data), (data - data.mean(0)) / data.std(0, correction=0), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("option", ALL_OPTIONS)
-def test_each_option_is_off_by_default_and_has_an_effect(script, option):
-    script.train(small(script, run_dir="plain", total_timesteps=120))
-    script.train(small(script, run_dir="changed", total_timesteps=120, **{option: ALL_OPTIONS[option]}))
-    if option == "double_dqn":  # it matters only once the networks disagree about the best action
-        for name, double in [("plain2", False), ("changed2", True)]:
-            script.train(small(script, run_dir=name, learning_rate=0.05, double_dqn=double))
-        assert not same_weights("plain2", "changed2")
-    else:
-        plain, changed = (newest_checkpoint(name)["agent"]["q_network"] for name in ("plain", "changed"))
-        assert not torch.equal(plain["network.0.weight"], changed["network.0.weight"])
+def test_each_option_is_off_by_default_and_has_an_effect(script):
+    def first_layer(**changes):
+        run_dir = script.train(small(script, **changes))["run_dir"]
+        return newest_checkpoint(run_dir)["agent"]["q_network"]["network.0.weight"]
+
+    plain = first_layer(total_timesteps=80)
+    for option in sorted(ALL_OPTIONS.keys() - {"double_dqn"}):
+        assert not torch.equal(plain, first_layer(total_timesteps=80, **{option: ALL_OPTIONS[option]})), option
+    # This one matters only once the networks disagree about the best action.
+    assert not torch.equal(first_layer(learning_rate=0.05), first_layer(learning_rate=0.05, double_dqn=True))
 
 
 def test_the_seed_alone_decides_the_weights(script):

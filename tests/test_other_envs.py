@@ -36,7 +36,7 @@ def test_the_benchmark_counts_illegal_moves(switch):
     """On Taxi a move costs 1, and an illegal pick-up or drop-off 10."""
     dqn_vec.main(["--config", f"{ROOT}/presets/taxi.json", *BRIEFLY, "--eval-max-steps", "40", switch])
     env_baselines.main(["run", "--save", "baselines.json"])
-    [task] = json.loads(Path("baselines.json").read_text())["tasks"].values()
+    task = json.loads(Path("baselines.json").read_text())["dqn_vec"]
     assert task["random"]["masked_moves"] == 40
     if switch == "--action-masks":
         assert task["random"]["return"] == -40

@@ -18,16 +18,18 @@ def rows(piece):
 def test_each_transition_is_written_once_and_the_disk_holds_about_one_buffer(script, monkeypatch):
     written, cut = Counter(), Pieces.cut
     monkeypatch.setattr(Pieces, "cut", lambda self, a, b: written.update(range(a, b)) or cut(self, a, b))
-    script.train(small(script, run_dir="run", buffer_size=1600, total_timesteps=4000, end_e=1.0, learning_starts=3990,
-                       checkpoint_frequency=200, keep_checkpoints=3))  # fmt: skip
-    assert written.total() == 4000 + 20 * 8 - 4  # each checkpoint also holds the newest row, and the ring's head
+    script.train(small(script, run_dir="run", buffer_size=480, total_timesteps=1200, end_e=1.0, learning_starts=1190,
+                       checkpoint_frequency=100, keep_checkpoints=3))  # fmt: skip
+    assert written.total() == 1200 + 12 * 8 - 4  # each checkpoint also holds the newest row, and the ring's head
     on_disk = sum(rows(read_tensors(path)) for path in Path().rglob("frames_*.pt"))
-    assert 1600 <= on_disk <= 1616 + 2 * 200 + 200  # one ring, what the older checkpoints add, and one piece
+    assert 480 <= on_disk <= 496 + 2 * 100 + 100  # one ring, what the older checkpoints add, and one piece
 
 
 @pytest.mark.parametrize("frequency", [4, 36, 230])
 def test_any_checkpoint_restores_the_ring(script, frequency):
-    script.train(small(script, run_dir="whole", checkpoint_frequency=frequency, keep_checkpoints=4))
+    total = 128 if frequency == 4 else 240  # either way, the ring has wrapped
+    script.train(small(script, run_dir="whole", total_timesteps=total, checkpoint_frequency=frequency,
+                       keep_checkpoints=4))  # fmt: skip
     shutil.copytree("whole", "run")
     go_back("run", 1 if frequency == 230 else 3)
     script.main(["--resume", "run"])

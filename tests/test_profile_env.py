@@ -8,18 +8,25 @@ from helpers import ROOT, probe, refusal
 from dqn_vec_extras import profile_env
 from dqn_vec_extras.profile_env import Options, command, limits, profile
 from dqn_vec_extras.profile_env.env_timing import time_training
-from dqn_vec_extras.profile_env.findings import recommend
+from dqn_vec_extras.profile_env.findings import plot, recommend
 
 QUICK = Options(num_envs=(1, 2), backends=("sync",), seconds=0.01, repeats=2)
 
 
-def test_each_back_end_is_measured_or_says_why_not():
+@pytest.fixture(autouse=True)
+def no_figure(monkeypatch):
+    """Drawing it takes longer than these measurements."""
+    monkeypatch.setattr(command, "plot", lambda rows, path: None)
+
+
+def test_each_back_end_is_measured_or_says_why_not(monkeypatch):
+    monkeypatch.setattr(command, "plot", plot)
     rows = profile(replace(QUICK, env_ids=("CartPole-v1", probe("Walk")), num_envs=(2,), backends=()))
-    assert [row["backend"] for row in rows] == ["sync", "async", "native"] * 2
-    assert all(len(row["steps_per_second"]) == 2 and row["memory_bytes"] >= 0 for row in rows[:5])
-    assert rows[5]["skipped"] == "it has no native vector env"
+    assert [row["backend"] for row in rows] == ["sync", "async", "native", "envpool"] * 2
+    assert all(len(row["steps_per_second"]) == 2 and row["memory_bytes"] >= 0 for row in rows[:6])
+    assert [row["skipped"] for row in rows[6:]] == ["it has no native vector env", "EnvPool has no env of this id"]
     assert json.loads(Path("profile/profile.json").read_text())["cells"] == rows
-    assert Path("profile/profile.md").read_text().count("CartPole-v1") == 3 and Path("profile/profile.png").exists()
+    assert Path("profile/profile.md").read_text().count("CartPole-v1") == 4 and Path("profile/profile.png").exists()
 
 
 def test_ales_native_back_end():
@@ -40,7 +47,7 @@ def test_finished_cells_are_reused_unless_they_would_differ(monkeypatch):
 @pytest.mark.parametrize(("fault", "words"), [("raise", "own bug"), ("die", "exit code -9"), ("hang", "--timeout")])
 def test_a_failing_env_does_not_lose_the_others(fault, words):
     broken, fine = profile(replace(QUICK, env_ids=(probe("Walk"),), env_kwargs={"fault": fault, "at_step": 1,
-                                   "at_env": 1}, timeout=5 if fault == "hang" else 99))[::-1]  # fmt: skip
+                                   "at_env": 1}, timeout=1 if fault == "hang" else 99))[::-1]  # fmt: skip
     assert words in broken["failed"] and ("steps_per_second" in fine or fault == "hang")
 
 
@@ -50,7 +57,8 @@ def test_a_cell_that_would_exhaust_the_machine_is_skipped(monkeypatch):
     assert "GB are available" in rows[1]["skipped"] and "room for 1 workers" in rows[2]["skipped"]
 
 
-def test_training_is_timed_and_a_set_up_recommended():
+def test_training_is_timed_and_a_set_up_recommended(monkeypatch):
+    monkeypatch.setattr(command, "plot", plot)
     rows = profile(replace(QUICK, train=True, train_steps=100))
     assert all(row["train_steps_per_second"] >= row["train_by_device"]["cpu"] > 0 for row in rows)
     assert "--vector-env sync" in Path("profile/profile.md").read_text()

@@ -170,7 +170,8 @@ def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
     torch.testing.assert_close(list(agent.target_network.parameters()), [param / 2 for param in agent.params])
 
 
-def test_through_the_real_compiler(capsys):
+@pytest.mark.xdist_group("inductor")
+def test_through_the_real_compiler(built_kernels, capsys):
     settings = ALL_PARTS | MASKED | {"compile": True, "total_timesteps": 120, "checkpoint_frequency": 80}
     assert rainbow.train(recipe(dqn_vec, run_dir="whole", **settings))["compiled"]
     shutil.copytree("whole", "resumed")

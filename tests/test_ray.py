@@ -147,7 +147,8 @@ def test_a_search_prunes_in_mid_run_on_ray(cluster):
     words, space, state = flags(small(dqn_vec)), ("gamma=0.5",), Path("out/search.json")
     unbeatable = [Trial(number, {}, "complete", [[1e6] * 5]) for number in range(2)]
     Search(Task("dqn_vec", words, space, 1, Path("out")).identity(), unbeatable).save(state)
-    options = tune.Options(Path("out"), trials=3, space=space, seeds_per_trial=1, final_seeds=1, ray_address=cluster[0])
+    options = tune.Options(Path("out"), trials=3, space=space, seeds_per_trial=1, final_seeds=1, compare=False,
+                           ray_address=cluster[0])  # fmt: skip
     assert None not in tune.tune(options, words)["tuned"]
     assert read_search(state).trials[2].cut_short
 

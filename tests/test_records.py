@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import flags, go_back, newest_checkpoint, refusal, scalars, small
+from helpers import flags, go_back, newest_checkpoint, one_script, refusal, scalars, small
 
 import dqn_vec
 from dqn_vec_runtime.checkpoints.files import list_checkpoints
@@ -233,7 +233,7 @@ def test_a_folder_with_brackets_in_its_name_runs_no_code(capsys):
     ids=str,
 )  # fmt: skip
 def test_a_stored_file_runs_no_code_but_an_envs(stored, capsys):
-    train(*SHORT, "--run-dir", "run")
+    train(*SHORT, "--total-timesteps", "2", "--run-dir", "run")
     as_someone_elses("run", **stored)
     Path("mine.py").write_text("from os import makedirs")
     Path("run/inside.py").write_text("open('called', 'w')")
@@ -289,6 +289,7 @@ def test_a_secret_reaches_no_log_and_no_message(capsys):
 # ---- Agents
 
 
+@one_script
 def test_a_finished_run_is_scored_by_its_last_network_or_not_at_all(script, capsys):
     script.train(small(script, run_dir="run", checkpoint_frequency=100))
     last = newest_checkpoint("run")["agent"]["q_network"]
@@ -309,6 +310,7 @@ def test_a_file_that_is_no_sound_model_is_refused_by_name(script, capsys):
         assert path in refusal(script.main, [option, path, *flags(small(script))], capsys)
 
 
+@one_script
 def test_fine_tuning_leaves_the_agent_as_it_was_until_it_learns_and_the_start_competes(script, monkeypatch):
     script.train(small(script, run_dir="first", normalize_obs=True))
     first, score = script.load_policy("first").agent.q_network.state_dict(), evaluations.score

@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from helpers import (
     flags,
     go_back,
     newest_checkpoint,
+    one_script,
     refusal,
     same_weights,
     scalars,
@@ -26,8 +28,10 @@ from helpers import (
 )
 
 import dqn_vec
+import dqn_vec_atari
 from dqn_vec_runtime.checkpoints.files import list_checkpoints
 from dqn_vec_runtime.runs.folder import how_to_resume
+from dqn_vec_runtime.runs.logs import BurstWriter
 
 
 def faulty(script, fault, at_step=37, **changes):
@@ -37,13 +41,21 @@ def faulty(script, fault, at_step=37, **changes):
     return small(script, env_kwargs=env_kwargs, run_dir="run", log_frequency=20, eval_frequency=100, **changes)
 
 
-def assert_resumes_to_the_unbroken_run(script, **changes):
+def unbroken_run(script, **changes):
+    return script.train(small(script, run_dir=str(Path("whole").resolve()), log_frequency=20, eval_frequency=100,
+                              **changes))  # fmt: skip
+
+
+plain_unbroken_run = cache(unbroken_run)  # it stays in the folder of the first test that asks for it
+
+
+def assert_resumes_to_the_unbroken_run(script, whole=None):
     Path("armed").unlink()
     resumed = script.train(script.Args(resume="run"))
-    whole = script.train(small(script, run_dir="whole", log_frequency=20, eval_frequency=100, **changes))
-    assert same_weights("run", "whole")
+    whole = whole or plain_unbroken_run(script)
+    assert same_weights("run", whole["run_dir"])
     assert all(resumed[name] == whole[name] for name in ("updates", "target_syncs", "episodes", "eval_returns"))
-    ours, theirs = scalars("run"), scalars("whole")
+    ours, theirs = scalars("run"), scalars(whole["run_dir"])
     assert ours.pop("charts/SPS")[0] == theirs.pop("charts/SPS")[0] and ours == theirs  # each step once
 
 
@@ -62,13 +74,17 @@ def test_three_stops_give_the_unbroken_runs_weights(script, monkeypatch):
             with pytest.raises(KeyboardInterrupt):
                 script.train(attempt)
     assert newest_checkpoint("run")["counters"]["global_step"] == 212
-    assert_resumes_to_the_unbroken_run(script, **ALL_OPTIONS)
+    assert_resumes_to_the_unbroken_run(script, unbroken_run(script, **ALL_OPTIONS))
 
 
+# The runtime handles signals alike for both scripts, so the slower one gets only the three ways of ending.
 @pytest.mark.parametrize(
-    ("number", "vector_env"),
-    [*itertools.product([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ["sync", "async"]), (signal.SIGHUP, "async"),
-     (signal.SIGUSR1, "async"), (signal.SIGUSR2, "sync"), (signal.SIGXCPU, "sync")],
+    ("script", "number", "vector_env"),
+    [*itertools.product([dqn_vec], [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ["sync", "async"]),
+     (dqn_vec, signal.SIGHUP, "async"), (dqn_vec, signal.SIGUSR1, "async"), (dqn_vec, signal.SIGUSR2, "sync"),
+     (dqn_vec, signal.SIGXCPU, "sync"), (dqn_vec_atari, signal.SIGINT, "async"),
+     (dqn_vec_atari, signal.SIGTERM, "sync"), (dqn_vec_atari, signal.SIGKILL, "sync")],
+    ids=lambda value: getattr(value, "__name__", None),
 )  # fmt: skip
 def test_a_signal_to_the_process_group(script, number, vector_env):
     status, output = Program(script, flags(faulty(script, int(number), vector_env=vector_env,
@@ -82,6 +98,7 @@ def test_a_signal_to_the_process_group(script, number, vector_env):
 
 
 @pytest.mark.parametrize(("fault", "vector_env"), [("raise", "sync"), ("raise", "async"), ("die", "async")])
+@one_script
 def test_a_failing_env_leaves_a_checkpoint(script, fault, vector_env):
     status, output = Program(script, flags(faulty(script, fault, vector_env=vector_env))).wait()
     assert status and "--resume run" in output
@@ -91,6 +108,7 @@ def test_a_failing_env_leaves_a_checkpoint(script, fault, vector_env):
 
 
 @pytest.mark.parametrize(("fault", "backend"), [("hang", "sync"), ("hang", "async"), ("hang in evaluation", "async")])
+@one_script
 def test_a_hanging_env_does_not_hold_up_a_stop_and_a_live_run_is_not_resumed(script, fault, backend, capsys):
     program = Program(script, flags(faulty(script, fault, vector_env=backend)))
     wait_until(Path("hanging").exists)
@@ -100,6 +118,7 @@ def test_a_hanging_env_does_not_hold_up_a_stop_and_a_live_run_is_not_resumed(scr
     assert_resumes_to_the_unbroken_run(script)
 
 
+@one_script
 def test_workers_do_not_outlive_a_killed_run_even_if_they_hang(script):
     program = Program(script, flags(faulty(script, "hang", vector_env="async")))
     wait_until(Path("hanging").exists)
@@ -108,6 +127,7 @@ def test_workers_do_not_outlive_a_killed_run_even_if_they_hang(script):
     assert program.wait()[0] == -9
 
 
+@one_script
 def test_a_run_killed_before_its_first_checkpoint_starts_again(script):
     assert Program(script, flags(faulty(script, 9))).wait()[0] == -9
     assert_resumes_to_the_unbroken_run(script)
@@ -115,7 +135,8 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(script):
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Acrobot-v1", "FrozenLake-v1", "LunarLander-v3"])
 def test_real_envs_resume_exactly(env_id, capsys):
-    args = small(dqn_vec, env_id=env_id, total_timesteps=1200, checkpoint_frequency=700, run_dir="whole")
+    args = small(dqn_vec, env_id=env_id, total_timesteps=800, checkpoint_frequency=700, train_frequency=20,
+                 run_dir="whole")
     args.env_kwargs = {}
     dqn_vec.train(args)
     shutil.copytree("whole", "run")
@@ -140,13 +161,12 @@ def test_a_finished_run_can_be_extended(script):
     assert all(extended[name] == whole[name] for name in ("global_step", "updates", "target_syncs"))
 
 
-@pytest.mark.parametrize(
-    "line", ["--num-envs 2", "--seed 9", "--hidden-sizes 3", "--buffer-size 200", "--layer-norm", "--total-timesteps 8"]
-)
-def test_a_change_that_cannot_work_is_refused_by_name(script, line, capsys):
+def test_a_change_that_cannot_work_is_refused_by_name(script, capsys):
     script.train(small(script, run_dir="run", total_timesteps=60))
     before = {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
-    assert line.split()[0] in refusal(script.main, ["--resume", "run", *line.split()], capsys)
+    for line in ("--num-envs 2", "--seed 9", "--hidden-sizes 3", "--buffer-size 200", "--layer-norm",
+                 "--total-timesteps 8"):  # fmt: skip
+        assert line.split()[0] in refusal(script.main, ["--resume", "run", *line.split()], capsys)
     assert before == {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
 
 
@@ -179,12 +199,21 @@ def test_a_part_of_ones_own_is_checkpointed_or_refused_at_the_start(script):
     assert loaded.weight == saved.weight
 
 
+def test_a_prompt_resume_logs_to_a_file_that_tensorboard_reads_last(tmp_path, monkeypatch):
+    monkeypatch.undo()  # so that the first file is not made to look older
+    for step in (0, 8):
+        BurstWriter(tmp_path, step).close()
+    assert len({path.name.split(".")[3] for path in tmp_path.iterdir()}) == 2  # the second in its name
+
+
+@one_script
 def test_old_checkpoints_are_pruned(script):
     script.train(small(script, run_dir="run", checkpoint_frequency=20, keep_checkpoints=2))
     assert [int(path.stem[5:]) for path in list_checkpoints(Path("run"))] == [220, 240]
 
 
 @pytest.mark.parametrize("limit", [900, 5000])
+@one_script
 def test_a_full_disk_leaves_the_older_checkpoints_whole(script, limit):
     constant = {"exploration_fraction": 0.0, "checkpoint_frequency": 100, "keep_checkpoints": 1}
     script.train(small(script, run_dir="run", total_timesteps=100, **constant))
@@ -196,6 +225,7 @@ def test_a_full_disk_leaves_the_older_checkpoints_whole(script, limit):
     assert same_weights("run", "whole")
 
 
+@one_script
 def test_a_signal_that_was_ignored_stays_ignored(script):
     def hang_up(*_):
         os.kill(os.getpid(), signal.SIGHUP)
@@ -207,6 +237,7 @@ def test_a_signal_that_was_ignored_stays_ignored(script):
         signal.signal(signal.SIGHUP, before)
 
 
+@one_script
 def test_a_second_ctrl_c_ends_a_hanging_update_and_saves_no_half_step(script, monkeypatch):
     def hang_at_150(agent, batch, step):
         for _ in range(2 * (step == 150)):
@@ -223,6 +254,7 @@ def test_a_second_ctrl_c_ends_a_hanging_update_and_saves_no_half_step(script, mo
     assert_resumes_to_the_unbroken_run(script)
 
 
+@one_script
 def test_a_requeued_job_repeats_its_command_line(script, capsys):
     argv = [*flags(faulty(script, int(signal.SIGUSR1), at_step=25)), "--auto-resume"]
     assert Program(script, argv).wait()[0] == 128 + signal.SIGUSR1
@@ -238,6 +270,7 @@ def test_a_requeued_job_repeats_its_command_line(script, capsys):
     assert "--run-dir" in refusal(script.main, ["--auto-resume"], capsys)
 
 
+@one_script
 def test_a_finished_run_with_no_checkpoint_is_not_started_again(script, capsys):
     script.train(small(script, run_dir="run", save_model=True))
     shutil.rmtree("run/checkpoints")
@@ -246,6 +279,7 @@ def test_a_finished_run_with_no_checkpoint_is_not_started_again(script, capsys):
     assert files == {path: path.read_bytes() for path in Path("run").glob("*.*")}
 
 
+@one_script
 def test_an_empty_config_does_not_block_its_folder(script):
     Path("run").mkdir()
     Path("run/config.json").touch()
@@ -254,6 +288,7 @@ def test_an_empty_config_does_not_block_its_folder(script):
     assert script.train(script.Args(resume="run", total_timesteps=300))["updates"] == 26
 
 
+@one_script
 def test_a_closed_stdout_does_not_end_training(script, monkeypatch):
     reader, writer = os.pipe()
     os.close(reader)
@@ -279,4 +314,4 @@ def test_noise_that_was_drawn_for_an_unfinished_step_is_taken_back(script, monke
     monkeypatch.setattr(script.QNetwork, "forward", lambda *both: forward(*both) + torch.randn(2))
     with pytest.raises(ZeroDivisionError):
         script.train(faulty(script, "raise"))
-    assert_resumes_to_the_unbroken_run(script)
+    assert_resumes_to_the_unbroken_run(script, unbroken_run(script))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CPU, probe_module, scalars, small
+from helpers import CPU, one_script, probe_module, scalars, small
 from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -36,7 +36,6 @@ def test_updates_and_syncs_come_in_the_order_of_one_env(script, num_envs, total,
 
 @pytest.mark.parametrize("num_envs", [1, 3, 7, 8, 600])
 def test_real_env_steps_and_optimizer_steps(script, num_envs, monkeypatch):
-    scale = 1 if script.__name__ == "dqn_vec" else 10  # a CNN's update costs ten times as much
     calls = {"env": 0, "adam": 0}
     counter, env_step = probe_module().Counter, probe_module().Counter.step
 
@@ -45,12 +44,12 @@ def test_real_env_steps_and_optimizer_steps(script, num_envs, monkeypatch):
         return env_step(env, action)
 
     monkeypatch.setattr(counter, "step", counted_step)
-    total = 5000 // scale
+    total = 500
     args = small(script, "Counter", num_envs=num_envs, total_timesteps=total, buffer_size=1200, train_frequency=4,
-                 learning_starts=1000 // scale, target_network_frequency=500 // scale)  # fmt: skip
+                 learning_starts=100, target_network_frequency=50)  # fmt: skip
     with register_optimizer_step_post_hook(lambda *_: calls.update(adam=calls["adam"] + 1)):
         summary = script.train(args)
-    assert calls["adam"] == summary["updates"] == 1000 // scale
+    assert calls["adam"] == summary["updates"] == 100
     assert summary["target_syncs"] == 8
     assert calls["env"] == summary["global_step"] == -(-total // num_envs) * num_envs
 
@@ -59,19 +58,20 @@ def test_the_loop_follows_the_schedule_when_periods_share_no_factor(script, monk
     events = []
     monkeypatch.setattr(script.Agent, "update", lambda self, batch, step: events.append(step))
     monkeypatch.setattr(script.Agent, "sync_target", lambda self: events.append("sync"))
-    args = small(script, num_envs=16, total_timesteps=1500, train_frequency=7, target_network_frequency=500)
+    args = small(script, num_envs=16, total_timesteps=450, train_frequency=7, target_network_frequency=150)
     script.train(args)
     assert events == one_env_schedule(args) and events.count("sync") == 3
 
 
 @pytest.mark.parametrize("num_envs", [1, 3, 7, 16])
+@one_script
 def test_periodic_jobs_do_not_thin_out(script, num_envs):
-    script.train(small(script, "Counter", num_envs=num_envs, total_timesteps=3360, learning_starts=3350, end_e=1.0,
-                       checkpoint_frequency=500, eval_frequency=500, log_frequency=500, keep_checkpoints=99,
+    script.train(small(script, "Counter", num_envs=num_envs, total_timesteps=336, learning_starts=330, end_e=1.0,
+                       checkpoint_frequency=50, eval_frequency=50, log_frequency=50, keep_checkpoints=99,
                        run_dir="run"))  # fmt: skip
-    periodic = [-(-step // num_envs) * num_envs for step in range(500, 3360, 500)]
-    assert [int(path.stem[5:]) for path in list_checkpoints(Path("run"))] == [*periodic, 3360]
-    assert scalars("run")["eval/episodic_return"][0] == [*periodic, 3360]
+    periodic = [-(-step // num_envs) * num_envs for step in range(50, 336, 50)]
+    assert [int(path.stem[5:]) for path in list_checkpoints(Path("run"))] == [*periodic, 336]
+    assert scalars("run")["eval/episodic_return"][0] == [*periodic, 336]
     assert scalars("run")["charts/SPS"][0] == periodic
 
 

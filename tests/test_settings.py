@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, flags, refusal, same_weights, small
+from helpers import ROOT, flags, one_script, refusal, same_weights, small
 from probe_envs import Counter
 
 import dqn_vec
@@ -99,12 +99,14 @@ def test_presets_are_valid(path):
     assert script.checked(script.Args(config=str(path))).env_id == json.loads(path.read_text())["env_id"]
 
 
+@one_script
 def test_two_runs_in_one_second_get_two_folders(script, monkeypatch):
     monkeypatch.setattr(script.time, "time", lambda: 1_700_000_000.0)
     folders = [script.train(small(script, total_timesteps=60))["run_dir"] for _ in range(2)]
     assert folders == [f"runs/Walk__{script.__name__}__1__{stamp}" for stamp in (1_700_000_000, 1_700_000_001)]
 
 
+@one_script
 def test_a_used_run_dir_is_left_alone(script, capsys):
     script.train(small(script, run_dir="run"))
     before = Path("run/summary.json").read_text()
@@ -113,10 +115,11 @@ def test_a_used_run_dir_is_left_alone(script, capsys):
 
 
 @pytest.mark.parametrize("where", ["terminal", "notebook"])
+@one_script
 def test_a_pipe_gets_plain_lines_and_a_screen_one_bar(script, where, capsys, monkeypatch):
     script.train(small(script))
     piped = capsys.readouterr().out
-    assert "\r" not in piped and len(piped.splitlines()) == 14
+    assert "\r" not in piped and len(piped.splitlines()) == 15
     assert all(word in "".join(piped.splitlines()[-3:]) for word in ("eval_return=", "updates=20", "run folder: runs/"))
     if where == "terminal":
         monkeypatch.setattr("sys.stdout.isatty", lambda: True)
@@ -124,7 +127,7 @@ def test_a_pipe_gets_plain_lines_and_a_screen_one_bar(script, where, capsys, mon
         monkeypatch.setitem(sys.modules, "ipykernel", None)
     script.train(small(script))
     lines = capsys.readouterr().out.split("\n")
-    assert len(lines) == 6 and all(word in lines[1] for word in ("\r100%|", "240/240", "return", "epsilon", "steps/s"))
+    assert len(lines) == 7 and all(word in lines[1] for word in ("\r100%|", "240/240", "return", "epsilon", "steps/s"))
 
 
 @pytest.mark.parametrize(

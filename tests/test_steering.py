@@ -6,7 +6,18 @@ from pathlib import Path
 import probe_envs
 import pytest
 import torch
-from helpers import flags, go_back, newest_checkpoint, probe, probe_module, refusal, same_weights, scalars, small
+from helpers import (
+    flags,
+    go_back,
+    newest_checkpoint,
+    one_script,
+    probe,
+    probe_module,
+    refusal,
+    same_weights,
+    scalars,
+    small,
+)
 
 from dqn_vec_runtime.runs import evaluations
 
@@ -25,6 +36,7 @@ def scores(script, monkeypatch):
 
 
 @pytest.mark.parametrize("best_step", [120, 240])
+@one_script
 def test_the_best_network_is_kept_across_a_resume(script, scores, best_step):
     scores[20] = 9.0 if best_step == 240 else 4.0
     script.train(small(script, save_best=True, eval_frequency=60, checkpoint_frequency=60, keep_checkpoints=9,
@@ -38,6 +50,7 @@ def test_the_best_network_is_kept_across_a_resume(script, scores, best_step):
     assert summary["best_eval_return"] == script.train(script.Args(evaluate="run/best.cleanrl_model"))["eval_return"]
 
 
+@one_script
 def test_a_run_stops_at_its_target_and_stays_stopped_until_that_is_raised(script, scores, capsys):
     argv = [*flags(small(script, stop_return=4.5, eval_frequency=60, run_dir="run")), "--auto-resume"]
     script.main(argv)
@@ -52,6 +65,7 @@ def test_a_run_stops_at_its_target_and_stays_stopped_until_that_is_raised(script
 
 
 @pytest.mark.parametrize("choice", [{"save_best": True}, {"stop_return": 1e9}])
+@one_script
 def test_choosing_needs_no_frequency_and_plays_other_episodes_than_scoring(script, choice, monkeypatch):
     seeds, reset = {True: set(), False: set()}, probe_module().Walk.reset
 
@@ -61,11 +75,12 @@ def test_choosing_needs_no_frequency_and_plays_other_episodes_than_scoring(scrip
         return reset(env, seed=seed)
 
     monkeypatch.setattr(probe_module().Walk, "reset", watched)
-    script.train(small(script, run_dir="run", **choice))
+    script.train(small(script, run_dir="run", eval_episodes=1, **choice))
     assert len(scalars("run")["eval/episodic_return"][0]) == 20
     assert seeds[True] and seeds[False] and not seeds[True] & seeds[False]
 
 
+@one_script
 def test_a_class_and_a_callback_as_in_a_notebook(script):
     class Mine(probe_envs.Walk):
         pass

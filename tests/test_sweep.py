@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, flags, newest_checkpoint, refusal, same_weights, small, unpack, wait_until
+from helpers import ROOT, Program, flags, newest_checkpoint, refusal, same_weights, small, unpack, wait_until
 
 import dqn_vec
 from dqn_vec_extras import peers, sweep
@@ -249,13 +249,12 @@ def test_a_users_copy_of_the_script_can_be_swept():
 
 def test_stopping_a_sweep_saves_its_runs():
     argv = ["--output", "out", "--seeds", "1", "--", *flags(small(dqn_vec, total_timesteps=10**7, log_frequency=1))]
-    with subprocess.Popen([sys.executable, "-m", "dqn_vec_extras.sweep", *argv],
-                          env=os.environ | {"PYTHONPATH": str(ROOT)}) as process:  # fmt: skip
-        try:
-            wait_until(lambda: any(path.stat().st_size > 9000 for path in Path().glob("out/*/*tfevents*")))
-        finally:
-            process.send_signal(signal.SIGTERM)
-    assert process.returncode and list(Path().glob("out/*/checkpoints/step_*.pt"))
+    program = Program(sweep.main, argv)
+    try:
+        wait_until(lambda: any(path.stat().st_size > 9000 for path in Path().glob("out/*/*tfevents*")))
+    finally:
+        os.kill(program.process.pid, signal.SIGTERM)
+    assert program.wait()[0] and list(Path().glob("out/*/checkpoints/step_*.pt"))
 
 
 def test_where_another_process_can_only_kill_a_run_a_stop_still_saves_it(monkeypatch):
