@@ -1,0 +1,137 @@
+"""The command: its options, and the verdict that it prints."""
+
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras.common.text import printable
+from dqn_vec_extras.diagnose.evidence import Evidence, Logs
+from dqn_vec_extras.diagnose.findings import Finding, examine
+from dqn_vec_extras.diagnose.gif import write_gif
+from dqn_vec_extras.diagnose.page import draw_page
+from dqn_vec_extras.diagnose.subject import Subject
+from dqn_vec_runtime.devices import configured_torch
+from dqn_vec_runtime.envs.no_env import NO_ENV
+from dqn_vec_runtime.errors import UserError, flag, plain_errors, say
+from dqn_vec_runtime.files import file_name
+from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime.settings.secrets import mask_text
+
+
+@dataclass
+class Options:
+    """Say what is most likely wrong with a run, finished or not, and which flag to try. The run is only read."""
+
+    run: tyro.conf.Positional[Path]
+    """a run folder"""
+    output: Path = Path("diagnoses")
+    """the folder for the page of plots and the GIF, which are named after the run"""
+    gif: bool = False
+    """also write a GIF of the agent"""
+    episodes: int | None = None
+    """that each player plays; unset, 10, or up to 200 where they are short"""
+    max_steps: int = 5_000
+    """after which an episode is cut off, unless the env or the run's --eval-max-steps does so sooner"""
+    script: str | None = None
+    """the path of your copy of a script, if that trained the run"""
+    env_id: str | None = None
+    """for an env file that has moved or changed, or a run that learned from a log and had no env"""
+    env_kwargs: Json = field(default_factory=dict)
+    """laid over the run's, for values that it did not save"""
+    wrappers: tuple[str, ...] = ()
+    """in place of the run's, for wrappers whose files have moved or changed"""
+
+
+def as_flags(changes: Json) -> list[str]:
+    words = []
+    for name, value in changes.items():
+        words += [flag(name)] if value is True else [flag(name), f"{value:.12g}"]
+    return words
+
+
+def fitted(finding: Finding, subject: Subject) -> Finding:
+    """With only the changes that are new to the run, and that its program takes."""
+    changes = {name: value for name, value in finding.changes.items() if getattr(subject.args, name, value) != value}
+    if subject.recipe == "offline":
+        if "total_timesteps" in changes:
+            changes["updates"] = changes.pop("total_timesteps")
+        changes = {name: changes[name] for name in changes if name not in subject.program.settings.FOR_PLAYING}
+    return finding._replace(changes=changes)
+
+
+def describe_run(evidence: Logs) -> list[str]:
+    subject = evidence.subject
+    state = "finished at step" if subject.summary else "not finished, at step"
+    title = f"{subject.folder}: {mask_text(subject.args.env_id)}, {state} {evidence.step:,}"
+    if not isinstance(evidence, Evidence):
+        return [title, "It has no env, so only its logged values are checked; --env-id names one to play in."]
+    agent, random = evidence.agent, evidence.random
+    baseline = f"a random player gets {random.mean:.4g} ± {random.error:.2g}"
+    if not agent:
+        return [title, f"It has saved no network yet, so this goes by its logs; {baseline}."]
+    step = subject.network_step()
+    network = "Its last network" if step in (None, evidence.step) else f"Its last saved network, of step {step:,},"
+    env = " of the training env" if subject.has_evaluation_env else ""
+    score = f"gets {agent.mean:.4g} ± {agent.error:.2g} in {len(agent.scores)} episodes{env}"
+    return [title, f"{network} {score}; {baseline}."]
+
+
+def describe_findings(findings: list[Finding]) -> list[str]:
+    lines = []
+    for number, (title, reason, changes) in enumerate(findings, 1):
+        advice = f" Try {' '.join(as_flags(changes))}" if changes else ""
+        lines.append(f"{number}. {title}. {reason}{advice}")
+    return lines or ["Nothing wrong was found."]
+
+
+def next_command(subject: Subject, findings: list[Finding]) -> str | None:
+    changes: dict[str, Any] = {}
+    for finding in findings:
+        changes = changes | finding.changes | changes  # where two disagree, the likelier wins
+    words = ["python", *subject.command, "--config", str(subject.folder / "config.json"), *as_flags(changes)]
+    return shlex.join(words) if changes else None
+
+
+def check_options(options: Options) -> None:
+    at_least(1, options, "max_steps")
+    if options.episodes is not None:
+        at_least(2, options, "episodes")
+    if options.output.resolve().is_relative_to(options.run.resolve()):
+        raise UserError(f"--output {options.output} is in the run's folder, which is never changed; name one outside")
+    if options.output.is_file():
+        raise UserError(f"--output {options.output} is a file; name a folder")
+
+
+def diagnose(options: Options) -> list[Finding]:
+    """Print the verdict, write the pictures, and return the findings, the likeliest first."""
+    typed = {name: getattr(options, name) for name in ("env_id", "env_kwargs", "wrappers") if getattr(options, name)}
+    subject = Subject(options.run, options.script, typed)
+    check_options(options)
+    args = subject.args
+    with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
+        evidence = Logs(subject) if args.env_id == NO_ENV else Evidence(subject, options.episodes, options.max_steps)
+        findings = [fitted(finding, subject) for finding in examine(evidence)]
+        verdict = list(map(printable, describe_run(evidence) + describe_findings(findings)))
+        say("\n".join(verdict))
+        if command := next_command(subject, findings):
+            say(f"To train again with that: {printable(command)}")
+
+        name = file_name(options.run.resolve().name)
+        draw_page(evidence, verdict, options.output / f"{name}.png")
+        say(f"wrote {options.output / name}.png")
+        if options.gif:
+            if not (isinstance(evidence, Evidence) and evidence.policy):
+                raise UserError("--gif needs an env and a saved network, and the run lacks one of them")
+            write_gif(evidence.policy, options.output / f"{name}.gif")
+            say(f"wrote {options.output / name}.gif")
+    return findings
+
+
+def main(argv: list[str] | None = None) -> None:
+    with plain_errors():
+        diagnose(parse_flags(Options, argv))
