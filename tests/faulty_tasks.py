@@ -1,4 +1,4 @@
-"""Tiny tasks on which a run of a few hundred updates goes wrong in a known way. Each has a best return of 1."""
+"""Tiny tasks on which a run of a few hundred updates goes wrong in a known way."""
 
 import gymnasium as gym
 import numpy as np
@@ -34,7 +34,7 @@ class Signs(gym.Env):
 
 
 class Corridor(gym.Env):
-    """Pays 1 for walking to its far end. Action 0 steps back, or with a `bribe` takes that and ends the episode."""
+    """Pays 1 for walking to its far end. Action 0 goes back to the start; as the first, it takes any `bribe`."""
 
     action_space = spaces.Discrete(2)
 
@@ -57,7 +57,7 @@ class Corridor(gym.Env):
 
 
 class Endless(Signs):
-    """The same question for ever, scored over ten steps."""
+    """The same question for ever."""
 
     def step(self, action):
         _, reward, *_ = super().step(action)

@@ -106,8 +106,8 @@ def test_evaluate_earns_sb3s_returns_and_so_uses_no_mask():
     assert result["eval_returns"] == [total]
 
 
-@pytest.mark.parametrize("kind", ["box"])
-def test_init_from_starts_a_run_of_ours_with_its_network(kind):
+def test_init_from_starts_a_run_of_ours_with_its_network():
+    kind = "image"  # whose first layer has to be rearranged
     model = saved(Shows(kind))
     env = {"env_id": Shows, "env_kwargs": {"kind": kind}, "num_envs": 1, "eval_episodes": 1}
     dqn_vec.train(dqn_vec.Args(init_from="agent.zip", run_dir="run", total_timesteps=4, **env))

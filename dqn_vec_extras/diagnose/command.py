@@ -3,7 +3,6 @@
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import tyro
 
@@ -50,7 +49,9 @@ class Options:
 def as_flags(changes: Json) -> list[str]:
     words = []
     for name, value in changes.items():
-        words += [flag(name)] if value is True else [flag(name), f"{value:.12g}"]
+        words.append(flag(name))
+        if value is not True:
+            words.append(f"{value:.12g}" if isinstance(value, float) else str(value))
     return words
 
 
@@ -61,6 +62,8 @@ def fitted(finding: Finding, subject: Subject) -> Finding:
         if "total_timesteps" in changes:
             changes["updates"] = changes.pop("total_timesteps")
         changes = {name: changes[name] for name in changes if name not in subject.program.settings.FOR_PLAYING}
+    if subject.args.init_from and changes.keys() & {"layer_norm", "normalize_obs"}:  # its weights would not fit
+        changes["init_from"] = None
     return finding._replace(changes=changes)
 
 
@@ -89,12 +92,18 @@ def describe_findings(findings: list[Finding]) -> list[str]:
     return lines or ["Nothing wrong was found."]
 
 
-def next_command(subject: Subject, findings: list[Finding]) -> str | None:
-    changes: dict[str, Any] = {}
+def next_command(subject: Subject, findings: list[Finding], options: Options) -> str | None:
+    """It leaves out --env-kwargs, which may hold a secret. The script asks for those that the run did not save."""
+    changes: Json = {}
     for finding in findings:
-        changes = changes | finding.changes | changes  # where two disagree, the likelier wins
-    words = ["python", *subject.command, "--config", str(subject.folder / "config.json"), *as_flags(changes)]
-    return shlex.join(words) if changes else None
+        for name, value in finding.changes.items():
+            changes.setdefault(name, value)  # where two disagree, the likelier wins
+    words = ["python", *subject.command, "--config", str(subject.folder / "config.json")]
+    if options.env_id:
+        words += ["--env-id", options.env_id]
+    if options.wrappers:
+        words += ["--wrappers", *map(mask_text, options.wrappers)]
+    return shlex.join(words + as_flags(changes)) if changes else None
 
 
 def check_options(options: Options) -> None:
@@ -118,7 +127,7 @@ def diagnose(options: Options) -> list[Finding]:
         findings = [fitted(finding, subject) for finding in examine(evidence)]
         verdict = list(map(printable, describe_run(evidence) + describe_findings(findings)))
         say("\n".join(verdict))
-        if command := next_command(subject, findings):
+        if command := next_command(subject, findings, options):
             say(f"To train again with that: {printable(command)}")
 
         name = file_name(options.run.resolve().name)

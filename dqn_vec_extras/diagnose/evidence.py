@@ -53,7 +53,8 @@ class Evidence(Logs):
         self.agent = play(subject, self.policy, episodes, max_steps) if self.policy else None
         self.plays = [self.random, self.agent] if self.agent else [self.random]
         self.earlier: dict[Path, Play] = {}
-        for path in subject.earlier_networks() if self.falls_short else ():
+        could_be_much_worse = self.progress < 0.5
+        for path in subject.earlier_networks() if could_be_much_worse else ():
             with suppress(UserError):  # a live run may have pruned it just now
                 self.earlier[path] = play(subject, subject.load(path), episodes, max_steps)
 
@@ -85,12 +86,12 @@ class Evidence(Logs):
         return self.agent is not None and is_clearly_above(self.agent, self.random)
 
     @property
-    def falls_short(self) -> bool:
-        """Whether the agent is nearer to the random player than to the best episode that anyone has had."""
+    def progress(self) -> float:
+        """The share of the way that the agent has come, from the random player to the best episode of anyone's."""
         if not (self.agent and self.beats_random):
-            return True
+            return 0.0
         best = self.curve(RETURNS).values.max(initial=self.best_played)
-        return self.agent.mean < (self.random.mean + best) / 2
+        return (self.agent.mean - self.random.mean) / (best - self.random.mean)
 
 
 def is_clearly_above(first: Play, second: Play) -> bool:

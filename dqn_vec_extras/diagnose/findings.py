@@ -26,7 +26,7 @@ SMALL_RETURN, LARGE_RETURN = 0.05, 3_000  # discounted, in the units that are le
 SMALL_RANGE, LARGE_INPUT, ROUNDING = 0.005, 100, 1e-7
 TOO_HIGH = 5  # times the largest return that the rewards allow
 TOO_FAR = 3  # horizons, after which a reward keeps 5% of its weight
-NEARLY_ALWAYS = 0.99
+NEARLY_THERE, NEARLY_ALWAYS = 0.8, 0.99
 USUAL_RATE, HIGH_RATE, LITTLE_EXPLORATION = 2.5e-4, 0.01, 0.1
 GAMMAS = (0.99, 0.995, 0.998, 0.999)
 
@@ -119,7 +119,7 @@ def rewards_out_of_scale(evidence: Evidence) -> Finding | None:
         return None
     kind = "large" if size > LARGE_RETURN else "small"
     reason = f"Returns reach {size:.2g}, and a network learns values of about 1 to 100 best."
-    factor = 10.0 ** (1 - round(math.log10(size)))
+    factor = 10.0 ** (1 - math.ceil(math.log10(size)))
     return Finding(f"The rewards are far too {kind}", reason, {"reward_scale": float(f"{scale * factor:.2g}")})
 
 
@@ -211,7 +211,7 @@ def values_too_large(evidence: Evidence) -> Finding | None:
 
 def short_horizon(evidence: Evidence) -> Finding | None:
     way = way_to_reward(evidence)
-    if not evidence.falls_short or way is None or way <= TOO_FAR * evidence.horizon:
+    if evidence.progress >= NEARLY_THERE or way is None or way <= TOO_FAR * evidence.horizon:
         return None
     gamma = evidence.args.gamma
     reason = (

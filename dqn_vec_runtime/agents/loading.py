@@ -55,13 +55,13 @@ def load_agent(script: AnyScript, args: Settings, make: Make) -> Agent:
     raise UserError(f"{args.evaluate} does not fit --env-id {args.env_id}: {problem}; {way}")
 
 
-def start_from(path: str, agent: Agent, envs: Envs | None = None) -> None:
+def start_from(path: str, agent: Agent, envs: Envs) -> None:
     """--init-from."""
     weights = read_weights(Path(path))
     is_sb3s = is_sb3_model(Path(path))
     if problem := misfit(agent.q_network, weights):
         raise UserError(f"--init-from {path} does not fit: {problem}" + (f"; {SB3_WAY}" if is_sb3s else ""))
-    if is_sb3s and envs:
+    if is_sb3s:
         weights = from_sb3(Path(path), envs, agent.args.env_id)
     for network in (agent.q_network, agent.target_network):
         load_weights(network, weights)
