@@ -23,6 +23,7 @@ DITHERING = {"end_e": 1.0, "total_timesteps": 2000, "n_step": 5, "train_frequenc
 FORGETFUL = {"buffer_size": 60, "exploration_fraction": 0.2}
 FAULTS = [  # the words of the finding, the task, its arguments, the settings, and the task's best return
     ("No updates", "Signs", {}, {"learning_starts": 1000}, 1),
+    ("never synced", "Corridor", {"length": 3, "limit": 3, "bribe": 0.3}, {"target_network_frequency": 5000}, 1),
     ("No reward", "Corridor", {"length": 18, "limit": 40}, DITHERING, 1),
     ("one action", "Signs", {}, {"start_e": 0.0, "end_e": 0.0}, 1),
     ("rewards are far too large", "Signs", {"pay": 5e4, "fee": 2e5}, {}, -1.5e5),

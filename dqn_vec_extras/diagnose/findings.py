@@ -77,7 +77,8 @@ def no_syncs(evidence: Evidence) -> Finding | None:
     if crossed(args.learning_starts, args.total_timesteps, args.target_network_frequency):
         return None
     reason = "The run ends before the first sync is due, so no reward is passed back further than one target reaches."
-    frequency = max(1, (args.total_timesteps - args.learning_starts) // 100)
+    span = args.total_timesteps - args.learning_starts
+    frequency = max(1, min(span // 10, 50 * args.train_frequency))
     return Finding("The target network is never synced", reason, {"target_network_frequency": frequency})
 
 
@@ -198,9 +199,10 @@ def values_past_the_log(logs: Logs) -> Finding | None:
 
 def values_too_large(evidence: Evidence) -> Finding | None:
     possible = largest_possible_value(evidence)
-    # The logged mean is over the replay's actions, whose values --action-gap pushes down on purpose.
-    logged = evidence.curve(VALUES).values[-1:] if evidence.step != evidence.subject.network_step() else []
-    sizes = [abs(value) * (1 - evidence.args.action_gap) for value in logged]
+    sizes: list[float] = []
+    if evidence.step != evidence.subject.network_step():  # the logs go further than the saved network
+        # Their mean is over the replay's actions, whose values --action-gap pushes down on purpose.
+        sizes += [abs(value) * (1 - evidence.args.action_gap) for value in evidence.curve(VALUES).values[-1:]]
     if evidence.agent:
         sizes.append(np.abs(evidence.agent.predicted).mean())
     if all(size <= TOO_HIGH * possible for size in sizes):

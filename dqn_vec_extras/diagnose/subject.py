@@ -45,7 +45,8 @@ class Subject:
 
         self.has_evaluation_env = bool(stored.get("eval_env_kwargs")) or stored.get("eval_wrappers") is not None
         # What went wrong in learning shows in the env that was learned from.
-        self.typed = typed | ({"eval_env_kwargs": {}, "eval_wrappers": None} if self.has_evaluation_env else {})
+        training_env: Json = {"eval_env_kwargs": {}, "eval_wrappers": None}
+        self.typed = typed | training_env if self.has_evaluation_env else typed
         self.args = self.settings_for(folder)
 
     def settings_for(self, weights: Path) -> Any:
