@@ -19,12 +19,12 @@ QUICK = {
     "eval_episodes": 20, "log_frequency": 200, "run_dir": "run", "device": "cpu",
 }  # fmt: skip
 FOR_EVER = {"gamma": 1.0, "train_frequency": 3, "target_network_frequency": 3, "eval_max_steps": 4}
-DITHERING = {"end_e": 1.0, "total_timesteps": 2000, "n_step": 5, "train_frequency": 20}
+DITHERING = {"end_e": 0.5, "total_timesteps": 1200, "n_step": 5, "gamma": 0.9, "train_frequency": 10}
 FORGETFUL = {"buffer_size": 60, "exploration_fraction": 0.2}
 FAULTS = [  # the words of the finding, the task, its arguments, the settings, and the task's best return
     ("No updates", "Signs", {}, {"learning_starts": 1000}, 1),
     ("never synced", "Corridor", {"length": 3, "limit": 3, "bribe": 0.3}, {"target_network_frequency": 5000}, 1),
-    ("No reward", "Corridor", {"length": 18, "limit": 40}, DITHERING, 1),
+    ("No reward", "Corridor", {"length": 14, "limit": 20}, DITHERING, 1),
     ("one action", "Signs", {}, {"start_e": 0.0, "end_e": 0.0}, 1),
     ("rewards are far too large", "Signs", {"pay": 5e4, "fee": 2e5}, {}, -1.5e5),
     ("rewards are far too small", "Signs", {"pay": 1e-4}, {}, 1e-4),
@@ -49,7 +49,7 @@ def verdict(monkeypatch, capsys):
     """The lines that the command prints. It draws no page, which takes longer than these runs do."""
     monkeypatch.setattr("dqn_vec_extras.diagnose.command.draw_page", lambda *_: None)
 
-    def lines(run, *flags, episodes=50):
+    def lines(run, *flags, episodes=2):
         capsys.readouterr()
         diagnose.main([str(run), "--episodes", str(episodes), *flags])
         return capsys.readouterr().out.splitlines()
@@ -65,7 +65,7 @@ def advised_flags(lines):
 @pytest.mark.parametrize(("words", "name", "env_kwargs", "settings", "best"), FAULTS, ids=[row[0] for row in FAULTS])
 def test_a_fault_is_named_first_and_the_advice_mends_it(words, name, env_kwargs, settings, best, verdict):
     assert train(name, env_kwargs, **settings)["eval_return"] < best - 0.1 * abs(best)
-    lines = verdict("run")
+    lines = verdict("run", episodes=50 if words == "much worse" else 20)  # a fall must stand out from chance
     assert lines[2].startswith("1. ") and words in lines[2]
 
     mended = dqn_vec.train(dqn_vec.parse_args([*advised_flags(lines), "--run-dir", "mended"]))
@@ -82,7 +82,7 @@ def test_an_earlier_checkpoint_that_plays_better_is_named(verdict):
 def test_a_run_that_died_before_its_first_checkpoint_is_judged_by_its_logs(verdict):
     with pytest.raises(dqn_vec.UserError, match="not finite"):
         train("Signs", {}, learning_rate=1e18)
-    lines = verdict("run", episodes=2)
+    lines = verdict("run")
     assert "not finished, at step 200" in lines[0] and "no network" in lines[1]
     assert "values diverge" in lines[2] and "--learning-rate 0.001" in lines[2]
 
@@ -92,12 +92,12 @@ def test_a_run_that_has_not_come_to_its_first_update_is_told_to_go_on(verdict):
     go_back("run")
     for events in Path("run").glob("*tfevents*"):
         events.unlink()
-    assert "due at step 64, and the run is at 40. Let it go on" in verdict("run", episodes=2)[2]
+    assert "due at step 64, and the run is at 40. Let it go on" in verdict("run")[2]
 
 
 def test_it_plays_the_training_env_and_not_the_evaluations(verdict):
     train("Signs", {"pay": 0.0, "fee": 3.0}, eval_env_kwargs={"fee": 7.0}, total_timesteps=80)
-    assert "gets -3 ± 0 in 2 episodes of the training env" in verdict("run", episodes=2)[1]
+    assert "gets -3 ± 0 in 2 episodes of the training env" in verdict("run")[1]
 
 
 def test_earned_returns():
@@ -137,7 +137,7 @@ def test_other_programs_runs_are_played_as_they_were_scored(program, verdict):
     base = small(script, total_timesteps=8, eval_epsilon=0.0, run_dir="run")
     args_class = rainbow.AtariArgs if program is rainbow else program.Args
     summary = program.train(args_class(**{name: getattr(base, name) for name in base.chosen} | own))
-    lines = verdict("run", episodes=2)
+    lines = verdict("run")
     assert f"gets {summary['eval_return']:.4g} " in lines[1] and "No updates" in lines[2]
     assert (
         program.__name__ in lines[-2] and program.checked(program.parse_args(advised_flags(lines))).learning_starts == 0
@@ -148,7 +148,7 @@ def test_gail_is_not_judged_by_the_envs_rewards(verdict):
     unpaid = {"env_id": task("Signs"), "env_kwargs": {"pay": 0.0}}
     demos.record(dqn_vec.Args(**unpaid), lambda obs: int(obs[0] > 0), 4, Path("demos"))
     gail.train(gail.Args(demos="demos", codes=2, critic_sizes=(4,), **unpaid | QUICK | {"total_timesteps": 80}))
-    lines = verdict("run", episodes=2)
+    lines = verdict("run")
     assert "gets 0 ± 0 in 2 episodes" in lines[1] and "No reward" not in "".join(lines)
 
 

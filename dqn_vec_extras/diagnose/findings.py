@@ -28,6 +28,7 @@ TOO_HIGH = 5  # times the largest return that the rewards allow
 TOO_FAR = 3  # horizons, after which a reward keeps 5% of its weight
 NEARLY_THERE, NEARLY_ALWAYS = 0.8, 0.99
 USUAL_RATE, HIGH_RATE, LITTLE_EXPLORATION = 2.5e-4, 0.01, 0.1
+LONG_HOLD = 40  # enough for one push up MountainCar's hill
 GAMMAS = (0.99, 0.995, 0.998, 0.999)
 
 
@@ -101,7 +102,7 @@ def no_reward(evidence: Evidence) -> Finding | None:
     args = evidence.args
     changes = more_exploration(args)
     if getattr(args, "exploration_hold", None) == 1:
-        changes["exploration_hold"] = 100
+        changes["exploration_hold"] = LONG_HOLD
     if not changes:
         reason += " Check the env's reward, or add one for getting nearer to the goal with --wrappers."
         changes = {"total_timesteps": 4 * args.total_timesteps}
