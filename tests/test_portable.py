@@ -144,12 +144,12 @@ def test_mkl_is_asked_and_not_taken_on_trust():
 def build_an_env_as_a_worker(args):
     multiprocessing.current_process().name = "Worker<AsyncVectorEnv>-0"
     dqn_vec.make_env(args, 0, 1, "training", None)
-    return cv2.useOptimized(), torch.backends.mkldnn.enabled, libraries.mkl_is_pinned()
+    return cv2.useOptimized(), torch.backends.mkldnn.enabled, libraries.mkl_kernels()
 
 
 def test_an_async_worker_that_has_inherited_nothing_pins_itself():
     args = small(dqn_vec, portable=True)
-    assert in_a_process(build_an_env_as_a_worker, args, is_portable=True) == (False, False, True)
+    assert in_a_process(build_an_env_as_a_worker, args, is_portable=True) == (False, False, "pinned")
 
 
 def test_a_sweep_pins_only_its_portable_runs():

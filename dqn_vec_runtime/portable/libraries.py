@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
+MKL_QUESTIONS = ("mkl_serv_cbwr_get", "mkl_vml_serv_cpu_detect")
 MKL_ALL_SETTINGS, MKL_COMPATIBLE = -1, 3  # as in MKL's header
 # MKL's sqrt, atan and others start from instructions that only estimate, and each maker's CPUs estimate differently.
 # MKL_CBWR leaves that so. This number names the one set of its functions that has no such instruction.
@@ -55,11 +56,14 @@ def numpy_features(kind: str) -> list[str]:
     return config["SIMD Extensions"].get(kind, [])
 
 
-def mkl_is_pinned() -> bool:
-    matrices, functions = mkl_function("mkl_serv_cbwr_get"), mkl_function("mkl_vml_serv_cpu_detect")
-    if not (matrices and functions):
-        return False
-    return (matrices(MKL_ALL_SETTINGS), functions()) == (MKL_COMPATIBLE, MKL_WITHOUT_ESTIMATES)
+def mkl_kernels() -> str:
+    """Unless they are the pinned ones, by MKL's own numbers."""
+    ask_branch, ask_functions = map(mkl_function, MKL_QUESTIONS)
+    if not (ask_branch and ask_functions):
+        return "none"
+    branch, functions = ask_branch(MKL_ALL_SETTINGS), ask_functions()
+    is_pinned = (branch, functions) == (MKL_COMPATIBLE, MKL_WITHOUT_ESTIMATES)
+    return "pinned" if is_pinned else f"branch {branch} with functions {functions}"
 
 
 def variables() -> dict[str, str]:
@@ -94,7 +98,7 @@ def unfit_machine() -> str | None:
         return "this CPU has no AVX2 with FMA"
     if sys.platform != "linux":
         return f"it needs Linux, since the libraries for {platform.system()} compute differently"
-    if not (mkl_function("mkl_serv_cbwr_get") and mkl_function("mkl_vml_serv_cpu_detect")):
+    if not all(map(mkl_function, MKL_QUESTIONS)):
         return "this build of torch has no MKL that can be asked what it runs (those from PyPI have)"
     if not openblas_kernels():
         return "this build of NumPy has no OpenBLAS that can be asked what it runs (those from PyPI have)"
@@ -115,7 +119,7 @@ def loaded_unpinned() -> list[str]:
 
 def used_unpinned() -> list[str]:
     """Those that picked other code at their first use, which may be this one."""
-    is_unpinned = {"torch": torch.backends.cpu.get_cpu_capability() != "AVX2", "MKL": not mkl_is_pinned()}
+    is_unpinned = {"torch": torch.backends.cpu.get_cpu_capability() != "AVX2", "MKL": mkl_kernels() != "pinned"}
     return [name for name in is_unpinned if is_unpinned[name]]
 
 
@@ -123,7 +127,7 @@ def kernels_in_use() -> dict[str, str]:
     """For a run's summary, on any machine."""
     return {
         "torch": torch.backends.cpu.get_cpu_capability(),
-        "MKL": "pinned" if mkl_is_pinned() else "its own choice",
+        "MKL": mkl_kernels(),
         "NumPy": (numpy_features("found") or ["baseline"])[-1],
         "OpenBLAS": openblas_kernels() or "none",
     }
