@@ -140,7 +140,8 @@ def script_outcome(script, only, capsys, *more):
 
 
 def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys):
-    code, text = script_outcome(edited("same.py"), None, capsys, *"--n-step 3 --action-gap 0.5 --tau 0.01".split())
+    options = "--n-step 3 --action-gap 0.5 --tau 0.01 --anneal-lr".split()
+    code, text = script_outcome(edited("same.py"), None, capsys, *options)
     assert code == 0 and len(re.findall("^ok ", text, re.MULTILINE)) == 5 and "did not come back" not in text
     assert not Path("runs").exists()
 

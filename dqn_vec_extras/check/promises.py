@@ -83,9 +83,8 @@ def on_the_probe(settings: Json, obs_shape: tuple[int, ...]) -> Json:
 class Checks:
     """Each method that is named for a promise raises `Failed`, or returns what it saw."""
 
-    def __init__(self, program: Program, folder: Path, steps: int | None) -> None:
-        self.program, self.folder = program, folder
-        self.settings = in_a_process(program.settings)
+    def __init__(self, program: Program, settings: Json, folder: Path, steps: int | None) -> None:
+        self.program, self.settings, self.folder = program, settings, folder
         self.runs = 0
         self.short = shortened(self.settings, steps or USUAL_STEPS)
         self.unbroken = self.train({}, look_at=self.stop_step, seconds=math.inf if steps else SECONDS_A_RUN)
@@ -188,9 +187,16 @@ def verdict(checks: Checks, promise: str) -> bool:
 
 def check_script(script: str, flags: list[str], only: tuple[str, ...], steps: int | None) -> bool:
     refuse_our_choices(flags, tuple(name for name in OUR_CHOICE if name != "config"))
+    program = Program(script, flags)
+    try:
+        settings = in_a_process(program.settings)
+    except Broke as error:
+        raise UserError(str(error)) from None
+    if "peer" in settings or "updates" in settings:
+        raise UserError(f"{script} does not run the scripts' loop, which is what is tested; check a run of it instead")
     with tempfile.TemporaryDirectory(prefix="dqn-vec-check-") as folder:
         try:
-            checks = Checks(Program(script, flags), Path(folder), steps)
+            checks = Checks(program, settings, Path(folder), steps)
         except Broke as error:
             raise UserError(f"{script} does not get through a short run: {error}") from None
         env_id, steps = checks.settings["env_id"], checks.short["total_timesteps"]

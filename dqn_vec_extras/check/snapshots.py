@@ -36,6 +36,8 @@ def snapshot(run: Any) -> dict[str, str]:
     """By the name of each attribute of the agent and the replay, and of each global number of the script."""
     found = {f"agent.{name}": value for name, value in vars(run.agent).items()}
     found |= {f"replay.{name}": value for name, value in vars(run.replay).items()}
+    if run.args.anneal_lr:  # then the rate is no state: each update sets it from the step
+        found |= {"agent.lr": None, "agent.optimizer": run.agent.optimizer.state_dict()["state"]}
     script = sys.modules[type(run.agent).__module__]
     found |= {f"the global {name}": value for name, value in vars(script).items() if isinstance(value, int | float)}
     return {name: digest(value) for name, value in found.items()}

@@ -13,7 +13,7 @@ from dqn_vec_runtime.envs.sources import code_of, is_library
 from dqn_vec_runtime.errors import UserError
 from dqn_vec_runtime.interface import Json
 from dqn_vec_runtime.runs.record import read_record, sources_of
-from dqn_vec_runtime.settings.stored import holds_a_run, read_settings, settings_of_run
+from dqn_vec_runtime.settings.stored import read_settings, settings_of_run
 
 CLOCKED = ("sps", "fps", "time", "seconds", "elapsed")  # a tag with such a word differs from run to run
 
@@ -57,9 +57,9 @@ def fits(script: str, settings: Json) -> bool:
 class StoredRun:
     def __init__(self, folder: str) -> None:
         self.dir = Path(folder)
-        if not (self.dir.is_dir() and holds_a_run(self.dir) and (settings := settings_of_run(self.dir))):
+        self.settings = settings_of_run(self.dir) if self.dir.is_dir() else {}
+        if not {"env_id", "exp_name"} <= self.settings.keys():
             raise UserError(f"{folder} is not the folder of a run of dqn-vec; give one that has its config.json")
-        self.settings = settings
         self.stages = self.read_stages()
         summary = self.dir / "summary.json"
         self.summary = read_settings(summary) if summary.exists() else {}

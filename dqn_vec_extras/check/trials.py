@@ -141,7 +141,7 @@ class Program:
     def settings(self) -> Json:
         module = load_script(self.script)
         if not hasattr(getattr(module, "support", None), "script") and hasattr(module, "Support"):
-            raise UserError("it no longer hands itself to dqn_vec_runtime; restore the `if` after its class Support")
+            raise UserError(f"{self.script} no longer uses dqn_vec_runtime; restore the `if` after its class Support")
         return settings_of(self.args({}))
 
     def train(self, changes: Json, look_at: int = -1, stop_at: float = math.inf, seconds: float = math.inf) -> Outcome:
