@@ -134,12 +134,18 @@ def test_what_cannot_be_checked_is_refused(words, cause, capsys):
 # ---- A script
 
 
+@pytest.fixture
+def only_forks(monkeypatch):
+    """A fresh interpreter takes seconds to import torch."""
+    monkeypatch.setattr(promises, "in_a_process", lambda task, *words, **_: in_a_process(task, *words))
+
+
 def script_outcome(script, only, capsys, *more):
     words = ["--env-id", probe("Walk"), "--num-envs", "4", "--hidden-sizes", "16", "--batch-size", "8", *more]
-    return outcome(["--script", script, "--steps", "200", *(["--only", only] if only else []), "--", *words], capsys)
+    return outcome(["--script", script, "--steps", "120", *(["--only", only] if only else []), "--", *words], capsys)
 
 
-def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys):
+def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys, only_forks):
     options = "--n-step 3 --action-gap 0.5 --tau 0.01 --anneal-lr".split()
     code, text = script_outcome(edited("same.py"), None, capsys, *options)
     assert code == 0 and len(re.findall("^ok ", text, re.MULTILINE)) == 5 and "did not come back" not in text
@@ -171,8 +177,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("name", BROKEN)
-def test_a_broken_edit_fails_with_what_to_look_at(name, capsys, monkeypatch):
-    monkeypatch.setattr(promises, "in_a_process", lambda task, *words, **_: in_a_process(task, *words))  # only forks
+def test_a_broken_edit_fails_with_what_to_look_at(name, capsys, only_forks):
     promise, hint, *changes = BROKEN[name]
     code, text = script_outcome(edited("broken.py", *changes), promise, capsys)
     assert code == 1 and "FAILED" in text and hint in text

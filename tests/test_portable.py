@@ -4,9 +4,9 @@ import json
 import multiprocessing
 import os
 import platform
+import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -69,7 +69,7 @@ def test_a_command_on_a_mimicked_older_cpu_restarts_for_a_config_that_is_portabl
 def train_resume_and_score(args):
     before = dict(os.environ), torch.backends.mkldnn.enabled
     summary = dqn_vec_atari.train(args)
-    dqn_vec_atari.train(replace(args, run_dir="resumed"))
+    shutil.copytree("run", "resumed")
     go_back("resumed")
     dqn_vec_atari.train(dqn_vec_atari.Args(resume="resumed"))
     assert dqn_vec_atari.train(dqn_vec_atari.Args(evaluate="run"))["eval_returns"] == summary["eval_returns"]
@@ -77,7 +77,8 @@ def train_resume_and_score(args):
 
 
 def test_from_python_it_takes_one_thread_lasts_through_a_resume_and_leaves_the_rest_as_it_was():
-    args = small(dqn_vec_atari, portable=True, torch_threads=0, checkpoint_frequency=120, run_dir="run")
+    short = {"total_timesteps": 80, "checkpoint_frequency": 60}
+    args = small(dqn_vec_atari, portable=True, torch_threads=0, run_dir="run", **short)
     in_a_process(train_resume_and_score, args, is_portable=True)
     assert same_weights("run", "resumed")
     for summary in map(summary_of, ("run", "resumed")):

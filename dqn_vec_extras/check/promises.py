@@ -29,6 +29,7 @@ MOST_UPDATES = 300
 SECONDS_A_RUN = 5
 OTHER_ENV_COUNTS = (3, 16, 7)  # 3 seldom lands on a boundary, 16 crosses several at once, and 7 stands in for either
 EVALUATION_STEPS = 200
+UNLIKE_THE_SCRIPTS = {"peers": "has its own loop", "offline": "steps no env", "recurrent": "acts from a memory"}
 
 
 class Failed(Exception):
@@ -187,13 +188,13 @@ def verdict(checks: Checks, promise: str) -> bool:
 
 def check_script(script: str, flags: list[str], only: tuple[str, ...], steps: int | None) -> bool:
     refuse_our_choices(flags, tuple(name for name in OUR_CHOICE if name != "config"))
+    if script in UNLIKE_THE_SCRIPTS:
+        raise UserError(f"these tests do not fit {script}, which {UNLIKE_THE_SCRIPTS[script]}; check a run of it")
     program = Program(script, flags)
     try:
         settings = in_a_process(program.settings)
     except Broke as error:
         raise UserError(str(error)) from None
-    if "peer" in settings or "updates" in settings:
-        raise UserError(f"{script} does not run the scripts' loop, which is what is tested; check a run of it instead")
     with tempfile.TemporaryDirectory(prefix="dqn-vec-check-") as folder:
         try:
             checks = Checks(program, settings, Path(folder), steps)
