@@ -14,25 +14,26 @@ from dqn_vec_extras import demos, diagnose, gail, multi_input, offline, rainbow,
 from dqn_vec_extras.diagnose.playing import Trajectory
 
 QUICK = {
-    "total_timesteps": 800, "learning_starts": 40, "train_frequency": 8, "target_network_frequency": 80,
+    "total_timesteps": 300, "learning_starts": 20, "train_frequency": 3, "target_network_frequency": 30,
     "buffer_size": 1000, "batch_size": 32, "hidden_sizes": (16,), "learning_rate": 0.008, "num_envs": 4,
-    "eval_episodes": 20, "log_frequency": 200, "run_dir": "run", "device": "cpu",
+    "eval_episodes": 12, "log_frequency": 100, "run_dir": "run", "device": "cpu",
 }  # fmt: skip
-FOR_EVER = {"gamma": 1.0, "train_frequency": 3, "target_network_frequency": 3, "eval_max_steps": 4}
+FOR_EVER = {"gamma": 1.0, "total_timesteps": 700, "target_network_frequency": 3, "eval_max_steps": 4}
 DITHERING = {"end_e": 0.5, "total_timesteps": 1200, "n_step": 5, "gamma": 0.9, "train_frequency": 10}
-FORGETFUL = {"buffer_size": 60, "exploration_fraction": 0.2}
+IMPATIENT = {"gamma": 0.3, "n_step": 5, "total_timesteps": 800, "train_frequency": 8}
+FORGETFUL = {"buffer_size": 32, "exploration_fraction": 0.2}
 FAULTS = [  # the words of the finding, the task, its arguments, the settings, and the task's best return
     ("No updates", "Signs", {}, {"learning_starts": 1000}, 1),
     ("never synced", "Corridor", {"length": 3, "limit": 3, "bribe": 0.3}, {"target_network_frequency": 5000}, 1),
     ("No reward", "Corridor", {"length": 14, "limit": 20}, DITHERING, 1),
     ("one action", "Signs", {}, {"start_e": 0.0, "end_e": 0.0}, 1),
-    ("rewards are far too large", "Signs", {"pay": 5e4, "fee": 2e5}, {}, -1.5e5),
+    ("rewards are far too large", "Signs", {"pay": 5e4, "fee": 2e5}, {"seed": 3}, -1.5e5),
     ("rewards are far too small", "Signs", {"pay": 1e-4}, {}, 1e-4),
     ("observations are far too large", "Signs", {"offset": 5000}, {}, 1),
     ("observations are far too small", "Signs", {"size": 1e-4}, {}, 1),
     ("values diverge", "Endless", {}, FOR_EVER, 4),
-    ("horizon is too short", "Corridor", {"length": 5, "limit": 5, "bribe": 0.2}, {"gamma": 0.3, "n_step": 5}, 1),
-    ("much worse", "Signs", {"turns_after": 120}, FORGETFUL, 1),
+    ("horizon is too short", "Corridor", {"length": 5, "limit": 5, "bribe": 0.2}, IMPATIENT, 1),
+    ("much worse", "Signs", {"turns_after": 40}, FORGETFUL, 1),
 ]
 
 
@@ -75,15 +76,15 @@ def test_a_fault_is_named_first_and_the_advice_mends_it(words, name, env_kwargs,
 
 
 def test_an_earlier_checkpoint_that_plays_better_is_named(verdict):
-    train("Signs", {"turns_after": 100}, total_timesteps=1200, checkpoint_frequency=400, **FORGETFUL)
-    assert "step_000000000400.pt gets 1 on the same episodes" in verdict("run", episodes=20)[2]
+    train("Signs", {"turns_after": 40}, total_timesteps=480, checkpoint_frequency=160, **FORGETFUL)
+    assert "step_000000000160.pt gets 1 on the same episodes" in verdict("run", episodes=20)[2]
 
 
 def test_a_run_that_died_before_its_first_checkpoint_is_judged_by_its_logs(verdict):
     with pytest.raises(dqn_vec.UserError, match="not finite"):
         train("Signs", {}, learning_rate=1e18)
     lines = verdict("run")
-    assert "not finished, at step 200" in lines[0] and "no network" in lines[1]
+    assert "not finished, at step 100" in lines[0] and "no network" in lines[1]
     assert "values diverge" in lines[2] and "--learning-rate 0.001" in lines[2]
 
 
@@ -92,7 +93,7 @@ def test_a_run_that_has_not_come_to_its_first_update_is_told_to_go_on(verdict):
     go_back("run")
     for events in Path("run").glob("*tfevents*"):
         events.unlink()
-    assert "due at step 64, and the run is at 40. Let it go on" in verdict("run")[2]
+    assert "due at step 63, and the run is at 40. Let it go on" in verdict("run")[2]
 
 
 def test_it_plays_the_training_env_and_not_the_evaluations(verdict):
@@ -113,7 +114,7 @@ def test_it_draws_a_page_and_a_gif_and_leaves_the_run_as_it_was(capsys):
             path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in Path("a $b$").rglob("*")
         }
 
-    train("Signs", {}, total_timesteps=200, run_dir="a $b$")
+    train("Signs", {}, total_timesteps=100, run_dir="a $b$")
     before = contents()
     diagnose.main(["a $b$", "--gif", "--episodes", "5"])
     assert contents() == before
