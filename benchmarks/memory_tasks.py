@@ -19,7 +19,7 @@ POPGYM = "--reward-scale 50 --gamma 0.5 --n-step 1 --stop-return 0.99 --eval-fre
 TASKS = {
     "cartpole": (
         "--env-id dqn_vec_extras.memory_envs:CartPoleNoVelocity-v0 "
-        "--total-timesteps 1e5 --stop-return 500 --eval-frequency 5000 --eval-episodes 32"
+        "--total-timesteps 1e5 --stop-return 500 --save-best --eval-frequency 5000 --eval-episodes 32"
     ),
     "cue": "--stop-return 1 --eval-frequency 2500 --eval-episodes 100",
     "first": f"--env-id popgym:popgym-RepeatFirstEasy-v0 {POPGYM}",
