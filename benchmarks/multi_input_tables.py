@@ -22,9 +22,8 @@ def learning() -> str:
     for labels, (word, method) in ROWS.items():
         runs = [run for run in records if word in run.env_id and run.method == method]
         returns = ", ".join(f"{value:.2f}" for value in column(runs, "eval_return"))
-        random = np.mean(column(runs, "random_return"))
-        rows.append([*labels, span(column(runs, "global_step")), returns, f"{random:.2f}"])
-    return markdown_table(["Env", "Program", "Steps", "Greedy return, by seed", "Random player"], rows)
+        rows.append([*labels, span(column(runs, "global_step")), returns])
+    return markdown_table(["Env", "Program", "Steps", "Greedy return, by seed"], rows)
 
 
 def speed() -> str:
