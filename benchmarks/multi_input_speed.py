@@ -61,7 +61,7 @@ def time_sb3(args: multi_input.Args) -> tuple[float, int]:
     model = make_sb3(args)
     torch.set_flush_denormal(True)  # as our runs do, so that neither side pays for Adam's denormals
     began = time.perf_counter()
-    model.learn(args.total_timesteps, log_interval=None)
+    model.learn(args.total_timesteps, log_interval=None)  # type: ignore[arg-type]
     seconds = time.perf_counter() - began
     return model.num_timesteps / seconds, int(model.logger.name_to_value["train/n_updates"])
 

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from helpers import CPU, go_back, play, refusal, same_weights, stored
+from helpers import CPU, Program, go_back, play, refusal, same_weights, stored
 
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import multi_input
 from dqn_vec_extras.multi_input.network import ImageEncoder
 from dqn_vec_extras.multi_input.replay import Replay
-from dqn_vec_extras.running.jobs import LIBRARIES, plan_job, process_context
+from dqn_vec_extras.running.jobs import plan_job
 from dqn_vec_runtime.envs.spaces import parts_of
 
 PARCELS = "dqn_vec_extras.parcels:Parcels-v0"
@@ -172,7 +172,7 @@ def test_the_scripts_name_the_recipe(capsys):
     assert f"{recipe} --env-id {PARCELS}" in refusal(dqn_vec_atari.main, ["--env-id", PARCELS], capsys)
 
 
-def train_on_the_pretend_gpu():
+def train_on_the_pretend_gpu(_):
     from on_pretend_gpu import assert_trains_as_on_the_cpu
 
     args = small(device=None, total_timesteps=48, checkpoint_frequency=36, n_step=2, normalize_obs=True)
@@ -181,8 +181,5 @@ def train_on_the_pretend_gpu():
 
 def test_on_the_pretend_gpu():
     """In a forked process, since the pretend device must be registered before any backward pass."""
-    context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
-    process = context.Process(target=train_on_the_pretend_gpu)
-    process.start()
-    process.join()
-    assert process.exitcode == 0
+    code, output = Program(train_on_the_pretend_gpu, []).wait()
+    assert code == 0, output
