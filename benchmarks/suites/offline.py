@@ -3,15 +3,11 @@
 from benchmarks.suite import Command, Part, Sweep
 
 TAKES = "10 minutes"
-SHARED = "--compile --eval-episodes 20 --num-envs 20"
+SHARED = "--eval-episodes 20 --num-envs 20 --learning-rate 3e-3"
+VALUES = "--reward-scale 0.1 --action-gap 0.7 --huber"
 TASKS = {  # the env, the flags of every method, those of the two that learn values, and CQL's weight
-    "cartpole": ("CartPole-v1", "--updates 10000", "", 1),
-    "lunarlander": (
-        "LunarLander-v3",
-        "--updates 10000 --learning-rate 3e-3",
-        "--reward-scale 0.1 --action-gap 0.7 --huber --target-network-frequency 50",
-        0.15,
-    ),
+    "cartpole": ("CartPole-v1", "--updates 4000", f"{VALUES} --target-network-frequency 25 --n-step 3", 0.03),
+    "lunarlander": ("LunarLander-v3", "--updates 10000 --compile", f"{VALUES} --target-network-frequency 50", 0.15),
 }
 
 PARTS: list[Part] = [Command("logs", "python -m benchmarks.noisy_logs --output $SUITE/logs --results $RESULTS")]
