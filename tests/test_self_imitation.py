@@ -153,7 +153,7 @@ def test_it_runs_on_real_envs(changes):
         (["--elite-fraction", "2"], "--elite-fraction 2"),
         (["--horizon", "30"], "--horizon 30"),
         (["--elite-bar", "nan"], "--elite-bar nan"),
-        (["--vector-env", "ale"], "only label"),
+        (["--vector-env", "ale"], "has only reward"),
         (["--imitation-weight", "0", "--elite-fraction", "0.5"], "--elite-fraction"),
         (["--prediction-weight", "0", "--horizon", "2"], "--horizon"),
         (["--labels", "moved", "--map-batch-size", "3"], "--map-batch-size has no effect"),
