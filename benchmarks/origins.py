@@ -12,7 +12,7 @@ Origin = dict[str, str]  # suite, part, commit, hardware and command
 
 @cache
 def published_origins() -> list[Origin]:
-    origins = []
+    origins: list[Origin] = []
     for path in sorted(ROOT.glob("results/*.json")):
         found = figures(path.stem)
         origins += found["origins"] if "origins" in found else [run["summary"]["origin"] for run in found["runs"]]

@@ -39,7 +39,12 @@ def note_origin(folder: Path, commit: str, command: str) -> None:
 def shell(suite: Suite, part: Part) -> None:
     command = suite.spell(part.command, part)
     print(f"== {part.name}: {command}", flush=True)
-    if code := subprocess.run(["bash", "-euo", "pipefail", "-c", command]).returncode:
+    process = subprocess.Popen(["bash", "-euo", "pipefail", "-c", command])
+    try:
+        process.wait()
+    finally:
+        code = process.wait()  # Ctrl-C reaches it too, and its runs need a moment to save
+    if code:
         raise UserError(f"{part.name} ended with exit code {code}; mend the cause above, and repeat the command")
 
 

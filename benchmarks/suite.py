@@ -5,6 +5,7 @@ keeps its runs under its own name, and $RESULTS for the folder in which a measur
 """
 
 import os
+import re
 import runpy
 import shlex
 from collections.abc import Callable, Sequence
@@ -100,6 +101,8 @@ def load_suite(name: str, runs: Path) -> Suite:
         raise UserError(f"{path} has no list called PARTS; start from a copy of a file in benchmarks/suites/")
     names = [part.name for part in found["PARTS"]]
     for own in names:
+        if not re.fullmatch(r"\w[\w.=+-]*(/\w[\w.=+-]*)*", own):  # it names a folder, which may be emptied
+            raise UserError(f"in {path}, {own!r} cannot be a part's name; use plain words and slashes, as in pong/8")
         if sum(is_chosen(other, [own]) for other in names) > 1:  # one's runs would be taken for the other's
             raise UserError(f"in {path}, the name {own} is also another part's, or its beginning; rename one")
     about = (found["__doc__"] or "").partition("\n")[0]

@@ -98,6 +98,8 @@ def test_nothing_is_published_from_a_changed_tree_or_a_part_that_has_not_run(clo
 def test_a_wrong_name_or_a_failing_part_is_one_line(clone, capsys):
     Path("twice.py").write_text(SUITE.replace("walk/theirs", "walk"))
     Path("failing.py").write_text(SUITE.replace("echo", "exit 3; echo").replace('"walk/ours"]', "]"))
+    Path("outside.py").write_text(SUITE.replace('"count"', '"../.."'))
+    assert "cannot be a part's name" in refusal(benchmark.main, ["outside.py"], capsys)
     assert "no suite clasic" in refusal(benchmark.main, ["clasic"], capsys)
     assert "no part walk/our;" in refusal(benchmark.main, ["paper.py", "walk/our"], capsys)
     assert "name walk is also" in refusal(benchmark.main, ["twice.py"], capsys)
