@@ -987,6 +987,9 @@ class Run(ExitStack):
 class Support:
     """All that this file leaves to dqn_vec_runtime, at its plainest. What it cannot do, it refuses by name."""
 
+    def __reduce__(self) -> str:
+        return "support"  # a spawned async worker takes its own, since a run cannot be pickled
+
     def refuse(self, what: str) -> NoReturn:
         raise UserError(f"{what} needs dqn_vec_runtime: install dqn-vec, or copy that folder beside this file")
 

@@ -56,6 +56,13 @@ def alone(script, monkeypatch):
     torch.set_flush_denormal(False)
 
 
+@one_script
+def test_alone_its_async_workers_need_not_be_forked(copied):
+    launch = ("import multiprocessing, runpy; multiprocessing.set_start_method('spawn'); "
+              "runpy.run_path('mine.py', run_name='__main__')")  # fmt: skip
+    assert "eval_return=" in run("-c", launch, *copied, "--vector-env", "async", "--num-envs", "1")
+
+
 def test_alone_it_trains_logs_and_saves_what_it_does_in_a_clone(script, copied):
     output = run("mine.py", *copied, "--n-step", "2", "--log-frequency", "100")
     [folder] = Path().glob("runs/*__mine__1__*")
