@@ -14,7 +14,9 @@ from dqn_vec_extras.report.records import EVALUATION, Record
 from dqn_vec_extras.report.tables import span
 
 ENVS = ("CartPole-v1", "Acrobot-v1")
-METHODS = {"dqn_vec": "dqn-vec", "sb3": "SB3, same flags", "sb3-matched": "SB3, updates matched"}
+PLOTTED = {"dqn_vec": "dqn-vec", "sb3": "SB3, same flags", "sb3-matched": "SB3, updates matched",
+           "held": "dqn-vec, held actions"}  # fmt: skip
+METHODS = PLOTTED | {"preset": "dqn-vec, the preset"}
 
 
 def by_env_count(env_id: str, method: str) -> dict[int, list[Record]]:
@@ -43,12 +45,20 @@ def invariance() -> str:
     return markdown_table(["Env", "DQN", "Envs", "Seeds", "Updates", "Final return", "Mean of the curve"], rows)
 
 
+def preset_seeds_in_time() -> str:
+    third_evaluations = [run.curve(EVALUATION)[2, 2] for run in by_env_count("Acrobot-v1", "preset")[64]]
+    return f"{sum(score >= -120 for score in third_evaluations)} of the {len(third_evaluations)}"
+
+
 def draw(path: Path) -> None:
     envs = [env_id for env_id in ENVS if runs_of("invariance", env_id)]
-    figure, grid = new_figure(len(envs), len(METHODS), sharey="row")
-    figure.set_size_inches(11.5, 3.7 * len(envs))
+    figure, grid = new_figure(len(envs), len(PLOTTED), sharey="row")
+    figure.set_size_inches(13, 3.7 * len(envs))
     for row, env_id in zip(grid, envs, strict=True):
-        for axes, (method, label) in zip(row, METHODS.items(), strict=True):
+        for axes, (method, label) in zip(row, PLOTTED.items(), strict=True):
+            if not by_env_count(env_id, method):
+                axes.remove()
+                continue
             for count, runs in by_env_count(env_id, method).items():
                 name = f"{count} env{'s' * (count > 1)}: {span(column(runs, 'updates'))} updates"
                 draw_curve(axes, name, runs, EVALUATION)
@@ -58,4 +68,5 @@ def draw(path: Path) -> None:
 
 
 TABLES = {"invariance": Table(invariance, "invariance")}
+FIGURES = {"preset_seeds_in_time": preset_seeds_in_time}
 PLOTS = {"invariance.png": draw}

@@ -25,7 +25,8 @@ def learning() -> str:
 
 def loading() -> str:
     rows = [
-        [load["layout"], f"{load['rows']:,}", f"{load['seconds']:.2f}", f"{load['seconds'] / load['pandas_seconds']:.1f}",
+        [load["layout"], f"{load['rows']:,}",
+         f"{load['seconds']:.2f}", f"{load['seconds'] / load['pandas_seconds']:.1f}",
          f"{load['peak_bytes'] / 1e6:.0f}", f"{load['peak_bytes'] / load['array_bytes']:.1f}"]
         for load in figures("log-loading")["loads"]
     ]  # fmt: skip

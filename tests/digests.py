@@ -19,8 +19,8 @@ from pathlib import Path
 
 import torch
 
+from dqn_vec_extras.check.trials import in_a_process
 from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_runtime.portable.processes import pin_or_restart
 from dqn_vec_runtime.runs.provenance import cpu_name, library_versions
 
 FILE = Path(__file__).with_name("portable_digests.json")
@@ -53,12 +53,15 @@ def train(name):
         return digest_of(folder)
 
 
+def train_all(names):
+    return {name: train(name) for name in names}
+
+
 def main():
-    pin_or_restart()
     names = [word for word in sys.argv[1:] if word != "--write"] or list(STORED["runs"])
     print(cpu_name())
-    for name in names:
-        run, digest = STORED["runs"][name], train(name)
+    for name, digest in in_a_process(train_all, names, is_portable=True).items():
+        run = STORED["runs"][name]
         print(name, digest, "as stored" if digest == run["digest"] else f"NOT {run['digest']}", flush=True)
         if digest != run["digest"]:
             run.update(digest=digest, seen_on=[cpu_name()])

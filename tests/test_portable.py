@@ -36,14 +36,10 @@ def summary_of(run_dir):
     return json.loads(Path(run_dir, "summary.json").read_bytes())
 
 
-def train_all(names):
-    return {name: digests.train(name) for name in names}
-
-
 @pytest.fixture(scope="module")
 def trained():
     names = [name for name in digests.STORED["runs"] if not digests.other_versions(name)]
-    return in_a_process(train_all, names, is_portable=True)
+    return in_a_process(digests.train_all, names, is_portable=True)
 
 
 @pytest.mark.xdist_group("digests")

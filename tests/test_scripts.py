@@ -66,8 +66,8 @@ def test_imports_go_one_way_and_private_torch_names_stay_behind_compile():
         source = path.read_text()
         assert not re.search(r"(from|import) (dqn_vec|dqn_vec_atari|dqn_vec_extras|benchmarks)\b", source), path
         assert path.parent.name == "compiling" or not re.search(r"torch(\.\w+)*\._[a-zA-Z]", source), path
-    own_loops = [path.parent.name for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due(" in path.read_text()]
-    assert own_loops == ["offline"]  # which alone has no env to step
+    own_loops = [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due(" in path.read_text()]
+    assert [path.parent.name for path in own_loops] == ["offline"]  # which alone has no env to step
 
 
 @pytest.mark.parametrize("num_envs", [1, 7, 64])
