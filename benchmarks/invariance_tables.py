@@ -14,9 +14,8 @@ from dqn_vec_extras.report.records import EVALUATION, Record
 from dqn_vec_extras.report.tables import span
 
 ENVS = ("CartPole-v1", "Acrobot-v1")
-PLOTTED = {"dqn_vec": "dqn-vec", "sb3": "SB3, same flags", "sb3-matched": "SB3, updates matched",
+METHODS = {"dqn_vec": "dqn-vec", "sb3": "SB3, same flags", "sb3-matched": "SB3, updates matched",
            "held": "dqn-vec, held actions"}  # fmt: skip
-METHODS = PLOTTED | {"preset": "dqn-vec, the preset"}
 
 
 def by_env_count(env_id: str, method: str) -> dict[int, list[Record]]:
@@ -46,16 +45,16 @@ def invariance() -> str:
 
 
 def preset_seeds_in_time() -> str:
-    third_evaluations = [run.curve(EVALUATION)[2, 2] for run in by_env_count("Acrobot-v1", "preset")[64]]
-    return f"{sum(score >= -120 for score in third_evaluations)} of the {len(third_evaluations)}"
+    runs = by_env_count("Acrobot-v1", "preset")[64]
+    return f"{sum(run.curve(EVALUATION)[:3, 2].max() >= -120 for run in runs)} of the {len(runs)}"
 
 
 def draw(path: Path) -> None:
     envs = [env_id for env_id in ENVS if runs_of("invariance", env_id)]
-    figure, grid = new_figure(len(envs), len(PLOTTED), sharey="row")
+    figure, grid = new_figure(len(envs), len(METHODS), sharey="row")
     figure.set_size_inches(13, 3.7 * len(envs))
     for row, env_id in zip(grid, envs, strict=True):
-        for axes, (method, label) in zip(row, PLOTTED.items(), strict=True):
+        for axes, (method, label) in zip(row, METHODS.items(), strict=True):
             if not by_env_count(env_id, method):
                 axes.remove()
                 continue

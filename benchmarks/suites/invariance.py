@@ -8,7 +8,7 @@ EVAL_FREQUENCIES = {"cartpole": 5000, "acrobot": 10000}  # a tenth of each run
 HELD = "--exp-name held --exploration-hold 8 --exploration-fraction 0.2 --end-e 0.02 --n-step 4"
 PRESET = "--exp-name preset --config presets/acrobot.json --num-envs 64 --eval-frequency 10000 --eval-episodes 20"
 
-PARTS = [Sweep("acrobot/preset/64", "invariance", range(1, 11), f"{PRESET} --portable")]
+PARTS = [Sweep("acrobot/preset/64", "invariance", range(1, 11), f"{PRESET} --stop-return -120 --portable")]
 for task, frequency in EVAL_FREQUENCIES.items():
     for count in (1, 8, 64):
         flags = f"--config benchmarks/settings/{task}.json --num-envs {count}"

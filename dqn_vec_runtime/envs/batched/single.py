@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import iterate
+from gymnasium.vector.utils import batch_space, iterate
 
 from dqn_vec_runtime.envs.batched.arrays import Misfit, read_flags, read_rewards, rows_of, to_numpy
 from dqn_vec_runtime.envs.batched.loading import load_batch, meter_of, mode_of, vector_layers
@@ -46,6 +46,7 @@ class OneEnv(gym.Env):
         self.batch, self.env_id = batch, env_id
         self.mode, self.meter = mode_of(batch, env_id), meter_of(batch)
         self.observation_space = batch.single_observation_space
+        self.rows_space = batch_space(self.observation_space, 1)
         self.action_space = batch.single_action_space
         self.render_mode = batch.render_mode
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": batch.metadata.get("render_fps", 30)}
@@ -55,7 +56,7 @@ class OneEnv(gym.Env):
     def look(self, obs: Any, info: Json) -> tuple[Any, Json]:
         try:
             row = rows_of(self.observation_space, obs, np.zeros(1, int))
-            own = next(iterate(gym.vector.utils.batch_space(self.observation_space, 1), row))
+            own = next(iterate(self.rows_space, row))
         except (LookupError, TypeError, ValueError):
             raise UserError(f"{self.env_id} gave observations that are no batch of {self.observation_space}") from None
         info = first_row(info)
