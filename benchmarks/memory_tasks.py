@@ -19,14 +19,14 @@ POPGYM = "--reward-scale 50 --gamma 0.5 --n-step 1 --stop-return 0.99 --eval-fre
 TASKS = {
     "cartpole": (
         "--env-id dqn_vec_extras.memory_envs:CartPoleNoVelocity-v0 "
-        "--total-timesteps 1e5 --stop-return 500 --save-best --eval-frequency 5000 --eval-episodes 32"
+        "--total-timesteps 2e5 --stop-return 500 --eval-frequency 5000 --eval-episodes 32"
     ),
     "cue": "--stop-return 1 --eval-frequency 2500 --eval-episodes 100",
     "first": f"--env-id popgym:popgym-RepeatFirstEasy-v0 {POPGYM}",
     "previous": f"--env-id popgym:popgym-RepeatPreviousEasy-v0 {POPGYM}",
 }
 AGENTS = {"lstm": "recurrent", "stack": "dqn_vec", "plain": "dqn_vec"}  # and their scripts
-SMALL_LSTM = "--window 16 --burn-in 4 --memory-size 32 --hidden-sizes 32"
+CARTPOLE_LSTM = "--window 16 --burn-in 4 --hidden-sizes 64 --learning-rate 2e-3"  # chosen on seeds from 101
 
 
 def flags_of(task: str, agent: str) -> str:
@@ -34,7 +34,7 @@ def flags_of(task: str, agent: str) -> str:
     if agent == "stack":
         words.append("--wrappers 'FrameStackObservation(4)'")
     if (task, agent) == ("cartpole", "lstm"):
-        words.append(SMALL_LSTM)
+        words.append(CARTPOLE_LSTM)
     return " ".join(words)
 
 
