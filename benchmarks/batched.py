@@ -20,16 +20,17 @@ from dqn_vec_runtime.settings.flags import parse_flags
 
 CARTPOLE = "--hidden-sizes 100 100 --learning-starts 0 --buffer-size 102400 --log-frequency 10240 --eval-episodes 1"
 OURS = "--compile --checkpoint-frequency 0 --vector-env"  # SB3 saves no checkpoints either
-UNTIL_GOOD = "--eval-episodes 10 --checkpoint-frequency 0"
-SOLVING = {
-    "CartPole-v1": {
-        "the preset": "--config cartpole --stop-return 475 --eval-frequency 2560",
-        "native": "--config cartpole --stop-return 475 --eval-frequency 2560 --vector-env native --num-envs 32",
-    },
-    "Acrobot-v1": {
-        "the preset": "--config acrobot --stop-return -100 --eval-frequency 5120",
-        "envpool": "--config acrobot --stop-return -100 --eval-frequency 5120 --vector-env envpool --num-envs 32",
-    },
+UNTIL_GOOD = "--eval-episodes 8 --checkpoint-frequency 0"
+FEWER_UPDATES = "--train-frequency 16 --target-network-frequency 200"
+SOLVING = {  # the flags of both ways, and what the batched one adds
+    "CartPole-v1": (
+        "--config cartpole --stop-return 475 --eval-frequency 2560",
+        f"--vector-env native --num-envs 32 {FEWER_UPDATES}",
+    ),
+    "Acrobot-v1": (
+        "--config acrobot --stop-return -100 --eval-frequency 5120",
+        f"--vector-env envpool --num-envs 16 {FEWER_UPDATES} --batch-size 64 --n-step 6 --exploration-fraction 0.08",
+    ),
 }
 FIRST_SEED = 41  # those settings were chosen on seeds above 100
 
@@ -82,9 +83,9 @@ def more_envs(rounds: int) -> dict[str, Any]:
 
 def solving(rounds: int) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = [
-        {"env_id": env_id, "name": name, "flags": f"{flags} {UNTIL_GOOD}", "runs": []}
-        for env_id, ways in SOLVING.items()
-        for name, flags in ways.items()
+        {"env_id": env_id, "added": added, "flags": f"{flags} {UNTIL_GOOD} {added}".strip(), "runs": []}
+        for env_id, (flags, batched) in SOLVING.items()
+        for added in ("", batched)
     ]
     for seed in range(FIRST_SEED, FIRST_SEED + rounds):
         for row in rows:
@@ -92,7 +93,7 @@ def solving(rounds: int) -> list[dict[str, Any]]:
                 summary = run_command(f"{row['flags']} --seed {seed}", Path(folder))
             kept = ("wall_seconds", "train_seconds", "stopped_step", "eval_return")
             row["runs"].append({"seed": seed} | {key: summary.get(key) for key in kept})
-            print(row["env_id"], row["name"], row["runs"][-1], flush=True)
+            print(row["flags"], row["runs"][-1], flush=True)
     return rows
 
 

@@ -33,8 +33,9 @@ def solving() -> str:
         keys = ("wall_seconds", "train_seconds", "eval_return")
         wall, training, scores = ([run[key] for run in runs] for key in keys)
         solved = f"{sum(run['stopped_step'] is not None for run in runs)} of {len(runs)}"
-        rows.append([row["env_id"], row["flags"], solved, spread(wall), f"{median(training):.1f}", spread(scores)])
-    header = ["Env", "Flags", "Solved", "Seconds in all, median (range)", "Of those, training", "On other episodes"]
+        flags = row["added"] or "none"
+        rows.append([row["env_id"], flags, solved, spread(wall), f"{median(training):.1f}", spread(scores)])
+    header = ["Env", "Added flags", "Solved", "Seconds, median (range)", "Of those, training", "On other episodes"]
     return markdown_table(header, rows)
 
 
