@@ -537,7 +537,7 @@ class ReplayBuffer:
         wait for that, and gathering 32 together costs little more than one."""
         size = self.args.batch_size
         for made in range(0, batches, 32):
-            many = self.gather(self.draw(size * min(32, batches - made)))
+            many: Any = self.gather(self.draw(size * min(32, batches - made)))
             for rows in (slice(start, start + size) for start in range(0, len(many.obs), size)):
                 yield many._make(None if column is None else column[rows] for column in many) if batches > 1 else many
 
@@ -546,8 +546,8 @@ class ReplayBuffer:
 
     def draw(self, count: int) -> np.ndarray:
         ids = self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
-        if again := np.count_nonzero(void := self.void.take(ids % self.slots)):
-            ids[void] = self.draw(again)
+        if (void := self.void.take(ids % self.slots)).any():
+            ids[void] = self.draw(void.sum())
         return ids
 
     def look_ahead(self, ids: np.ndarray) -> tuple[Any, Any, Any]:

@@ -574,8 +574,8 @@ class ReplayBuffer:
 
     def draw(self, count: int) -> np.ndarray:
         ids = self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
-        if again := np.count_nonzero(void := self.void.take(ids % self.slots)):
-            ids[void] = self.draw(again)
+        if (void := self.void.take(ids % self.slots)).any():
+            ids[void] = self.draw(void.sum())
         return ids
 
     def look_ahead(self, ids: np.ndarray) -> tuple[Any, Any, Any]:

@@ -65,7 +65,7 @@ def top_rows(top: str, delimiter: str) -> list[list[str]]:
 def find_header(top: str) -> Header | None:
     """The first row with two of our names, since a spreadsheet may have a title above it."""
     found = []
-    for delimiter in DELIMITERS:
+    for delimiter in (each for each in DELIMITERS if each in top):
         rows = top_rows(top, delimiter)
         for number, row in enumerate(rows, 1):
             names = [plain(cell) for cell in row]

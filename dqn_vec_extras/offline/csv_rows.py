@@ -43,7 +43,7 @@ class Chunk:
 
     def __init__(self, path: Path, header: Header, frame: Any) -> None:
         self.path, self.header = path, header
-        self.frame = frame[frame.notna().to_numpy().any(1)]  # a spreadsheet may save empty rows
+        self.frame = frame.dropna(how="all") if frame[0].hasnans else frame  # a spreadsheet may save empty rows
         self.row_numbers = self.frame.index.to_numpy() + header.row + 1
 
     def check(self, is_good: np.ndarray, positions: list[int], wanted: str) -> None:
@@ -91,7 +91,8 @@ class Chunk:
     def arrays(self) -> dict[str, np.ndarray]:
         self.check_widths()
         positions = self.header.positions()
-        arrays = {name: self.floats(positions[name]) for name in ("obs", "next_obs") if name in positions}
+        arrays: dict[str, np.ndarray] = {}
+        arrays |= {name: self.floats(positions[name]) for name in ("obs", "next_obs") if name in positions}
         arrays["reward"] = self.floats(positions["reward"]).ravel()
         readers = {"action": self.wholes, "terminated": self.flags, "truncated": self.flags}
         readers |= {"episode": self.episodes, "step": self.wholes}

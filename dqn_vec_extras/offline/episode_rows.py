@@ -44,7 +44,7 @@ def arrays_of(saved: Mapping[str, Any], space: Any) -> dict[str, np.ndarray]:
     check(np.abs(rewards.astype(float)) < LARGEST, "the reward is a NaN or an infinity")
     check((actions == actions.round()) & np.isfinite(actions), "the action is no whole number")
     check(np.isin(terminated, (0, 1)) & np.isin(truncated, (0, 1)), "an end flag is neither true nor false")
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "action": actions.astype(np.int64),
         "reward": rewards.astype(np.float32),
         "terminated": terminated.astype(bool),

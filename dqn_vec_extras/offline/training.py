@@ -134,7 +134,8 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
 
 def load_policy(path: str | Path, **settings: Any) -> Policy:
     """As the script's `load_policy`, which opens these runs too, but with the recipe's settings in `policy.args`."""
-    return dqn_vec.support.policy_of(checked(Args(evaluate=str(path), **settings)))
+    support: Any = dqn_vec.support  # the runtime's, which has more than a lone script's
+    return support.policy_of(checked(Args(evaluate=str(path), **settings)))
 
 
 def main(argv: list[str] | None = None) -> None:

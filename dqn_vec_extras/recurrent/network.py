@@ -25,7 +25,7 @@ class QNetwork(nn.Module):
         self.head = nn.Sequential(*hidden, nn.Linear(size, num_actions))
         # As torch starts it, a cell forgets half at each step. These keep a value for spans of up to a window
         # (Tallec and Ollivier, "Can recurrent neural networks warp time?").
-        input_bias, forget_bias, _, _ = self.lstm.bias_hh_l0.detach().chunk(4)
+        input_bias, forget_bias, _, _ = self.lstm.get_parameter("bias_hh_l0").detach().chunk(4)
         forget_bias.uniform_(1, args.window).log_()
         input_bias.copy_(-forget_bias)
 

@@ -49,7 +49,8 @@ def read_flags(value: Any, count: int, meaning: str) -> np.ndarray:
 def rows_of(space: Any, batch: Any, rows: np.ndarray) -> Any:
     """Some envs' observations, from arrays with a row for each env, or from Gymnasium's array of objects."""
     if isinstance(batch, list) or (isinstance(batch, np.ndarray) and batch.dtype == object):
-        return concatenate(space, [batch[row] for row in rows], create_empty_array(space, len(rows)))
+        empty: Any = create_empty_array(space, len(rows))
+        return concatenate(space, [batch[row] for row in rows], empty)
     if isinstance(space, gym.spaces.Dict):
         return {key: rows_of(part, batch[key], rows) for key, part in space.items()}
     if isinstance(space, gym.spaces.Tuple):
@@ -115,7 +116,7 @@ def read_masks(offered: Any, rows: np.ndarray, actions: Actions) -> np.ndarray:
     sizes = np.array(actions.sizes)
     if len(sizes) > 1 and masks.shape[1] == sizes.sum():  # one mask for each of an action's parts
         choices = np.indices(actions.sizes).reshape(len(sizes), -1).T
-        return masks[:, choices + (sizes.cumsum() - sizes)].all(2)
+        return np.asarray(masks[:, choices + (sizes.cumsum() - sizes)].all(2))
     if masks.shape[1] != len(actions):
         raise Misfit(f"masks of {masks.shape[1]} values for its actions {actions.space}")
     return masks

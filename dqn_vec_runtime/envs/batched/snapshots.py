@@ -44,7 +44,7 @@ def frozen(value: Any) -> Any:
 
 def digest(value: Any) -> int:
     if isinstance(value, np.ndarray) and value.dtype != object:  # which may be a large data set
-        return hash((value.shape, zlib.crc32(np.ascontiguousarray(value).view(np.uint8))))
+        return hash((value.shape, zlib.crc32(np.ascontiguousarray(value).view(np.uint8).data)))
     return zlib.crc32(repr(frozen(value)).encode(errors="replace"))
 
 

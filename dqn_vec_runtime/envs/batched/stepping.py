@@ -58,7 +58,7 @@ class Stepper:
     def show(self, obs: np.ndarray, mask: np.ndarray | None, ended: np.ndarray) -> None:
         void = ended if self.mode == AutoresetMode.NEXT_STEP else None
         if mask is not None:
-            stuck = ~mask.any(1)
+            stuck: Any = ~mask.any(1)
             if (stuck & ~ended).any():
                 raise Misfit(f"a mask with no legal action, though its episode goes on; {WITHOUT}", stuck & ~ended)
             mask = mask | stuck[:, None]  # the action will be ignored
