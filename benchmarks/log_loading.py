@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from benchmarks.speed import keep_to_one_core
 from dqn_vec_extras.common.options import at_least
 from dqn_vec_extras.common.writing import update_results
 from dqn_vec_extras.offline.log import Log
@@ -30,7 +31,7 @@ class Options:
 
     sizes: tuple[int, ...] = (250_000, 1_000_000, 2_000_000)
     """rows in each log"""
-    rounds: int = 3
+    rounds: int = 5
     """times that each is read, by each reader in turn"""
     results: Path = Path("runs/figures")
     """folder of log-loading.json"""
@@ -63,11 +64,13 @@ def write_log(path: Path, layout: str, size: int) -> None:
 
 
 def load(path: Path, reader: str) -> dict[str, float]:
+    if reader == "pandas_one_core":
+        keep_to_one_core()
     memory_before = psutil.Process().memory_info().rss
     began = time.perf_counter()
-    if reader == "pandas":
+    if reader != "ours":
         pd.read_csv(path)
-        return {"pandas_seconds": time.perf_counter() - began}
+        return {f"{reader}_seconds": time.perf_counter() - began}
     log = Log(str(path))
     seconds = time.perf_counter() - began
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory_before
@@ -83,7 +86,10 @@ def load_apart(path: Path, reader: str) -> dict[str, float]:
 def measure(layout: str, size: int, rounds: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         write_log(path := Path(folder, "log.csv"), layout, size)
-        loads = [load_apart(path, "pandas") | load_apart(path, "ours") for _ in range(rounds)]
+        loads = [
+            load_apart(path, "pandas") | load_apart(path, "pandas_one_core") | load_apart(path, "ours")
+            for _ in range(rounds)
+        ]
     medians = {name: round(statistics.median(each[name] for each in loads), 3) for name in loads[0]}
     return {"layout": layout, "rows": size} | medians
 

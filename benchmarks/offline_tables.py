@@ -27,10 +27,12 @@ def loading() -> str:
     rows = [
         [load["layout"], f"{load['rows']:,}",
          f"{load['seconds']:.2f}", f"{load['seconds'] / load['pandas_seconds']:.1f}",
+         f"{load['seconds'] / load['pandas_one_core_seconds']:.1f}",
          f"{load['peak_bytes'] / 1e6:.0f}", f"{load['peak_bytes'] / load['array_bytes']:.1f}"]
         for load in figures("log-loading")["loads"]
     ]  # fmt: skip
-    return markdown_table(["Episodes", "Rows", "Seconds", "Times pandas", "Peak memory, MB", "Times the arrays"], rows)
+    times = ["Seconds", "Times pandas", "Times pandas on one core"]
+    return markdown_table(["Episodes", "Rows", *times, "Peak memory, MB", "Times the arrays"], rows)
 
 
 def shop() -> str:
