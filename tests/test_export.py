@@ -184,3 +184,11 @@ def test_what_cannot_be_exported_is_refused(capsys):
     assert "nans.cleanrl_model" in refusal(export.main, ["nans.cleanrl_model"], capsys)
     Path("bad.cleanrl_model").write_text("not a model")
     assert "damaged" in refusal(export.main, ["bad.cleanrl_model", "--script", "dqn_vec_atari"], capsys)
+
+
+def test_a_batched_envs_agent_is_exported_as_any_other():
+    dqn_vec.train(small(dqn_vec, env_id="CartPole-v1", vector_env="native", env_kwargs={}, run_dir="run"))
+    export.main(["run", "--output", "agent.onnx", "--check-steps", "20"])
+    obs = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+    [q_values] = onnxruntime.InferenceSession("agent.onnx").run(["q_values"], {"obs": obs})
+    np.testing.assert_allclose(q_values, dqn_vec.load_policy("run").q_values(obs), atol=1e-5)

@@ -2,7 +2,7 @@
 
 from benchmarks.suite import Sweep
 
-TAKES = "about 1 hour"
+TAKES = "about 90 minutes"
 EVAL_FREQUENCIES = {"cartpole": 5000, "acrobot": 10000}  # a tenth of each run
 # Both were chosen on seeds from 201.
 HELD = "--exp-name held --exploration-hold 8 --exploration-fraction 0.2 --end-e 0.02 --n-step 4"
