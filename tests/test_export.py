@@ -187,7 +187,7 @@ def test_what_cannot_be_exported_is_refused(capsys):
 
 
 def test_a_batched_envs_agent_is_exported_as_any_other():
-    dqn_vec.train(small(dqn_vec, env_id="CartPole-v1", vector_env="native", env_kwargs={}, run_dir="run"))
+    dqn_vec.main("--vector-env native --total-timesteps 8 --eval-episodes 1 --run-dir run".split())
     export.main(["run", "--output", "agent.onnx", "--check-steps", "20"])
     obs = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
     [q_values] = onnxruntime.InferenceSession("agent.onnx").run(["q_values"], {"obs": obs})
