@@ -51,6 +51,9 @@ def describe_machine(machine: str, origins: list[Origin]) -> str:
     own = [origin for origin in origins if machine_of(origin) == machine]
     others = [origin["part"] for origin in origins if machine_of(origin) != machine]
     names = sorted({f"`{shortest_name(origin['part'], others)}`" for origin in own})
+    ending = "*/" + own[0]["part"].rpartition("/")[2]
+    if len(names) > 1 and [origin for origin in origins if is_chosen(origin["part"], [ending])] == own:
+        names = [f"`{ending}`"]
     which = f"{listed(names)} " if others else ""
     return f"{which}at {describe_commits(own)}, on {machine}"
 
