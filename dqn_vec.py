@@ -533,13 +533,13 @@ class ReplayBuffer:
         self.added += self.num_envs
 
     def sample(self, batches: int) -> Iterator[Any]:
-        """The loop asks for each batch only after `learned` has been told of the one before. Uniform ones need not
-        wait for that, and gathering 32 together costs little more than one."""
+        """Uniform batches, gathered 32 at once for speed. The loop tells `learned` of each before it takes the next."""
         size = self.args.batch_size
         for made in range(0, batches, 32):
             many: Any = self.gather(self.draw(size * min(32, batches - made)))
-            for rows in (slice(start, start + size) for start in range(0, len(many.obs), size)):
-                yield many._make(None if column is None else column[rows] for column in many) if batches > 1 else many
+            for start in range(0, len(many.obs), size):
+                columns = (None if column is None else column[start : start + size] for column in many)
+                yield many._make(columns) if batches > 1 else many
 
     def learned(self, batch: Any, td_errors: Tensor | None) -> None:
         """Called after each update. Uniform sampling has no use for the errors."""
