@@ -18,6 +18,8 @@ from string import Template
 from dqn_vec_runtime.errors import UserError
 
 SUITES = Path(__file__).parent / "suites"
+# Put before a command, this gives the times of a CPU that has AVX2 alone, also where this one has more.
+AVX2_ALONE = "ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2"
 
 
 @dataclass

@@ -104,7 +104,7 @@ def test_the_same_flags_on_several_envs_run_as_one_sweep_and_are_published_one_b
 
 def test_atari_100k_goes_to_the_ray_cluster_that_the_environment_names(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
-    *games, _ = load_suite("atari-100k", ROOT / "runs").parts
+    games = load_suite("atari-100k", ROOT / "runs").parts
     assert len(games) == 26 and all(map(games[0].runs_with, games))
     assert "--ray-address 127.0.0.1:6379 " in games[0].command  # which is only read, and not run
 

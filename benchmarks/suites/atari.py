@@ -1,13 +1,14 @@
-"""Pong, every game's first steps, and a full buffer's memory."""
+"""Pong, every game's first steps, a full buffer's memory, and the profile of the Atari-100k preset."""
 
-from benchmarks.suite import Command, Sweep
+from benchmarks.suite import AVX2_ALONE, Command, Sweep
 
-TAKES = "45 minutes"
+TAKES = "50 minutes"
 PONG = "--config presets/pong.json --torch-threads 1 --eval-episodes 30"
 
 PARTS = [
     Sweep("pong", "pong", (43, 44), PONG, script="dqn_vec_atari"),
     Command("games", "python -m benchmarks.atari_games --results $RESULTS"),
     Command("memory", "python -m benchmarks.atari_memory --results $RESULTS"),
+    Command("100k-profile", f"{AVX2_ALONE} python -m benchmarks.atari_100k_profile --results $RESULTS"),
     Command("clip", "python -m benchmarks.atari_clip $SUITE/pong/*__43__* --output $RESULTS/pong.gif", needs=["pong"]),
 ]
