@@ -123,6 +123,6 @@ def draw_profiles(path: Path) -> None:
 TABLES = {
     "atari_100k_games": Table(by_game, "atari-100k"),
     "atari_100k_summary": Table(summary),
-    "atari_100k_costs": Table(costs, "atari-100k profile"),
+    "atari_100k_costs": Table(costs, "atari 100k-profile"),
 }
 PLOTS = {"atari-100k.png": draw_profiles}
