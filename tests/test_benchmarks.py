@@ -104,9 +104,11 @@ def test_the_same_flags_on_several_envs_run_as_one_sweep_and_are_published_one_b
 
 def test_atari_100k_goes_to_the_ray_cluster_that_the_environment_names(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
-    games = load_suite("atari-100k", ROOT / "runs").parts
-    assert len(games) == 26 and all(map(games[0].runs_with, games))
-    assert "--ray-address 127.0.0.1:6379 " in games[0].command  # which is only read, and not run
+    parts = load_suite("atari-100k", ROOT / "runs").parts
+    for seed in (1, 2):
+        games = [part for part in parts if part.seeds == [seed]]
+        assert len(games) == 26 and all(map(games[0].runs_with, games))
+        assert "--ray-address 127.0.0.1:6379 " in games[0].command  # which is only read, and not run
 
 
 def test_nothing_is_published_from_a_changed_tree_or_a_part_that_has_not_run(clone, capsys):
