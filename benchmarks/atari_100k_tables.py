@@ -1,10 +1,11 @@
 """The docs' tables and plot of Atari-100k. A figure over several games is given only once all of them are in."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.origins import listed
 from benchmarks.results import ROOT, figures, runs_of
 from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
@@ -103,6 +104,17 @@ def summary() -> str:
     return markdown_table(["Games", "Agent", "IQM", "Mean", "Median"], rows)
 
 
+def overall_iqm() -> str:
+    return f"{aggregates(our_scores(GAMES))['iqm'].centre:.2f}"
+
+
+def games_where(holds: Callable[[float, np.ndarray], bool]) -> str:
+    """`holds` is given our mean normalised score in a game, and those of the published agents."""
+    scores = zip(GAMES, our_scores(GAMES), strict=True)
+    games = [game for game, ours in scores if holds(ours.mean(), normalised(game, PUBLISHED[game]))]
+    return listed(games or ["no game"])
+
+
 def costs() -> str:
     found = figures("atari-100k-profile")
     shares = found["run"] | {f"of updating, {kind}": share for kind, share in found["update"].items()}
@@ -124,5 +136,11 @@ TABLES = {
     "atari_100k_games": Table(by_game, "atari-100k"),
     "atari_100k_summary": Table(summary),
     "atari_100k_costs": Table(costs, "atari 100k-profile"),
+}
+FIGURES = {
+    "atari_100k_iqm": overall_iqm,
+    "atari_100k_failures": lambda: games_where(lambda ours, theirs: ours < min(theirs) / 2),
+    "atari_100k_failures_of_all": lambda: games_where(lambda ours, theirs: max(ours, *theirs) < 0.05),
+    "atari_100k_leads": lambda: games_where(lambda ours, theirs: ours > max(theirs)),
 }
 PLOTS = {"atari-100k.png": draw_profiles}

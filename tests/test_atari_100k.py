@@ -56,3 +56,13 @@ def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares
     assert peers == pytest.approx([0.280, 0.465, 0.313, 0.337, 0.616, 0.396], abs=0.002)  # as they were published
     tables.draw_profiles(Path("profiles.png"))
     assert Path("profiles.png").stat().st_size
+
+
+def test_the_sentences_name_the_games_that_stand_out(shares):
+    shares.update({game: tables.normalised(game, tables.PUBLISHED[game]).mean() for game in tables.GAMES})
+    shares.update(Boxing=0.3, Breakout=0.32, Krull=3, Seaquest=0.06)  # half the weaker agent's score: 0.37 and 0.31
+    assert tables.FIGURES["atari_100k_failures"]() == "Boxing"
+    assert tables.FIGURES["atari_100k_failures_of_all"]() == "ChopperCommand and PrivateEye"
+    assert tables.FIGURES["atari_100k_leads"]() == "Krull and Seaquest"
+    shares.update(dict.fromkeys(tables.GAMES, 0.25), Krull=3)
+    assert tables.FIGURES["atari_100k_iqm"]() == "0.25"
