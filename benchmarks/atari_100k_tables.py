@@ -105,7 +105,7 @@ def summary() -> str:
 
 
 def overall_iqm() -> str:
-    return f"{aggregates(our_scores(GAMES))['iqm'].centre:.2f}"
+    return f"{aggregates(our_scores(GAMES))['iqm'].centre:.3f}"
 
 
 def games_where(holds: Callable[[float, np.ndarray], bool]) -> str:

@@ -65,4 +65,4 @@ def test_the_sentences_name_the_games_that_stand_out(shares):
     assert tables.FIGURES["atari_100k_failures_of_all"]() == "ChopperCommand and PrivateEye"
     assert tables.FIGURES["atari_100k_leads"]() == "Krull and Seaquest"
     shares.update(dict.fromkeys(tables.GAMES, 0.25), Krull=3)
-    assert tables.FIGURES["atari_100k_iqm"]() == "0.25"
+    assert tables.FIGURES["atari_100k_iqm"]() == "0.250"
