@@ -1,6 +1,5 @@
 """The docs' table of the Atari checks."""
 
-
 from benchmarks.results import figures
 from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table

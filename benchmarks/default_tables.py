@@ -1,6 +1,5 @@
 """The docs' table of the default settings' returns, beside CleanRL's."""
 
-
 from benchmarks.results import each_seed, runs_of
 from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table

@@ -1,6 +1,5 @@
 """The docs' table of other people's envs."""
 
-
 from benchmarks.results import ROOT, figures
 from benchmarks.tables import Table
 from dqn_vec_extras.common.writing import markdown_table
