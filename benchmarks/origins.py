@@ -8,6 +8,7 @@ from benchmarks.running import DIRTY
 from benchmarks.suite import is_chosen
 
 Origin = dict[str, str]  # suite, part, commit, hardware and command
+MOST_NAMES = 8  # the machine with the longest list of parts is said to have made "the rest" if the list is longer
 
 
 @cache
@@ -47,15 +48,28 @@ def machine_of(origin: Origin) -> str:
     return origin["hardware"] + (", with `--portable`" if "--portable" in origin["command"].split() else "")
 
 
-def describe_machine(machine: str, origins: list[Origin]) -> str:
+def names_on(machine: str, origins: list[Origin]) -> list[str]:
     own = [origin for origin in origins if machine_of(origin) == machine]
     others = [origin["part"] for origin in origins if machine_of(origin) != machine]
     names = sorted({f"`{shortest_name(origin['part'], others)}`" for origin in own})
     ending = "*/" + own[0]["part"].rpartition("/")[2]
     if len(names) > 1 and [origin for origin in origins if is_chosen(origin["part"], [ending])] == own:
-        names = [f"`{ending}`"]
-    which = f"{listed(names)} " if others else ""
-    return f"{which}at {describe_commits(own)}, on {machine}"
+        return [f"`{ending}`"]
+    return names
+
+
+def describe_machines(origins: list[Origin]) -> str:
+    names = {machine: names_on(machine, origins) for machine in sorted(set(map(machine_of, origins)))}
+    longest = max(names, key=lambda machine: len(names[machine]))
+    if len(names[longest]) > MOST_NAMES:
+        del names[longest]  # so that it comes last
+        names[longest] = ["the rest"]
+    clauses = []
+    for machine, parts in names.items():
+        which = f"{listed(parts)} " if len(names) > 1 else ""
+        commits = describe_commits([origin for origin in origins if machine_of(origin) == machine])
+        clauses.append(f"{which}at {commits}, on {machine}")
+    return "; ".join(clauses)
 
 
 def describe_origins(sources: Sequence[str]) -> str:
@@ -63,5 +77,4 @@ def describe_origins(sources: Sequence[str]) -> str:
     assert published, f"nothing in results/ comes from {sources}"
     origins = [origin for source in published for origin in origins_of(source)]
     commands = listed([f"`bash benchmark.sh {source}`" for source in published])
-    machines = sorted(set(map(machine_of, origins)))
-    return f"<sub>{commands}: {'; '.join(describe_machine(machine, origins) for machine in machines)}.</sub>"
+    return f"<sub>{commands}: {describe_machines(origins)}.</sub>"

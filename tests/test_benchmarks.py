@@ -145,6 +145,15 @@ def test_a_tables_line_tells_the_machines_apart(monkeypatch):
     )
 
 
+def test_a_tables_line_calls_a_long_list_of_parts_the_rest(monkeypatch):
+    made = [(f"game{number}", "Xeon") for number in range(origins.MOST_NAMES + 1)] + [("last", "Zen")]
+    found = [{"suite": "s", "part": part, "commit": "1234567", "hardware": cpu, "command": ""} for part, cpu in made]
+    monkeypatch.setattr(origins, "published_origins", lambda: found)
+    assert origins.describe_origins(["s"]) == (
+        "<sub>`bash benchmark.sh s`: `last` at commit 1234567, on Zen; the rest at commit 1234567, on Xeon.</sub>"
+    )
+
+
 def test_every_published_row_and_every_need_is_a_part_of_its_suite():
     suites = {name: load_suite(name, ROOT / "runs") for name in suite_names()}
     names = {(suite.name, part.name) for suite in suites.values() for part in suite.parts}
