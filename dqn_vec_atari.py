@@ -8,16 +8,14 @@
 # SPDX-License-Identifier: MIT
 """Atari DQN for any number of vectorized envs: --num-envs changes the speed and nothing about the schedule.
 
-This file is a whole program: copied alone, it trains, logs, evaluates and saves its model. Where the package
-dqn_vec_runtime can be imported, it takes the place of `Support`, the last class, and adds checkpoints and more.
+Copied alone, this file trains, logs, evaluates and saves its model. If the package dqn_vec_runtime can be imported,
+it adds flags to `Args` and replaces `Support`, the last class, to bring checkpoints, presets and --compile.
 """
 
 import copy
 import importlib.util
-import itertools
 import json
 import math
-import multiprocessing
 import random
 import re
 import sys
@@ -26,9 +24,10 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Self
 
 import ale_py
 import cv2
@@ -43,17 +42,22 @@ from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+HAS_RUNTIME = importlib.util.find_spec("dqn_vec_runtime") is not None
+if HAS_RUNTIME or TYPE_CHECKING:
+    import dqn_vec_runtime as runtime
+    from dqn_vec_runtime import AtariFlags as RuntimeFlags  # --resume, --compile, --wrappers, ...
+else:
+    RuntimeFlags = object
+
 UserError = gym.error.Error  # something that the user can put right, reported in one line
+Json = dict[str, Any]
 Mask = np.ndarray | None  # each env's legal actions, if it has masks
 CPU = torch.device("cpu")
 
 
 @dataclass
-class Args:
+class Args(RuntimeFlags):
     """Atari DQN for any number of vectorized envs. Every step count is in transitions, summed over all envs."""
-
-    # No flag: the names of the settings that someone chose. Those win over a file's, even if they equal the default.
-    chosen: tyro.conf.Suppress[frozenset[str]] = field(default=frozenset(), kw_only=True, compare=False, repr=False)
 
     exp_name: str = Path(__file__).stem
     """names the run folder and the model file"""
@@ -72,7 +76,7 @@ class Args:
 
     env_id: str = "BreakoutNoFrameskip-v4"
     """a Gymnasium id or module:Id-v0; with the runtime also module:factory or path/to/file.py:ClassOrFactory"""
-    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    env_kwargs: Json = field(default_factory=dict)
     """the env's constructor arguments, as a JSON object"""
     num_envs: int = 8
     """envs stepped together"""
@@ -160,72 +164,24 @@ class Args:
     wandb_entity: str | None = None
     """W&B user or team"""
     config: str | None = None
-    """a JSON file such as a run's config.json, or with the runtime a preset's name; typed flags win"""
+    """a JSON file of settings, or with the runtime a preset's name; other flags override it"""
     evaluate: str | None = None
     """score a run folder without training; with the runtime also a checkpoint or a .cleanrl_model"""
-
-    # These need dqn_vec_runtime.
-    compile: bool = False
-    """compile acting and the whole update, as CUDA graphs on a GPU"""
-    portable: bool = False
-    """arithmetic that gives the same weights on every x86 CPU with AVX2, and takes longer"""
-    wrappers: tuple[str, ...] = ()
-    """put round each env, in order: 'DiscretizeAction(bins=5)', module:Name or file.py:Name"""
-    eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
-    """laid over --env-kwargs in every evaluation, such as for held-out data"""
-    eval_wrappers: tyro.conf.DisallowNone[tuple[str, ...] | None] = None
-    """in place of --wrappers in every evaluation"""
-    log_info: tuple[str, ...] = ()
-    """keys of the env's info whose last value in each episode is logged"""
-    eval_frequency: int = 0
-    """transitions between evaluations; 0 evaluates at the end only, unless the run chooses by them"""
-    stop_return: float | None = None
-    """end the run at the first evaluation that reaches this return"""
-    save_best: bool = False
-    """keep the network of the best evaluation as best.cleanrl_model"""
-    checkpoint_frequency: int = 100_000
-    """transitions between checkpoints; 0 saves only when the run ends or stops"""
-    keep_checkpoints: int = 2
-    """how many of the newest checkpoints to keep"""
-    resume: str | None = None
-    """carry on the run in this folder, with its settings"""
-    auto_resume: bool = False
-    """start the run in --run-dir, carry it on, or say that it is finished"""
-    init_from: str | None = None
-    """start from the weights of a run folder, a checkpoint or a .cleanrl_model"""
-    upload_model: bool = False
-    """save the model and upload it to the Hugging Face Hub"""
-    hf_entity: str = ""
-    """Hub user or organisation"""
-
-    def __new__(cls, *_: Any, **given: Any) -> Self:
-        args = super().__new__(cls)
-        # `dataclasses.replace` gives its changes first, and then all other fields, starting with `chosen`.
-        vars(args)["chosen"] = frozenset(itertools.takewhile(lambda name: name != "chosen", given))
-        return args
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "chosen":
-            value = self.chosen.union(value)
-        elif name in vars(self):  # so `__init__` has set it before
-            self.chosen |= {name}
-        super().__setattr__(name, value)
 
 
 # These shape what a checkpoint holds, so --resume refuses to change them. Add any flag of yours that does.
 FIXED_ON_RESUME = ("env_id", "env_kwargs", "wrappers", "action_masks", "num_envs", "seed", "buffer_size",
                    "frame_size", "clip_rewards", "hidden_sizes", "layer_norm", "normalize_obs",
                    "reward_scale")  # fmt: skip
-RUNTIME_FLAGS = ("compile", "wrappers", "log_info", "eval_frequency", "stop_return", "save_best", "keep_checkpoints",
-                 "checkpoint_frequency", "resume", "auto_resume", "init_from", "upload_model", "portable",
-                 "eval_env_kwargs", "eval_wrappers")  # fmt: skip
-FRAME_STACK, FRAME_SKIP, NOOP_MAX = 4, 4, 30
+FRAME_STACK = 4
+FRAME_SKIP = 4
+NOOP_MAX = 30
 
 
-def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
+def train(args: Args, on_evaluation: Callable[[int, Json], Any] | None = None) -> Json:
     """Run DQN and return the summary. `on_evaluation(global_step, result)` may return true to end the run."""
     args = checked(args)
-    if summary := without_training(args):
+    if summary := without_training(args, on_evaluation=on_evaluation):  # such as with --evaluate
         return summary
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir)) as envs:
         agent = make_agent(args, envs)
@@ -241,43 +197,74 @@ def learn(args: Args, run: "Run", envs: "Envs", agent: "Agent", replay: "ReplayB
         # Act and step.
         actions = agent.act(envs.obs, epsilon_at(args, run.global_step), mask=envs.mask)
         step = envs.step(actions)
-        previous = run.advance(step)  # adds num_envs to run.global_step, and returns the count before
+        previous = run.advance(step)  # adds num_envs to run.global_step
 
         # Store.
         replay.add(step)
-        agent.observe(envs.obs if envs.void is None else envs.obs[~envs.void])
+        agent.observe(envs.obs[~envs.void])
         agent.steps_to_hold[step.done] = 0
 
-        # Learn. One vector step may cross many boundaries, and each of them is owed its update or sync.
-        bursts = list(learning_due(args, previous, run.global_step))
-        batches = replay.sample(sum(len(update_steps) for update_steps, _ in bursts))
-        for update_steps, sync_due in bursts:
-            for update_step in update_steps:
-                batch = next(batches)
-                td_errors = agent.update(batch, update_step)
-                replay.learned(batch, td_errors)
-            if sync_due:
+        # Learn what one env would have learned in these transitions, in the same order.
+        updates, syncs = learning_due(args, previous, run.global_step)
+        batches = replay.sample(len(updates) * args.gradient_steps)
+        for due in sorted({*updates, *syncs}):
+            if due in updates:
+                for _ in range(args.gradient_steps):
+                    batch = next(batches)
+                    td_errors = agent.update(batch, due)
+                    replay.learned(batch, td_errors)
+            if due in syncs:
                 agent.sync_target()
 
-        # Only now is the step whole, and fit for a checkpoint. This call also logs, evaluates and saves when due.
+        # Log. Only now is the step complete, so this is also where a checkpoint may be saved.
         run.commit()
 
 
-# ---- Network -----------------------------------------------------------------------------------------------------
+# ---- Schedule
+
+
+def boundaries(previous: int, current: int, period: int) -> range:
+    """The multiples of `period` in (previous, current]. A period of 0 has none."""
+    if period == 0:
+        return range(0)
+    return range((previous // period + 1) * period, current + 1, period)
+
+
+def learning_due(args: Args, previous: int, current: int) -> tuple[range, range]:
+    """The steps in (previous, current] at which one env would have updated, and those at which it would have synced."""
+    start = max(previous, args.learning_starts)
+    stop = min(current, args.total_timesteps)
+    return boundaries(start, stop, args.train_frequency), boundaries(start, stop, args.target_network_frequency)
+
+
+def epsilon_at(args: Args, step: int) -> float:
+    duration = args.exploration_fraction * args.total_timesteps
+    if step >= duration:
+        return args.end_e
+    return max(args.end_e, args.start_e + (args.end_e - args.start_e) * step / duration)
+
+
+def learning_rate_at(args: Args, step: int) -> float:
+    return args.learning_rate * (args.total_timesteps - step + 1) / (args.total_timesteps - args.learning_starts)
+
+
+# ---- Network
 
 
 class QNetwork(nn.Module):
     def __init__(self, args: Args, obs_shape: tuple[int, ...], num_actions: int) -> None:
         super().__init__()
-        self.num_actions, self.bf16, self.shift = num_actions, args.precision == "bf16", args.random_shift
+        self.num_actions = num_actions
+        self.bf16 = args.precision == "bf16"
+        self.shift = args.random_shift
         self.norm = RunningNorm(obs_shape, min_var=25.0**2) if args.normalize_obs else None  # in grey levels
-        side = ((obs_shape[1] - 8) // 4 - 3) // 2 - 1  # of the last convolution's output: 7 for 84
-        self.network = nn.Sequential(
-            nn.Conv2d(obs_shape[0], 32, 8, stride=4), nn.ReLU(inplace=True),
-            nn.Conv2d(32, 64, 4, stride=2), nn.ReLU(inplace=True),
-            nn.Conv2d(64, 64, 3, stride=1), nn.ReLU(inplace=True),
-            nn.Flatten(), *dense_layers(args, 64 * side * side, num_actions),
-        )  # fmt: skip
+        layers: list[nn.Module] = []
+        channels, side, _ = obs_shape
+        for outputs, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)]:
+            layers += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)]
+            channels = outputs
+            side = (side - kernel) // stride + 1
+        self.network = nn.Sequential(*layers, nn.Flatten(), *dense_layers(args, channels * side**2, num_actions))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def scale(self, obs: Tensor) -> Tensor:
@@ -322,18 +309,23 @@ class RunningNorm(nn.Module):
         self.count = nn.Buffer(torch.zeros(()))
 
     def observe(self, x: Tensor) -> None:
-        share = len(x) / self.count.add_(len(x))
-        delta = x - self.mean
-        shift = delta.mean(0, keepdim=True) * share
-        self.var.lerp_(delta.square_().mean(0, keepdim=True), share).sub_(shift.square()).clamp_(min=0)
+        """Merge a batch into the statistics."""
+        self.count.add_(len(x))
+        share = len(x) / self.count  # of the batch, in all that has been seen
+        deviations = x - self.mean
+        shift = deviations.mean(0, keepdim=True) * share
+        # The mean square about the old mean exceeds the variance about the new one by the square of the shift.
+        mean_square = self.var.lerp(deviations.square().mean(0, keepdim=True), share)
+        variance = mean_square - shift.square()
+        self.var.copy_(variance.clamp(min=0))
         self.mean.add_(shift)
 
     def forward(self, x: Tensor) -> Tensor:
-        # The clip keeps a feature that has hardly varied yet from swamping the others.
-        return (x - self.mean).mul_((self.var + self.min_var).rsqrt()).clamp_(-10, 10)
+        scaled = (x - self.mean) * (self.var + self.min_var).rsqrt()
+        return scaled.clamp_(-10, 10)  # or a feature that has hardly varied yet would swamp the others
 
 
-# ---- Agent -------------------------------------------------------------------------------------------------------
+# ---- Agent
 
 
 class Batch(NamedTuple):
@@ -350,6 +342,11 @@ def only_legal(q: Tensor, mask: Tensor | None) -> Tensor:
     return q if mask is None else q.where(mask, -math.inf)
 
 
+def best_legal(q: Tensor, mask: Mask) -> np.ndarray:
+    values = q.cpu().numpy()
+    return (values if mask is None else np.where(mask, values, -np.inf)).argmax(1)
+
+
 def send(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     if device == CPU:
@@ -361,15 +358,19 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
 
 class Agent:
     def __init__(self, args: Args, q_network: QNetwork, device: torch.device) -> None:
-        self.args, self.device = args, device
+        self.args = args
+        self.device = device
         self.q_network = q_network.to(device)
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
         self.params = list(self.q_network.parameters())
         self.lr = torch.tensor(args.learning_rate, device=device)  # a tensor, so that a compiled update follows it
         self.optimizer = torch.optim.Adam(self.params, lr=self.lr, fused=True)
         self.rng = np.random.default_rng(derive_seed(args.seed, EXPLORATION))
-        self.last_actions, self.steps_to_hold = np.zeros((2, args.num_envs), np.int64)  # for --exploration-hold
-        self.updates = self.target_syncs = 0
+        self.last_actions = np.zeros(args.num_envs, np.int64)
+        self.steps_to_hold = np.zeros(args.num_envs, np.int64)  # how much longer each env repeats its last action
+        self.updates = 0
+        self.target_syncs = 0
+        self.is_pretrained = False  # then its observation statistics stay as they are until the first update
         self.metrics: dict[str, Tensor] = {}  # of the latest update; their means are logged
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
@@ -385,7 +386,8 @@ class Agent:
         q = q_values.gather(1, batch.actions.unsqueeze(1)).squeeze(1)
         if self.args.action_gap:
             # The best action keeps its value and leads by more, so that small errors do not unseat it.
-            target = target - self.args.action_gap * (only_legal(q_values, batch.mask).amax(1) - q).detach()
+            gap = only_legal(q_values, batch.mask).amax(1) - q
+            target = target - self.args.action_gap * gap.detach()
         loss = F.huber_loss(q, target, delta=self.args.huber_delta) if self.args.huber else F.mse_loss(q, target)
         q = q.detach()
         return loss, {"losses/td_loss": loss.detach(), "losses/q_values": q, "losses/td_errors": target - q}
@@ -420,26 +422,36 @@ class Agent:
 
     def greedy(self, obs: np.ndarray, mask: Mask = None) -> np.ndarray:
         """The best legal actions: the policy that is evaluated, and that `load_policy` gives."""
-        q = self.q_values(send(obs, self.device)).cpu().numpy()
-        return (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
+        return best_legal(self.q_values(send(obs, self.device)), mask)
+
+    def exploit(self, obs: np.ndarray, mask: Mask = None) -> np.ndarray:
+        """What training plays where it does not explore. Row i is env i's."""
+        return self.greedy(obs, mask)
 
     def act(self, obs: np.ndarray, epsilon: float, rng: Generator | None = None, mask: Mask = None) -> np.ndarray:
         """How training explores. Evaluation does not call this."""
-        rng, n = rng or self.rng, len(obs)
+        rng = rng or self.rng
         if self.args.exploration_hold == 1:
-            return epsilon_greedy(self, obs, epsilon, rng, mask)
-        holds = (self.steps_to_hold > 0) & (mask is None or mask[np.arange(n), self.last_actions])
-        explores = rng.random(n) < epsilon
-        lengths = rng.integers(1, self.args.exploration_hold, n, endpoint=True)
-        self.steps_to_hold = np.where(holds, self.steps_to_hold, lengths * explores) - 1
-        self.last_actions = np.where(holds, self.last_actions, epsilon_greedy(self, obs, explores, rng, mask))
+            return epsilon_greedy(self, obs, epsilon, rng, mask, self.exploit)
+
+        # An env holds its random action for a random number of steps, or until that action is no longer legal.
+        holding = self.steps_to_hold > 0
+        if mask is not None:
+            holding &= mask[np.arange(len(obs)), self.last_actions]
+        explores = rng.random(len(obs)) < epsilon
+        lengths = rng.integers(1, self.args.exploration_hold, len(obs), endpoint=True)
+        new_holds = np.where(explores, lengths, 0)
+        new_actions = epsilon_greedy(self, obs, np.where(explores, 1.0, 0.0), rng, mask, self.exploit)
+        self.last_actions = np.where(holding, self.last_actions, new_actions)
+        self.steps_to_hold = np.where(holding, self.steps_to_hold, new_holds) - 1
         return self.last_actions
 
     def observe(self, obs: np.ndarray) -> None:
-        if self.q_network.norm and len(obs) and (self.updates or not self.args.init_from):  # trained, it waits to adapt
+        is_frozen = self.is_pretrained and self.updates == 0
+        if self.q_network.norm is not None and len(obs) > 0 and not is_frozen:
             self.q_network.norm.observe(send(obs, self.device))
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Json:
         """All that changes in training. Add your own state here."""
         return {
             "q_network": self.q_network.state_dict(),
@@ -451,7 +463,7 @@ class Agent:
             "rng": self.rng.bit_generator.state,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Json) -> None:
         self.q_network.load_state_dict(state["q_network"])
         self.target_network.load_state_dict(state["target_network"])
         rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -465,61 +477,53 @@ class Agent:
         self.rng.bit_generator.state = state["rng"]
 
 
-def epsilon_greedy(agent: Agent, obs: np.ndarray, epsilon: Any, rng: Generator, mask: Mask) -> np.ndarray:
-    """Each env tosses its own coin, and picks among its legal actions. `epsilon` may have a value for each."""
+def epsilon_greedy(
+    agent: Agent, obs: np.ndarray, epsilon: Any, rng: Generator, mask: Mask, policy: Callable | None = None
+) -> np.ndarray:
+    """Each env plays a random legal action with the chance `epsilon`, and else that of `policy` or `agent.greedy`."""
     coins, picks = rng.random((2, len(obs)))
     if mask is None:
         random_actions = (picks * agent.q_network.num_actions).astype(np.int64)
-    else:  # the k-th legal action, for a random k
-        random_actions = (mask.cumsum(1) > (picks * mask.sum(1))[:, None]).argmax(1)
+    else:
+        legal_to_skip = picks * mask.sum(1)
+        random_actions = (mask.cumsum(1) > legal_to_skip[:, None]).argmax(1)
     explores = coins < epsilon
     if np.count_nonzero(explores) == len(obs):
         return random_actions
-    return np.where(explores, random_actions, agent.greedy(obs, mask))
+    policy = policy or agent.greedy
+    return np.where(explores, random_actions, policy(obs, mask))
 
 
 def make_agent(args: Args, envs: "Envs") -> Agent:
     return Agent(args, QNetwork(args, envs.obs_shape, envs.num_actions), choose_device(args))
 
 
-# ---- Schedule ----------------------------------------------------------------------------------------------------
+# ---- Replay
 
 
-def boundaries(previous: int, current: int, period: int) -> range:
-    """The multiples of `period` in (previous, current]. A period of 0 has none."""
-    return range((previous // period + 1) * period, current + 1, period) if period else range(0)
+class Column(NamedTuple):
+    dtype: Any
+    value: Callable[["Step"], Any]  # for each env
 
 
-def learning_due(args: Args, previous: int, current: int) -> Iterator[tuple[list[int], bool]]:
-    """What one env would have done in (previous, current], in order: (the steps of a burst of updates, then sync?)."""
-    start, stop = max(previous, args.learning_starts), min(current, args.total_timesteps)
-    syncs = boundaries(start, stop, args.target_network_frequency)
-    for index, end in enumerate([*syncs, stop]):
-        steps = boundaries(start, end, args.train_frequency)
-        yield [step for step in steps for _ in range(args.gradient_steps)], index < len(syncs)
-        start = end
-
-
-def epsilon_at(args: Args, step: int) -> float:
-    duration = args.exploration_fraction * args.total_timesteps
-    if step >= duration:
-        return args.end_e
-    return max(args.end_e, args.start_e + (args.end_e - args.start_e) * step / duration)
-
-
-def learning_rate_at(args: Args, step: int) -> float:
-    return args.learning_rate * (args.total_timesteps - step + 1) / (args.total_timesteps - args.learning_starts)
-
-
-# ---- Replay ------------------------------------------------------------------------------------------------------
+# Each is an array of the replay, on the host. It is saved in checkpoints, and sampled if `Batch` has such a field.
+COLUMNS = {
+    "actions": Column(np.int64, lambda step: step.actions),
+    "rewards": Column(np.float32, lambda step: step.rewards),
+    "terminated": Column(bool, lambda step: step.terminated),
+    "done": Column(bool, lambda step: step.done),
+    "void": Column(bool, lambda step: step.void),
+}
 
 
 def allocate(arrays: list[np.ndarray], device: torch.device) -> list[Tensor]:
     """On a GPU if that leaves room to train, or else where they are, since numpy's zeros take memory only in use."""
     tensors = [torch.from_numpy(array) for array in arrays]
-    if device.type not in ("cpu", "mps") and sum(t.nbytes for t in tensors) < 0.8 * torch.cuda.mem_get_info(device)[0]:
-        with suppress(torch.OutOfMemoryError):  # another process took the memory first
-            return [tensor.to(device) for tensor in tensors]
+    if device.type not in ("cpu", "mps"):
+        free_bytes, _ = torch.cuda.mem_get_info(device)
+        if sum(tensor.nbytes for tensor in tensors) < 0.8 * free_bytes:
+            with suppress(torch.OutOfMemoryError):  # another process took the memory first
+                return [tensor.to(device) for tensor in tensors]
     return tensors
 
 
@@ -527,47 +531,55 @@ class ReplayBuffer:
     """The newest transitions. Env e's at vector step t has the id t * num_envs + e, and lies in slot id % slots.
 
     Each frame is stored once, in the slot of the transition that acts on it, and stacks are put together at sampling.
-    Frames live on the device if they fit. The few bytes that decide which of them to fetch stay on the host,
-    so sampling never waits for a GPU and draws the same batches on every device.
     """
 
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    done: np.ndarray
+    void: np.ndarray
+
     def __init__(self, args: Args, obs_shape: tuple[int, ...], device: torch.device, mask_size: int = 0) -> None:
-        self.args, self.num_envs, self.device = args, args.num_envs, device
+        self.args = args
+        self.device = device
+        self.num_envs = args.num_envs
         self.stack, *frame_shape = obs_shape
         self.capacity = args.buffer_size // args.num_envs * args.num_envs
         # Extra rows hold the frames before the oldest transition, and the one after the newest.
         self.slots = self.capacity + self.stack * args.num_envs
-        frames, masks = np.zeros((self.slots, *frame_shape), np.uint8), np.ones((2, self.slots, mask_size), bool)
+        frames = np.zeros((self.slots, *frame_shape), np.uint8)
+        masks = np.ones((2, self.slots, mask_size), bool)
         self.frames, self.masks, self.next_masks = allocate([frames, *masks], device)
-        self.storage = self.frames.device
         # The frame after a truncation is not in the ring, where the next episode's first one follows.
         self.final_frames: OrderedDict[int, Tensor] = OrderedDict()  # by the id of the episode's last transition
         self.ages = np.zeros(self.slots, np.uint8)  # earlier frames of the same episode, as far as a stack reaches
-        self.actions = np.zeros(self.slots, np.int64)
-        self.rewards = np.zeros(self.slots, np.float32)
-        self.terminated, self.done, self.void = np.zeros((3, self.slots), bool)
-        names = ("frames", "masks", "next_masks", "ages", "actions", "rewards", "terminated", "done", "void")
-        self.ring = {name: torch.as_tensor(getattr(self, name)) for name in names}
-        self.added = self.lost_until = 0  # the ids before `lost_until` were in a damaged file
+        for name, column in COLUMNS.items():
+            setattr(self, name, np.zeros(self.slots, column.dtype))
+        names = ("frames", "masks", "next_masks", "ages", *COLUMNS)
+        self.ring = {name: torch.as_tensor(getattr(self, name)) for name in names}  # all that has a row for each slot
+        self.oldest = 0  # the stored ids are those from `oldest` up to `added`
+        self.added = 0
         self.rng = np.random.default_rng(derive_seed(args.seed, SAMPLING))
 
     def row(self, first_id: int) -> slice:
         """The slots of one vector step."""
-        return slice(first_id % self.slots, first_id % self.slots + self.num_envs)
+        first_slot = first_id % self.slots
+        return slice(first_slot, first_slot + self.num_envs)
 
     def add(self, step: "Step") -> None:
-        before, row, after = (self.row(self.added + rows * self.num_envs) for rows in (-1, 0, 1))
+        row = self.row(self.added)
         self.put(self.frames, row, step.obs)
-        self.put(self.frames, after, step.next_obs)
+        self.put(self.frames, self.row(self.added + self.num_envs), step.next_obs)
+        if self.added:
+            before = self.row(self.added - self.num_envs)
+            self.ages[row] = np.where(self.done[before], 0, np.minimum(self.ages[before] + 1, self.stack - 1))
         if step.mask is not None and step.next_mask is not None:
             self.put(self.masks, row, step.mask)
             self.put(self.next_masks, row, step.next_mask)
-        if self.added:
-            self.ages[row] = np.where(self.done[before], 0, np.minimum(self.ages[before] + 1, self.stack - 1))
-        self.actions[row], self.rewards[row] = step.actions, step.rewards
-        self.terminated[row], self.done[row] = step.terminated, step.done
-        self.void[row] = False if step.void is None else step.void
+        for name, column in COLUMNS.items():
+            getattr(self, name)[row] = column.value(step)
         self.added += self.num_envs
+        self.oldest = max(self.oldest, self.added - self.capacity)
         self.keep_final_frames(step.done & ~step.terminated)  # after a termination, no target needs the frame
         while self.final_frames and next(iter(self.final_frames)) < self.added - self.capacity:
             self.final_frames.popitem(last=False)
@@ -585,26 +597,33 @@ class ReplayBuffer:
         """Called after each update. Uniform sampling has no use for the errors."""
 
     def draw(self, count: int) -> np.ndarray:
-        ids = self.rng.integers(max(self.lost_until, self.added - self.capacity), self.added, count)
-        if (void := self.void.take(ids % self.slots)).any():
-            ids[void] = self.draw(void.sum())
+        ids = self.rng.integers(self.oldest, self.added, count)
+        while (is_void := self.void.take(ids % self.slots)).any():
+            ids[is_void] = self.rng.integers(self.oldest, self.added, is_void.sum())
         return ids
 
-    def look_ahead(self, ids: np.ndarray) -> tuple[Any, Any, Any]:
+    def look_ahead(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each transition: its n-step return, the discount after it, and the slot of its last step."""
-        gamma, n, slots = np.float32(self.args.gamma), self.args.n_step, ids % self.slots
-        returns, discounts = self.rewards[slots], gamma
-        if n > 1:
-            window = ids[:, None] + self.num_envs * np.arange(n)
-            ahead = window % self.slots
+        gamma = np.float32(self.args.gamma)
+        if self.args.n_step == 1:
+            last_slots = ids % self.slots
+            returns = self.rewards[last_slots]
+            discounts = gamma
+        else:
+            steps = np.arange(self.args.n_step)
+            window = ids[:, None] + self.num_envs * steps  # the same env's next transitions
+            slots = window % self.slots
             # A return stops at its episode's end, at the newest transition, or after n steps.
-            stops = self.done[ahead] | (window >= self.added - self.num_envs)
+            stops = self.done[slots] | (window >= self.added - self.num_envs)
             stops[:, -1] = True
-            last, powers = stops.argmax(1), gamma ** np.arange(n + 1, dtype=np.float32)
-            returns = (self.rewards[ahead] * powers[:n] * (np.arange(n) <= last[:, None])).sum(1)
-            discounts, slots = powers[last + 1], (ids + self.num_envs * last) % self.slots
+            last_steps = stops.argmax(1)
+            is_summed = steps <= last_steps[:, None]
+            powers = gamma ** np.arange(len(steps) + 1, dtype=np.float32)
+            returns = (self.rewards[slots] * powers[:-1] * is_summed).sum(1)
+            discounts = powers[last_steps + 1]
+            last_slots = (ids + self.num_envs * last_steps) % self.slots
         # A time limit is not the end of the task, so only `terminated` stops the bootstrap.
-        return returns, discounts * ~self.terminated[slots], slots
+        return returns, discounts * ~self.terminated[last_slots], last_slots
 
     def history(self, ids: np.ndarray) -> np.ndarray:
         """The ids of the frames in each transition's stack, oldest first."""
@@ -614,7 +633,7 @@ class ReplayBuffer:
     def gather(self, ids: np.ndarray) -> Batch:
         first = ids % self.slots
         returns, discounts, last = self.look_ahead(ids)
-        last_ids = ids + (last - first) % self.slots  # of each return's last step
+        last_ids = ids + (last - first) % self.slots
         next_ids = np.column_stack([self.history(last_ids)[:, 1:], last_ids + self.num_envs])
         wanted = np.stack([self.history(ids), next_ids]) % self.slots
         obs, next_obs = self.take(self.frames, wanted.ravel()).unflatten(0, wanted.shape)
@@ -622,12 +641,12 @@ class ReplayBuffer:
             next_obs[index, -1] = self.final_frames[last_ids[index]].to(self.device)
         return Batch(
             obs=obs,
-            actions=send(self.actions[first], self.device),
-            returns=send(returns, self.device),
             next_obs=next_obs,
+            returns=send(returns, self.device),
             discounts=send(discounts, self.device),
             next_mask=self.take(self.next_masks, last) if self.masks.numel() else None,
             mask=self.take(self.masks, first) if self.masks.numel() else None,
+            **{name: send(getattr(self, name)[first], self.device) for name in COLUMNS if name in Batch._fields},
         )
 
     def put(self, array: Tensor, row: slice, values: np.ndarray) -> None:
@@ -637,7 +656,9 @@ class ReplayBuffer:
             array[row] = send(values, self.device)
 
     def take(self, array: Tensor, slots: np.ndarray) -> Tensor:
-        return send(array.numpy().take(slots, 0), self.device) if array.is_cpu else array[send(slots, self.device)]
+        if array.is_cpu:
+            return send(array.numpy().take(slots, 0), self.device)
+        return array[send(slots, self.device)]
 
     def truncate(self, envs: np.ndarray) -> None:
         """Close the running episodes of the envs in this mask."""
@@ -645,21 +666,22 @@ class ReplayBuffer:
         self.keep_final_frames(envs & ~self.done[newest])
         self.done[newest] |= envs
 
-    def state_dict(self) -> dict[str, Any]:
-        """A slot of `ring` stays as it is once the next step is stored, so checkpoints write each only once."""
+    def state_dict(self) -> Json:
         rng = self.rng.bit_generator.state
         return {"ring": self.ring, "added": self.added, "rng": rng, "final_frames": self.final_frames}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: Json) -> None:
         for name, saved in state["ring"].items():
             self.ring[name][: len(saved)] = saved
         self.added = state["added"]
+        self.oldest = max(0, self.added - self.capacity)
         self.rng.bit_generator.state = state["rng"]
-        finals = state["final_frames"].items()
-        self.final_frames = OrderedDict((last_id, frame.to(self.storage, copy=True)) for last_id, frame in finals)
+        self.final_frames.clear()
+        for last_id, frame in state["final_frames"].items():
+            self.final_frames[last_id] = frame.to(self.frames.device, copy=True)
 
 
-# ---- Envs --------------------------------------------------------------------------------------------------------
+# ---- Envs
 
 # Random streams. Each comes from (--seed, its number), so that none overlaps another or a neighbouring seed's.
 TRAIN_EPISODES, EVAL_EPISODES, EXPLORATION, EVAL_EXPLORATION, SAMPLING, VALIDATION_EPISODES, GLOBALS = range(7)
@@ -683,7 +705,6 @@ class Episode(NamedTuple):
     score: float
     length: int
     capped: bool  # cut off by --eval-max-steps
-    figures: dict[str, float]  # those that --log-info names
 
 
 class Step(NamedTuple):
@@ -696,10 +717,10 @@ class Step(NamedTuple):
     terminated: np.ndarray
     done: np.ndarray  # terminated or truncated
     finished: dict[int, Episode]  # by env
-    info: dict[str, Any]
+    info: Json
     next_mask: Mask = None  # at `next_obs`
     mask: Mask = None  # at `obs`
-    void: np.ndarray | None = None  # where a batched env spent the step on a reset: done, and never to be sampled
+    void: np.ndarray | bool = False  # where a batched env spent the step on a reset, so that it is no transition
 
 
 class Game(gym.Wrapper):
@@ -708,25 +729,35 @@ class Game(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.screens: deque[np.ndarray] = deque(maxlen=2)
-        self.finished: tuple[float, int, bool, dict[str, float]] | None = None  # until `SeededEnv` reports it
-        self.score, self.length = 0.0, 0  # `SeededEnv` counts the length, in the agent's steps
-        self.capped = self.over = False
+        self.length = 0  # in the agent's steps, which `SeededEnv` counts
+        self.finished: Json = {}  # the "episode" of a game that has ended, until it is reported
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
-        screen, self.info = self.env.reset(seed=seed, options=options)
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, Json]:
         if self.length:  # a game that ended during its opening no-ops was never played
-            self.finished = (self.score, self.length, self.capped, self.info.get("dqn_vec_figures", {}))
-        self.score, self.length = 0.0, 0
-        self.capped = self.over = False
+            self.finish(capped=False)
+        screen, self.info = self.env.reset(seed=seed, options=options)
+        self.score = 0.0
+        self.over = False
         self.screens.extend([screen, screen])
         return screen, self.info
 
-    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, Json]:
         screen, reward, terminated, truncated, self.info = self.env.step(action)
-        self.score += float(self.info.pop("dqn_vec_reward", reward))  # as it was before any --wrappers
+        self.score += float(reward)
         self.over = terminated or truncated
         self.screens.append(screen)
         return screen, reward, terminated, truncated, self.info
+
+    def finish(self, capped: bool) -> None:
+        self.finished["episode"] = {"r": self.score, "l": self.length, "capped": capped}
+        self.length = 0
+        self.over = True
+
+    def report(self, info: Json) -> Json:
+        """`info`, with an "episode" only if a game has just ended. One may end in the reset that begins a life."""
+        info = {key: value for key, value in info.items() if key != "episode"} | self.finished
+        self.finished = {}
+        return info
 
 
 def add_atari_wrappers(env: gym.Env) -> gym.Env:
@@ -738,7 +769,13 @@ def add_atari_wrappers(env: gym.Env) -> gym.Env:
 
 
 def eval_cap(args: Args, env: gym.Env) -> float:
-    return args.eval_max_steps or (math.inf if "<TimeLimit<" in str(env) else 27_000)
+    if args.eval_max_steps:
+        return args.eval_max_steps
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            return math.inf
+        env = env.env
+    return 27_000
 
 
 class SeededEnv(gym.Wrapper):
@@ -756,7 +793,9 @@ class SeededEnv(gym.Wrapper):
         self.size = (args.frame_size, args.frame_size)
         self.observation_space = gym.spaces.Box(0, 255, self.size, np.uint8)
         self.stream = (args.seed, EPISODE_STREAMS[purpose])
-        self.next_episode, self.num_envs = index, num_envs
+        self.next_episode = index
+        self.num_envs = num_envs
+        self.has_own_process = args.vector_env == "async"
         self.cap = math.inf if purpose == "training" else eval_cap(args, env)
         # Seeding an emulator reloads its ROM, so in training an env's later games follow from its state instead.
         self.seeds_once = purpose == "training" and isinstance(env.unwrapped, ale_py.AtariEnv)
@@ -772,30 +811,33 @@ class SeededEnv(gym.Wrapper):
         """Where a game ends in mid-skip or during a reset, the wrappers return a stale one."""
         return np.maximum(*self.game.screens) if self.is_atari else self.game.screens[-1]
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, Json]:
         if not self.life_lost:
-            if seed is None and not (self.seeds_once and self.next_episode >= self.num_envs):
+            was_seeded = self.seeds_once and self.next_episode >= self.num_envs
+            if seed is None and not was_seeded:
                 seed = derive_seed(*self.stream, self.next_episode)
-            if multiprocessing.current_process().name.startswith("Worker<"):  # or all async envs would draw alike
+            if self.has_own_process:  # or all envs that use the global generators would draw alike
                 seed_globals(derive_seed(*self.stream, self.next_episode, GLOBALS))
             self.next_episode += self.num_envs
             self.set_wrapper_attr("was_real_done", True, force=False)  # or EpisodicLifeEnv would play on
         self.life_lost = False
         self.env.reset(seed=seed, options=options)
-        finished, self.game.finished = self.game.finished, None
-        return self.encode(self.true_screen()), self.game.info | {"dqn_vec_finished": finished}
+        return self.encode(self.true_screen()), self.game.report(self.game.info)
 
-    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[np.ndarray, Any, bool, bool, Json]:
         game = self.game
         screen, reward, terminated, truncated, info = self.env.step(action)
         game.length += 1
         if game.over:
             screen = self.true_screen()
+            game.finish(capped=False)
         elif game.length >= self.cap:
-            truncated = game.capped = game.over = True
-        if truncated:
-            info = info | {"action_mask": copy.copy(info.get("action_mask"))}  # the reset may reuse its array
+            truncated = True
+            game.finish(capped=True)
         self.life_lost = terminated and not game.over
+        info = game.report(info)
+        if truncated and "action_mask" in info:
+            info["action_mask"] = copy.copy(info["action_mask"])  # the reset may reuse its array
         reward = np.sign(float(reward)) if self.clip_rewards else reward
         return self.encode(screen), reward, terminated, truncated, info
 
@@ -819,29 +861,49 @@ def stack_frames(stacks: np.ndarray | None, frames: np.ndarray, is_first: Any) -
     return pushed
 
 
+def dense(rows: np.ndarray) -> np.ndarray:
+    """A vector env gives some of its infos as an array of objects."""
+    return np.stack(list(rows)) if rows.dtype == object else rows
+
+
+def episodes_in(info: Json) -> dict[int, Episode]:
+    """By env, from a vector env's info, where "_episode" marks the envs that gave an "episode"."""
+    episodes = {}
+    if "_episode" in info:
+        given = info["episode"]
+        for env in np.flatnonzero(info["_episode"]).tolist():
+            episodes[env] = Episode(float(given["r"][env]), int(given["l"][env]), bool(given["capped"][env]))
+    return episodes
+
+
 class Envs:
     """A vector env that yields whole transitions. `obs` is what to act on next, and `mask` the legal actions there."""
 
     def __init__(
         self, args: Args, video_dir: Path | None = None, purpose: Purpose = "training", make: Callable = make_env
     ) -> None:
-        self.make, self.wants_masks, self.reward_scale = make, args.action_masks is not False, args.reward_scale
-        self.num_envs = n = args.num_envs if purpose == "training" else min(args.num_envs, args.eval_episodes)
-        factories = [partial(make, args, i, n, purpose, video_dir if i == 0 else None) for i in range(n)]
+        self.args = args
+        self.make = make
+        self.num_envs = args.num_envs if purpose == "training" else min(args.num_envs, args.eval_episodes)
+        factories = [
+            partial(make, args, index, self.num_envs, purpose, video_dir if index == 0 else None)
+            for index in range(self.num_envs)
+        ]
         backend = gym.vector.AsyncVectorEnv if args.vector_env == "async" else gym.vector.SyncVectorEnv
         # The default mode spends a step on each reset, and that step is no transition.
         build = partial(backend, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)
-        self.vector = support.vectorize(build, factories, args, purpose, frameskip=FRAME_SKIP, noop_max=NOOP_MAX)
+        self.vector = support.vectorize(build, factories, args, purpose)
         self.obs_shape = (FRAME_STACK, *self.vector.single_observation_space.shape)
         self.num_actions = int(self.vector.single_action_space.n)
-        self.mask_size = self.num_actions if self.wants_masks and self.vector.metadata.get("has_masks", True) else 0
+        may_have_masks = args.action_masks is not False and self.vector.metadata.get("has_masks", True)
+        self.mask_size = self.num_actions if may_have_masks else 0
 
-    def show(self, obs: np.ndarray, info: dict[str, Any], done: np.ndarray | None = None) -> None:
+    def show(self, obs: np.ndarray, info: Json, done: np.ndarray | None = None) -> None:
         self.obs: np.ndarray = stack_frames(None if done is None else self.obs, obs, done)
-        self.void = info.get("dqn_vec_void")  # of the coming step
+        self.void = info.get("dqn_vec_void", np.zeros(self.num_envs, bool))  # of the coming step
         self.mask: Mask = None
-        if self.wants_masks and (masks := info.get("action_mask")) is not None:
-            self.mask = (np.stack(masks) if masks.dtype == object else masks) > 0
+        if self.mask_size and info.get("action_mask") is not None:
+            self.mask = dense(info["action_mask"]) > 0
             if not self.mask.any(1).all():
                 raise UserError("a mask has no legal action; it must be 1 where legal, and 0 elsewhere")
 
@@ -849,27 +911,28 @@ class Envs:
         self.show(*self.vector.reset())
 
     def step(self, actions: np.ndarray) -> Step:
-        before, mask, void = self.obs[:, -1], self.mask, self.void
-        obs, rewards, terminated, truncated, info = self.vector.step(actions)
+        obs = self.obs[:, -1]
+        mask = self.mask
+        void = self.void
+        new_obs, rewards, terminated, truncated, info = self.vector.step(actions)
+        self.show(new_obs, info, terminated | truncated)
+
+        # An env that is done has been reset already, and the end of its episode is in `info`.
         done = terminated | truncated
-        self.show(obs, info, done)
-        next_obs, next_mask, finished = info.get("dqn_vec_ends") or self.ends(obs, terminated, done, info)
+        next_obs = new_obs.copy()
+        next_mask = copy.copy(self.mask)
+        final_info = info.get("final_info", {})
+        if np.count_nonzero(done):
+            next_obs[done] = dense(info["final_obs"][done])
         if next_mask is not None:
+            cut_off = truncated & ~terminated
+            if cut_off.any():
+                next_mask[cut_off] = dense(final_info["action_mask"][cut_off])
             terminated = terminated | ~next_mask.any(1)  # time ran out where no move was left
             next_mask[terminated] = True  # the values there count for nothing, but must be finite
-        rewards = rewards * self.reward_scale
-        return Step(before, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask, void)
-
-    def ends(self, obs: np.ndarray, terminated: np.ndarray, done: np.ndarray, info: dict[str, Any]) -> tuple:
-        """An env that is done has been reset already, and the end of its episode is in `info`."""
-        next_obs, next_mask, finished = obs.copy(), copy.copy(self.mask), {}
-        for env in done.nonzero()[0].tolist():
-            next_obs[env] = info["final_obs"][env]
-            if next_mask is not None:
-                next_mask[env] = False if terminated[env] else info["final_info"]["action_mask"][env]
-            if episode := info["dqn_vec_finished"][env]:
-                finished[env] = Episode(*episode)
-        return next_obs, next_mask, finished
+        finished = episodes_in(final_info) | episodes_in(info)
+        rewards = rewards * self.args.reward_scale
+        return Step(obs, actions, rewards, next_obs, terminated, done, finished, info, next_mask, mask, void)
 
     def close(self) -> None:
         self.vector.close()
@@ -894,25 +957,29 @@ def evaluate(args: Args, agent: Agent, video_dir: Path | None, purpose: Purpose,
     return [played[number] for number in sorted(played)]
 
 
-# ---- The run -----------------------------------------------------------------------------------------------------
+# ---- The run
 
 
 def choose_device(args: Args) -> torch.device:
     name = args.device or ("cuda" if args.cuda and torch.cuda.is_available() else "cpu")
-    return torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else torch.device(name)
+    if name == "cuda":
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device(name)
 
 
 class Run(ExitStack):
     """What surrounds the loop: seeding, the step count, the logs and the summary."""
 
-    fixed_on_resume: tuple[str, ...] = FIXED_ON_RESUME
-
-    def __init__(self, args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> None:
+    def __init__(self, args: Args, on_evaluation: Callable | None = None) -> None:
         super().__init__()
-        self.args, self.on_evaluation = args, on_evaluation
+        self.args = args
+        self.on_evaluation = on_evaluation
         self.device = choose_device(args)
-        self.global_step = self.learned_until = self.episodes = 0
-        self.seconds = self.clock = 0.0  # of training alone, and when they were last counted
+        self.global_step = 0
+        self.learned_until = 0  # behind global_step, if the last vector step went past --total-timesteps
+        self.episodes = 0
+        self.seconds = 0.0  # of training alone
+        self.clock = 0.0  # when they were last counted
         self.recent_returns: deque[float] = deque(maxlen=100)
         self.stopped = False  # by an evaluation
 
@@ -933,48 +1000,48 @@ class Run(ExitStack):
 
     def start(self, envs: Envs, agent: Agent, replay: ReplayBuffer, **more_parts: Any) -> None:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
-        self.envs, self.agent, self.replay = envs, agent, replay
+        self.envs = envs
+        self.agent = agent
+        self.replay = replay
         self.writer = self.supervisor.start(more_parts)
-        hidden = not sys.stdout.isatty() and "ipykernel" not in sys.modules
-        counts = {"total": self.args.total_timesteps, "initial": self.learned_until}
-        self.bar = self.enter_context(tqdm(**counts, unit=" steps", file=sys.stdout, disable=hidden))
+        has_screen = sys.stdout.isatty() or "ipykernel" in sys.modules
+        total = self.args.total_timesteps
+        self.bar = tqdm(total=total, initial=self.learned_until, unit=" steps", file=sys.stdout, disable=not has_screen)
+        self.callback(self.bar.close)
         self.clock = time.perf_counter()
-
-    def example_batch(self) -> Any:
-        """For --compile to trace."""
-        return self.replay.gather(np.full(self.args.batch_size, max(0, self.replay.added - 1)))
 
     def log(self, step: int, values: dict[str, float]) -> None:
         for tag, value in values.items():
             self.writer.add_scalar(tag, value, step)
 
     def advance(self, step: Step) -> int:
-        """Count a vector step. Returns the count before it, or less if the run had gone past an earlier end."""
+        """Count a vector step and log its episodes. Returns the step up to which the run has learned."""
         for env, episode in step.finished.items():
             self.episodes += 1
             self.recent_returns.append(episode.score)
             values = {"charts/episodic_return": episode.score, "charts/episodic_length": episode.length}
-            values |= {f"info/{key}": value for key, value in episode.figures.items()}
             self.log(self.global_step + env + 1, values)  # its own step, as if the envs had taken turns
         self.global_step += self.args.num_envs
         return self.learned_until
 
     def commit(self) -> None:
-        args, step, now = self.args, self.global_step, time.perf_counter()
-        self.learned_until = min(step, args.total_timesteps)
+        step = self.global_step
+        now = time.perf_counter()
         self.seconds += now - self.clock
         self.clock = now
-        if boundaries(step - args.num_envs, step, args.log_frequency):
-            values = {tag: value.mean().item() for tag, value in self.agent.metrics.items()}
-            self.log(step, values | {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(args, step)})
+        self.learned_until = min(step, self.args.total_timesteps)
+        if boundaries(step - self.args.num_envs, step, self.args.log_frequency):
+            self.log(step, {tag: value.mean().item() for tag, value in self.agent.metrics.items()})
+            self.log(step, {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(self.args, step)})
             if not all(param.isfinite().all() for param in self.agent.params):
                 raise UserError(f"the weights are not finite at step {step}; try --huber or a lower --learning-rate")
-        if self.bar.update(self.learned_until - self.bar.n) or self.is_over:  # it was drawn
+        was_redrawn = self.bar.update(self.learned_until - self.bar.n)
+        if was_redrawn or self.is_over:
             recent = f"{np.mean(self.recent_returns):.1f}" if self.recent_returns else "-"
-            self.bar.set_postfix_str(f"return {recent}, epsilon {epsilon_at(args, step):.2f}")
+            self.bar.set_postfix_str(f"return {recent}, epsilon {epsilon_at(self.args, step):.2f}")
         self.supervisor.commit()
 
-    def finish(self, **more: Any) -> dict[str, Any]:
+    def finish(self, **more: Any) -> Json:
         """Save, evaluate, and write the summary."""
         self.bar.close()
         self.supervisor.save()  # first, so that nothing that follows can lose the run
@@ -990,149 +1057,200 @@ class Run(ExitStack):
             "device": str(self.device),
             "run_dir": str(self.dir),
         }
-        return self.supervisor.conclude(summary | more, self.video_dir and Path(f"{self.video_dir}-eval"))
+        eval_video_dir = Path(f"{self.video_dir}-eval") if self.video_dir else None
+        return self.supervisor.conclude(summary | more, eval_video_dir)
 
 
-# ---- Support -----------------------------------------------------------------------------------------------------
+# ---- What dqn_vec_runtime replaces
+
+
+def refuse(what: str) -> NoReturn:
+    raise UserError(f"{what} needs dqn_vec_runtime: install dqn-vec, or copy that folder beside this file")
+
+
+def scores_of(episodes: list[Episode]) -> Json:
+    returns = [episode.score for episode in episodes]
+    capped = sum(episode.capped for episode in episodes)
+    print(f"eval_return={np.mean(returns):.2f} (std {np.std(returns):.2f} over {len(returns)} episodes)")
+    return {"eval_return": float(np.mean(returns)), "eval_returns": returns, "eval_capped": capped}
+
+
+class Supervisor:
+    """Fills the run's folder. The runtime's also resumes, compiles, evaluates on the way and saves checkpoints."""
+
+    def __init__(self, run: Run) -> None:
+        if run.on_evaluation:
+            refuse("on_evaluation")
+        self.run = run
+        name = f"{run.args.env_id}__{run.args.exp_name}__{run.args.seed}__{int(time.time())}"
+        self.dir = Path(run.args.run_dir or "runs/" + re.sub(r"[^\w.=+-]+", "_", name))
+        if (self.dir / "config.json").exists():
+            raise UserError(f"{self.dir} already holds a run; give another --run-dir")
+
+    def start(self, more_parts: Json) -> SummaryWriter:
+        print("note: without dqn_vec_runtime, there are no checkpoints or checks", file=sys.stderr)
+        args = self.run.args
+        self.run.envs.reset()
+        settings = {name: value for name, value in vars(args).items() if name not in ("run_dir", "config", "evaluate")}
+        self.write_json("config.json", settings)
+        self.run.callback(self.save)  # also after Ctrl-C or an error
+        if args.track:
+            import wandb
+
+            tracker = wandb.init(
+                entity=args.wandb_entity,
+                project=args.wandb_project_name,
+                name=self.dir.name,
+                sync_tensorboard=True,
+                config=settings | {"env_kwargs": None},  # which may hold secrets
+                settings={"x_disable_meta": True},  # and so may the command line
+            )
+            self.run.enter_context(tracker)
+        return self.run.enter_context(SummaryWriter(self.dir))
+
+    def commit(self) -> None:
+        """Called after each vector step."""
+
+    def save(self) -> None:
+        weights = {name: value.cpu().contiguous() for name, value in self.run.agent.q_network.state_dict().items()}
+        torch.save(weights, self.dir / Path(f"{self.run.args.exp_name}.cleanrl_model").name)
+
+    def conclude(self, summary: Json, video_dir: Path | None) -> Json:
+        run = self.run
+        summary |= scores_of(evaluate(run.args, run.agent, video_dir, "scoring", run.envs.make))
+        run.log(run.global_step, {"eval/episodic_return": summary["eval_return"]})
+        self.write_json("summary.json", summary)
+        print(f"run folder: {self.dir}")
+        return summary
+
+    def write_json(self, name: str, values: Json) -> None:
+        self.dir.mkdir(parents=True, exist_ok=True)
+        (self.dir / name).write_text(json.dumps({"format_version": 1} | values, indent=2))
+
+
+def read_count(word: Any) -> int:
+    if Fraction(word) % 1:
+        raise UserError(f"{word} is not a whole number")
+    return int(Fraction(word))
+
+
+def counts_and_json(flag: Any) -> Any:
+    """Lets tyro read 1e6 as a count, and a JSON object as a dict."""
+    readers: dict[Any, Callable] = {int: read_count, Json: json.loads}
+    if flag.type not in readers:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        nargs=1,
+        metavar="VALUE",
+        instance_from_str=lambda words: readers[flag.type](words[0]),
+        is_instance=lambda value: isinstance(value, int | dict),
+        str_from_instance=lambda value: [json.dumps(value)],
+    )
+
+
+def with_stored_settings(args: Args) -> Args:
+    """Those of --config, or of the run that --evaluate names, wherever `args` has a default."""
+    if args.config is None and args.evaluate is None:
+        return args
+    path = Path(f"{args.evaluate}/config.json" if args.config is None else args.config)
+    if not path.is_file():
+        refuse(f"{path} is not a file, and reading a preset or a bare model")
+    stored = json.loads(path.read_bytes())
+    defaults = vars(type(args)())
+    ignored = {"format_version", "checkpoint_frequency", "keep_checkpoints", "track"}  # no file may send a run anywhere
+    if args.evaluate:  # of the runtime's settings, only those that change the env matter here
+        ignored |= stored.keys() - defaults.keys() - {"wrappers", "eval_wrappers", "eval_env_kwargs"}
+        ignored |= {"device", "capture_video"}
+        if ":" in stored["env_id"] and args.env_id == defaults["env_id"]:
+            refuse("importing a module that a stored run names, and --env-id does not,")
+    changes = {}
+    for name in stored.keys() - ignored:
+        if name not in defaults:
+            if stored[name] or "format_version" not in stored:
+                refuse(f"{name} in {path} is no setting, or")
+        elif getattr(args, name) == defaults[name]:
+            read: Any = {int: read_count, tuple: tuple}.get(type(defaults[name]), copy.copy)
+            changes[name] = read(stored[name])
+    changes["env_kwargs"] = stored.get("env_kwargs", {}) | args.env_kwargs
+    return replace(args, **changes)
 
 
 class Support:
-    """All that this file leaves to dqn_vec_runtime, at its plainest. What it cannot do, it refuses by name."""
+    """Reading the flags and building envs, with next to no checks."""
+
+    parsed: Args | None = None
+    supervise = Supervisor
 
     def __reduce__(self) -> str:
-        return "support"  # a spawned async worker takes its own, since a run cannot be pickled
+        return "support"  # a spawned async worker uses its own
 
-    def refuse(self, what: str) -> NoReturn:
-        raise UserError(f"{what} needs dqn_vec_runtime: install dqn-vec, or copy that folder beside this file")
-
-    def parse_args(self, argv: list[str] | None = None, args_class: type[Args] = Args) -> Any:
-        def json_rule(flag: Any) -> Any:  # which also reads a count such as 1e6
-            if flag.type in (int, dict[str, Any]):
-                spec = tyro.constructors.PrimitiveConstructorSpec
-                return spec(1, "VALUE", lambda words: json.loads(words[0]), lambda _: True, lambda value: [str(value)])
-
+    def parse_args(self, argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
         registry = tyro.constructors.ConstructorRegistry()
-        registry.primitive_rule(json_rule)
-        words = sys.argv[1:] if argv is None else argv
-        typed = {name.replace("-", "_") for word in words for name in re.findall(r"^--(?:no[-_])?([\w-]+)", word)}
-        return replace(tyro.cli(args_class, args=words, registry=registry), chosen=frozenset(typed))
+        registry.primitive_rule(counts_and_json)
+        typed, unknown = tyro.cli(args_class, args=argv, registry=registry, return_unknown_args=True)
+        if unknown:
+            refuse(f"{unknown[0]} is no flag, or")
+        stored = with_stored_settings(typed)
+        self.parsed = tyro.cli(args_class, args=argv, registry=registry, default=stored)  # every typed flag wins
+        self.parsed.env_kwargs = stored.env_kwargs
+        return self.parsed
 
     def checked(self, args: Args) -> Args:
-        saved, ignored = {}, {"format_version", "track", *args.chosen}  # no file may send a run anywhere
-        if path := args.config or (args.evaluate and f"{args.evaluate}/config.json"):
-            if not Path(path).is_file():
-                self.refuse(f"{path} is not there, and reading a preset or a bare model")
-            saved = json.loads(Path(path).read_bytes())
-        if args.evaluate:
-            ignored |= {"device", "capture_video", *RUNTIME_FLAGS} - {"wrappers", "eval_wrappers", "eval_env_kwargs"}
-            if "env_id" not in ignored and ":" in saved["env_id"]:
-                self.refuse("importing a module that --env-id does not name, but a stored run does,")
-        values = vars(args) | {name: saved[name] for name in saved.keys() - ignored}
-        values["env_kwargs"] = saved.get("env_kwargs", {}) | args.env_kwargs
-        for name, value in values.items():
-            default: Any = vars(type(args)()).get(name)
-            if name not in vars(args) or (default is None and value == "") or (type(default) is int and value % 1):
-                raise UserError(f"{name} is no setting of this script, or cannot be {value!r}")
-            values[name] = type(default)(value) if type(default) in (int, tuple) else value
-            if name in RUNTIME_FLAGS and values[name] != default:
-                self.refuse("--" + name.replace("_", "-"))
-        return type(args)(**values)
+        if args.run_dir == "":
+            raise UserError("--run-dir is empty; give a path")
+        return args if args is self.parsed else with_stored_settings(args)
 
-    def without_training(self, args: Args, make: Callable = make_env) -> dict[str, Any] | None:
+    def without_training(self, args: Args, make: Callable = make_env, on_evaluation: Any = None) -> Json | None:
         if not args.evaluate:
             return None
         with closing(Envs(args, None, "scoring", make)) as envs:
             agent = make_agent(args, envs)
         agent.q_network.load_state_dict(torch.load(Path(args.evaluate, f"{args.exp_name}.cleanrl_model")))
         video_dir = Path("videos", f"{Path(args.evaluate).name}-eval") if args.capture_video else None
-        return self.score(evaluate(args, agent, video_dir, "scoring", make))
-
-    def score(self, episodes: list[Episode]) -> dict[str, Any]:
-        returns, capped = [episode.score for episode in episodes], sum(episode.capped for episode in episodes)
-        print(f"eval_return={np.mean(returns):.2f} (std {np.std(returns):.2f} over {len(returns)} episodes)")
-        return {"eval_return": float(np.mean(returns)), "eval_returns": returns, "eval_capped": capped}
+        return scores_of(evaluate(args, agent, video_dir, "scoring", make))
 
     def load_policy(self, path: str | Path, **settings: Any) -> Any:
-        self.refuse("load_policy")
+        refuse("load_policy")
 
     def load_env(self, args: Args, video_dir: Path | None, **kwargs: Any) -> gym.Env:
         if args.vector_env not in ("sync", "async"):
-            self.refuse(f"--vector-env {args.vector_env}")
+            refuse(f"--vector-env {args.vector_env}")
         if not isinstance(args.env_id, str) or re.search(r"\.py:|:\w+$", args.env_id):
-            self.refuse("an --env-id that names a class or a factory")
-        kwargs |= args.env_kwargs | ({"render_mode": "rgb_array"} if video_dir else {})
-        env = gym.make(args.env_id, **copy.deepcopy(kwargs))
-        return gym.wrappers.RecordVideo(env, str(video_dir)) if video_dir else env
+            refuse("an --env-id that names a class or a factory")
+        kwargs |= copy.deepcopy(args.env_kwargs)
+        if video_dir is None:
+            return gym.make(args.env_id, **kwargs)
+        kwargs["render_mode"] = "rgb_array"
+        return gym.wrappers.RecordVideo(gym.make(args.env_id, **kwargs), str(video_dir))
 
     def check_env(self, env: gym.Env, args: Args, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
         space = env.observation_space
-        if not isinstance(env.action_space, gym.spaces.Discrete) or env.action_space.start:
-            self.refuse(f"an env with the actions {env.action_space}")
-        if args.action_masks is not False and (env.has_wrapper_attr("action_masks") or "'action_mask'" in str(space)):
-            self.refuse("a mask that is not in `info`")
+        if not isinstance(env.action_space, gym.spaces.Discrete) or env.action_space.start != 0:
+            refuse(f"an env with the actions {env.action_space}")
+        has_other_masks = env.has_wrapper_attr("action_masks") or "'action_mask'" in str(space)
+        if has_other_masks and args.action_masks is not False:
+            refuse("a mask that is not in `info`")
         if space.dtype != np.uint8 or len(space.shape or ()) not in (2, 3):
             raise UserError(f"this script needs uint8 images, not {space}; use dqn_vec.py")
         return env
 
-    def vectorize(self, build: Callable, factories: list[Any], args: Args, purpose: Purpose, **ale: int) -> Any:
+    def vectorize(self, build: Callable, factories: list[Any], args: Args, purpose: Purpose) -> Any:
         return build(factories)
 
-    def supervise(self, run: Run) -> Self:
-        if run.on_evaluation:
-            self.refuse("on_evaluation")
-        self.run, args = run, run.args
-        name = re.sub(r"[^\w.=+-]+", "_", f"{args.env_id}__{args.exp_name}__{args.seed}__{int(time.time())}")
-        self.dir = Path(args.run_dir or f"runs/{name}")
-        if (self.dir / "config.json").exists():
-            raise UserError(f"{self.dir} already holds a run; give another --run-dir")
-        return self
 
-    def start(self, more_parts: dict[str, Any]) -> SummaryWriter:
-        run, args = self.run, self.run.args
-        print("note: without dqn_vec_runtime, there are no checkpoints or checks", file=sys.stderr)
-        run.envs.reset()
-        unsaved = ("chosen", "config", "run_dir", "resume", "auto_resume", "evaluate")
-        settings = {name: value for name, value in vars(args).items() if name not in unsaved}
-        self.write_json("config.json", settings)
-        run.callback(self.save)  # also after Ctrl-C or an error
-        if args.track:
-            import wandb
-
-            place = (args.wandb_entity, args.wandb_project_name)
-            sent: Any = {"config": settings | {"env_kwargs": None}, "settings": {"x_disable_meta": True}}  # no secrets
-            run.enter_context(wandb.init(*place, name=run.dir.name, sync_tensorboard=True, **sent))
-        return run.enter_context(SummaryWriter(run.dir))
-
-    def commit(self) -> None:
-        """The runtime evaluates, saves a checkpoint or stops here, as is due."""
-
-    def save(self) -> None:
-        weights = {name: value.cpu().contiguous() for name, value in self.run.agent.q_network.state_dict().items()}
-        torch.save(weights, self.dir / Path(f"{self.run.args.exp_name}.cleanrl_model").name)
-
-    def conclude(self, summary: dict[str, Any], video_dir: Path | None) -> dict[str, Any]:
-        run = self.run
-        summary |= self.score(evaluate(run.args, run.agent, video_dir, "scoring", run.envs.make))
-        run.log(run.global_step, {"eval/episodic_return": summary["eval_return"]})
-        self.write_json("summary.json", summary)
-        print(f"run folder: {run.dir}")
-        return summary
-
-    def write_json(self, name: str, values: dict[str, Any]) -> None:
-        self.dir.mkdir(parents=True, exist_ok=True)
-        (self.dir / name).write_text(json.dumps({"format_version": 1} | values, indent=2))
-
-
-if importlib.util.find_spec("dqn_vec_runtime"):
-    import dqn_vec_runtime as runtime
-
-    # The runtime imports no script. This is all that it knows of one, so it serves an edited copy just as well.
-    script = runtime.Script(Path(__file__), Args, FIXED_ON_RESUME, make_env, Envs, make_agent, evaluate, stack_frames)
+if HAS_RUNTIME:
+    # This is all that the runtime knows of a script, so it serves an edited copy just as well.
+    script = runtime.Script(
+        Path(__file__), Args, FIXED_ON_RESUME, make_env, Envs, make_agent, evaluate, (SeededEnv, Game),
+        frames=runtime.Frames(stack_frames, FRAME_SKIP, NOOP_MAX),
+    )  # fmt: skip
     support: runtime.Seam[Args, Run] = runtime.Support(script)
 else:
     support = Support()
-parse_args, checked = support.parse_args, support.checked
-without_training, load_policy = support.without_training, support.load_policy
+parse_args = support.parse_args
+checked = support.checked
+without_training = support.without_training
+load_policy = support.load_policy
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -11,11 +11,11 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.publishing import publish_suite
-from benchmarks.results import ROOT
-from benchmarks.running import run_suite
+from benchmarks.harness.publishing import publish_suite
+from benchmarks.harness.results import ROOT
+from benchmarks.harness.running import run_suite
 from benchmarks.suite import Suite, load_suite, suite_names
-from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime import plain_errors
 
 
 def suite_called(name: str) -> Suite:
@@ -34,7 +34,7 @@ def show_parts(suite: Suite, patterns: list[str]) -> None:
 
 
 def rewrite_docs() -> None:
-    from benchmarks import publish  # only now, because the tables import what they describe
+    from benchmarks.harness import publish
 
     publish.main()
 

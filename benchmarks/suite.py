@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from string import Template
 
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 SUITES = Path(__file__).parent / "suites"
 # Put before a command, this gives the times of a CPU that has AVX2 alone, also where this one has more.

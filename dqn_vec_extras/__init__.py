@@ -1,1 +1,1 @@
-"""What is built on the two scripts: tools, recipes and envs. Each family's helpers are in a folder."""
+"""Recipes, tools and envs that build on the two scripts. `python -m dqn_vec_extras` lists the commands."""

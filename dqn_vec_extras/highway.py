@@ -6,12 +6,12 @@ from pathlib import Path
 
 import tyro
 
-from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.common.writing import write_text
+from dqn_vec_extras._common.options import at_least
+from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras.commonroad.highways import generate, to_xml
-from dqn_vec_runtime.errors import UserError, plain_errors
-from dqn_vec_runtime.seeds import derive_seed
-from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime import UserError, plain_errors
+from dqn_vec_runtime.public.settings import parse_flags
+from dqn_vec_runtime.public.system import derive_seed
 
 MAX_COUNT = 1_000_000
 

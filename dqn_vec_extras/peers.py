@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,16 +23,11 @@ from torch.utils.tensorboard import SummaryWriter
 
 import dqn_vec
 from dqn_vec import boundaries
-from dqn_vec_extras.idle_flags import as_first_started, at_defaults, changed
-from dqn_vec_runtime.agents.scoring import describe_evaluation
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.checked import CheckedEnv
-from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
-from dqn_vec_runtime.files import write_json
-from dqn_vec_runtime.portable import pinned
-from dqn_vec_runtime.runs.folder import claim_run_dir
-from dqn_vec_runtime.runs.provenance import provenance
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime import Idle, Role, Rule, Support, UserError, plain_errors
+from dqn_vec_runtime.public.envs import CheckedEnv, boundary_of
+from dqn_vec_runtime.public.runs import claim_run_dir, describe_evaluation, provenance
+from dqn_vec_runtime.public.settings import settings_of
+from dqn_vec_runtime.public.system import configured_torch, pinned, write_json
 
 LACKING = (
     *("double_dqn", "action_gap", "huber_delta", "max_grad_norm", "init_from", "compile", "vector_env"),
@@ -43,9 +39,27 @@ ONLY_FOR_GRIDS = ("layer_norm", "conv_channels")
 NOT_FOR_ATARI = ("hidden_sizes", "wrappers", "eval_max_steps")
 
 
+def has_grid_layers(args: Any) -> bool:
+    return bool(args.conv_channels) and args.peer == "sb3" and not args.atari
+
+
+def lacking(names: tuple[str, ...], when: Callable[[Any], Any]) -> Idle:
+    """A typed flag that the peer lacks is rejected. One in a config is left out, so that both sides can share one."""
+    return Idle(names, "peer", "with this --peer", when, in_a_config="noted")
+
+
 @dataclass
 class Args(dqn_vec.Args):
     """A peer's DQN. It keeps its own loss (Huber, clipped at 10 in SB3), and has no Double DQN or action gap."""
+
+    EXAMPLES = ("--config cartpole", "--peer sbx --hidden-sizes 100 100")
+    RULES = {"action_masks": Rule(role=Role.DERIVED)}
+    IDLE = (
+        lacking(LACKING, lambda args: True),
+        lacking(("action_masks",), lambda args: args.action_masks),
+        lacking(ONLY_FOR_GRIDS, lambda args: not has_grid_layers(args)),
+        lacking(NOT_FOR_ATARI, lambda args: args.atari),
+    )
 
     exp_name: str = "sb3"
     """names the run folder"""
@@ -59,22 +73,17 @@ class Args(dqn_vec.Args):
     """end the run at the first evaluation that reaches this return"""
 
 
-def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
-    return dqn_vec.parse_args(argv, args_class)
-
-
-def checked(args: Args) -> Args:
-    """A typed flag that the peer lacks is refused. One in a config is left out, so that both sides can share one."""
-    args = dqn_vec.checked(as_first_started(args, checked))
+def finish_settings(args: Args) -> Args:
     if args.evaluate:
         raise UserError("--evaluate reads dqn-vec's models; peers save none")
-    names = [*LACKING, *(() if has_grid_layers(args) else ONLY_FOR_GRIDS), *(NOT_FOR_ATARI if args.atari else ())]
-    lacking = changed(args, names) + (["action_masks"] if args.action_masks else [])
-    if typed := [name for name in lacking if name in args.chosen]:
-        raise UserError(f"{flag(typed[0])} has no effect with --peer {args.peer}; drop it")
-    if lacking:
-        tell(f"note: {args.peer} has no {' or '.join(map(flag, lacking))}, and runs without")
-    return replace(at_defaults(args, lacking), action_masks=False)
+    if args.portable and args.peer == "sbx":
+        raise UserError("--portable cannot be had: JAX builds its code for the CPU at hand; use --no-portable")
+    return replace(args, action_masks=False)
+
+
+support = Support(dqn_vec.script.for_recipe(Args, finish_settings=finish_settings))
+parse_args = support.parse_args
+checked = support.checked
 
 
 def peer_schedule(args: Args) -> tuple[int, int]:
@@ -88,15 +97,10 @@ def peer_schedule(args: Args) -> tuple[int, int]:
 class RawReturn(gym.Wrapper):
     """Goes round SB3's Monitor, and gives its episodes the return that is counted below --wrappers."""
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        self.score = 0.0
-        return self.env.reset(seed=seed, options=options)
-
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self.score += float(info.get("dqn_vec_reward", reward))
         if terminated or truncated:
-            info["episode"]["r"] = self.score
+            info["episode"]["r"] = boundary_of(self.env).score
         return obs, reward, terminated, truncated, info
 
 
@@ -134,10 +138,6 @@ class GridLayers(BaseFeaturesExtractor):
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.layers(obs.permute(self.axes))
-
-
-def has_grid_layers(args: Args) -> bool:
-    return bool(args.conv_channels) and args.peer == "sb3" and not args.atari
 
 
 def make_model(args: Args, envs: VecEnv) -> Any:
@@ -222,6 +222,8 @@ class Recorder(BaseCallback):
 def train(args: Args) -> dict[str, Any]:
     """Run the peer and return the summary. Peers write no checkpoints, so --resume starts again."""
     args = checked(args)
+    if program := support.other_program(args):
+        return program.train(args)
     with (
         configured_torch(args.seed, args.torch_threads, args.torch_deterministic),
         pinned(args),
@@ -243,7 +245,7 @@ def train(args: Args) -> dict[str, Any]:
                 **(recorder.reached or recorder.evaluate()),
                 "device": str(model.device),
                 "run_dir": str(run_dir),
-                **provenance(args, Path(dqn_vec.__file__).parent),
+                **provenance(args, support.script),
             }
     write_json(run_dir / "summary.json", summary)
     print(describe_evaluation(summary), f"updates={summary['updates']} sps={summary['sps']:.0f}")

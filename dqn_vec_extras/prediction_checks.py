@@ -12,19 +12,19 @@ import tyro
 
 import dqn_vec_atari
 from dqn_vec_extras import self_imitation
-from dqn_vec_extras.common.machine import describe_hardware
-from dqn_vec_extras.common.writing import markdown_table, update_results
-from dqn_vec_extras.room import check_fits
+from dqn_vec_extras._common.machine import describe_hardware
+from dqn_vec_extras._common.room import check_fits
+from dqn_vec_extras._common.writing import markdown_table, update_results
 from dqn_vec_extras.self_imitation.envs import find_labels, make_env
 from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import BooleanHead, Head, MapHead
 from dqn_vec_extras.self_imitation.replay import Replay
 from dqn_vec_extras.self_imitation.settings import REWARD, Args
-from dqn_vec_runtime.agents.weights import read_weights
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.errors import UserError, plain_errors
-from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime import UserError, plain_errors
+from dqn_vec_runtime.public.runs import read_weights
+from dqn_vec_runtime.public.settings import parse_flags
+from dqn_vec_runtime.public.system import configured_torch
 
 CHUNK = 128  # windows predicted at once
 

@@ -10,16 +10,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dqn_vec_extras.common.machine import usable_cpus
-from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.running.axes import Axis, joined
-from dqn_vec_extras.running.cluster import run_on_ray
-from dqn_vec_extras.running.command_line import run_tool
-from dqn_vec_extras.running.earlier_sweeps import in_earlier_folders
-from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job, run_locally
-from dqn_vec_extras.running.memory import runs_that_fit
-from dqn_vec_runtime.errors import UserError, flag, say
-from dqn_vec_runtime.settings.flags import typed_names
+from dqn_vec_extras._common.options import at_least
+from dqn_vec_extras._running.axes import Axis, joined
+from dqn_vec_extras._running.command_line import run_tool
+from dqn_vec_extras._running.earlier_sweeps import in_earlier_folders
+from dqn_vec_extras._running.jobs import Job, defaults_for, plan_job
+from dqn_vec_extras._running.workers import Workers
+from dqn_vec_runtime import UserError, flag, say
+from dqn_vec_runtime.public.settings import typed_names
 
 MAX_RUNS = 10_000
 
@@ -83,21 +81,14 @@ def sweep(options: Options, flags: list[str]) -> dict[Path, str | None]:
     """Run what is not finished. Returns each run's folder, with the reason where it failed."""
     at_least(0, options, "workers", "gpus_per_run")
     at_least(1, options, "cpus_per_run")
-    if options.gpus_per_run and not options.ray_address:
-        raise UserError("--gpus-per-run needs --ray-address; local runs share the GPU that the script chooses")
+    workers = Workers(options.workers, options.ray_address, options.cpus_per_run, options.gpus_per_run)
     jobs = plan(options, flags)
     due = [job for job in jobs if not job.finished]
     print(f"{len(jobs)} runs in {options.output}: {len(jobs) - len(due)} finished, {len(due)} to do", flush=True)
     outcomes: dict[Path, str | None] = {job.folder: None for job in jobs}
     if not due:
         return outcomes
-    results: Any
-    if options.ray_address:
-        results = run_on_ray(due, options.ray_address, options.cpus_per_run, options.gpus_per_run)
-    else:
-        workers = options.workers or max(1, min(usable_cpus() // options.cpus_per_run, runs_that_fit(due)))
-        results = run_locally(due, workers, options.cpus_per_run)
-    with closing(results):
+    with closing(workers.run(due)) as results:
         for job, failure in tqdm(results, total=len(due), unit="run", disable=None):
             outcomes[job.folder] = failure
             say(f"failed: {job.folder}: {failure}" if failure else f"done: {job.folder}")

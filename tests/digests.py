@@ -19,8 +19,8 @@ from pathlib import Path
 
 import torch
 
+from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras.check.trials import in_a_process
-from dqn_vec_extras.running.jobs import load_script
 from dqn_vec_runtime.runs.provenance import cpu_name, library_versions
 
 FILE = Path(__file__).with_name("portable_digests.json")

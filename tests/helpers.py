@@ -17,10 +17,11 @@ import torch
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_extras._common.programs import load_script
+from dqn_vec_extras._running.jobs import LIBRARIES, process_context
 from dqn_vec_extras.report.records import read_events
-from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
-from dqn_vec_runtime.envs.loading import find_env
+from dqn_vec_runtime.envs.loading.building import find_env
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 from dqn_vec_runtime.settings.values import settings_of
 
 ROOT = Path(__file__).parents[1]

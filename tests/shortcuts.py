@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from dqn_vec_runtime.envs import vector
+from dqn_vec_runtime.envs.stepping import vector
 from dqn_vec_runtime.runs import provenance
 from dqn_vec_runtime.runs.logs import BurstWriter
 

@@ -105,7 +105,7 @@ def test_unusual_games_train(name):
 def test_breakout_without_fire_ends_at_the_cap():
     args = game("BreakoutNoFrameskip-v4", eval_max_steps=50, eval_epsilon=0.0)
     idle = SimpleNamespace(q_network=atari.QNetwork(args, (4, 36, 36), 4), greedy=lambda obs, mask: np.zeros(1, int))
-    assert atari.evaluate(args, idle, None, "scoring", atari.make_env) == [(0, 50, True, {})]
+    assert atari.evaluate(args, idle, None, "scoring", atari.make_env) == [(0, 50, True)]
 
 
 @pytest.mark.parametrize(("env_id", "vector_env"), [("ALE/Breakout-v5", "sync"), ("BreakoutNoFrameskip-v4", "async")])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dqn_vec_atari as atari
-from benchmarks import atari_100k_tables as tables
+from benchmarks.tables import atari_100k as tables
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.several_envs.atari import RANDOM_AND_HUMAN
 

@@ -14,7 +14,7 @@ from helpers import ROOT, awkward, flags, go_back, one_script, same_weights, sma
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 BACK_ENDS = pytest.mark.parametrize("vector_env", ["sync", "async"])
 

@@ -9,11 +9,11 @@ from helpers import ROOT, probe, refusal, same_weights
 
 import dqn_vec
 from benchmarks import __main__ as benchmark
-from benchmarks import origins, running
+from benchmarks.harness import origins, running
 from benchmarks.suite import load_suite, suite_names
 from dqn_vec_extras import sweep
+from dqn_vec_extras._running.command_line import run_tool
 from dqn_vec_extras.report.records import read_results
-from dqn_vec_extras.running.command_line import run_tool
 
 TINY = f"--env-id {probe('Walk')} --total-timesteps 80 --learning-starts 8 --batch-size 4 --eval-episodes 1"
 SUITE = f"""

@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime.envs import video
-from dqn_vec_runtime.envs.freezing import freeze, thaw
-from dqn_vec_runtime.envs.rehearsal import Findings, rehearse
+from dqn_vec_runtime.envs.checking.rehearsal import Findings, rehearse
+from dqn_vec_runtime.envs.loading import video
+from dqn_vec_runtime.envs.resuming.freezing import freeze, thaw
 
 FOLDERS = (f"run-{number}" for number in itertools.count())
 

@@ -152,19 +152,19 @@ def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys, 
     assert not Path("runs").exists()
 
 
-COUNTER = ("self.updates = self.target_syncs = 0", "self.updates = self.target_syncs = self.age = 0")
+COUNTER = ("self.target_syncs = 0", "self.target_syncs = self.age = 0")
 AGEING = ("self.updates += 1\n", "self.updates += 1\n        self.age += 1\n        self.lr.div_(self.age)\n")
 BROKEN = {
     "state left out of state_dict": ("resume", "agent.age did not come back", COUNTER, AGEING),
     "bootstraps through a termination": (
-        "values", "through a termination", ("discounts * ~self.terminated[slots]", "discounts * np.ones_like(returns)")
+        "values", "through a termination", ("~self.terminated[last_slots]", "np.ones_like(returns)")
     ),
     "a time limit ends the task": (
-        "values", "time limit counts as the end", ("~self.terminated[slots]", "~self.done[slots]")
+        "values", "time limit counts as the end", ("~self.terminated[last_slots]", "~self.done[last_slots]")
     ),
     "updates only on a boundary": (
         "schedule", "`learning_due`",
-        ("steps = boundaries(start, end, args.train_frequency)", "steps = [end] * (start < end and end % 10 == 0)"),
+        ("boundaries(start, stop, args.train_frequency)", "[stop] * (start < stop and stop % 10 == 0)"),
     ),
     "a number outside the model": (
         "load", "Q-values differ",

@@ -11,8 +11,9 @@ from helpers import ROOT, refusal
 
 import dqn_vec
 from dqn_vec_extras import highway
-from dqn_vec_extras.commonroad import Driving, bird_view, commonroad_xml
+from dqn_vec_extras.commonroad import bird_view, commonroad_xml
 from dqn_vec_extras.commonroad.commonroad_xml import read_scenario
+from dqn_vec_extras.commonroad.env import Driving
 from dqn_vec_extras.commonroad.highways import generate
 
 PUBLIC = ROOT.parent / "shared" / "commonroad"

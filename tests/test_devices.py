@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import ROOT, Program, go_back, one_script, same_weights, small
 
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 def run_pytest(argv):

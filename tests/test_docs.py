@@ -8,13 +8,13 @@ import pytest
 from helpers import ROOT, flags, same_weights, small
 
 import dqn_vec
-from benchmarks.pages import pages, with_fresh_tables
+from benchmarks.harness.pages import pages, with_fresh_tables
 
 
 @pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 def test_tables_are_those_of_the_results_and_links_lead_somewhere(page):
     text = page.read_text(encoding="utf-8")
-    assert with_fresh_tables(text) == text, "run: python -m benchmarks.publish"
+    assert with_fresh_tables(text) == text, "run: bash benchmark.sh publish"
     assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
 
 

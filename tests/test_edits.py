@@ -16,7 +16,7 @@ from torch import nn
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 # Tracing takes seconds, and is the runtime's. The first test below also traces an edited CNN.
 traced_in_one_script = pytest.mark.parametrize(
@@ -122,6 +122,31 @@ def test_the_docs_other_optimizer(script, compiled, traced_only, monkeypatch, ca
     first, last = train_resume_and_evaluate(mine, args, capsys)
     assert not any(torch.equal(first[name], last[name]) for name in first)
     assert "square_avg" in newest_checkpoint("run")["agent"]["optimizer"]["state"][0]
+
+
+@traced_in_one_script
+def test_the_docs_replay_column(script, compiled, traced_only, monkeypatch, capsys):
+    mine = edited_copy(script, "A new replay column", monkeypatch)
+    train_resume_and_evaluate(mine, small(script, compile=compiled, total_timesteps=80, run_dir="run"), capsys)
+    assert torch.equal(stored("run", "weights"), torch.where(stored("run", "rewards") != 0, 2.0, 1.0))
+
+
+@traced_in_one_script
+def test_the_docs_head_for_each_env(script, compiled, traced_only, monkeypatch, capsys):
+    mine = edited_copy(script, "A head for each env", monkeypatch)
+    args = small(script, compile=compiled, total_timesteps=80, num_envs=2, run_dir="run")
+    first, last = train_resume_and_evaluate(mine, args, capsys)
+    bias = list(first)[-1]
+    has_learned = (first[bias] != last[bias]).view(4, -1).any(1)
+    assert has_learned.tolist() == [True, True, False, False]  # two of the heads have no env
+
+    agent = mine.load_policy("run").agent
+    head = agent.q_network.network[-1].requires_grad_(False)
+    head.weight.zero_()
+    head.bias.copy_(torch.tensor([1, 0, 0, 9, 1, 0, 1, 0]))
+    obs = newest_checkpoint("run")["envs"]["obs"].numpy()
+    assert agent.act(obs, epsilon=0).tolist() == [0, 1]
+    assert agent.greedy(obs).tolist() == [1, 1]
 
 
 def test_the_docs_value_of_ones_own(script, monkeypatch):

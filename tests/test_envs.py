@@ -4,7 +4,7 @@ import pytest
 from helpers import Program, flags, probe, probe_module, refusal, run_as_main, same_weights, scalars, small, stored
 
 import dqn_vec
-from dqn_vec_runtime.checkpoints.files import list_checkpoints, read_tensors
+from dqn_vec_runtime.folder.tensors import list_checkpoints, read_tensors
 from dqn_vec_runtime.runs import evaluations
 
 

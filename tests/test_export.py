@@ -10,8 +10,8 @@ from helpers import ROOT, refusal, small, unpack
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import export, multi_input, rainbow, recurrent
+from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras.export import graph
-from dqn_vec_extras.running.jobs import load_script
 
 ENVS = '''
 import gymnasium as gym
@@ -170,8 +170,8 @@ def test_a_copy_with_dropout_and_batch_norm_exports():
     assert_plays_like(script.load_policy("run"), "run/policy.onnx", lambda obs, info: {"obs": obs[None]})
 
 
-def test_a_script_whose_policy_is_not_the_runtimes_is_refused(capsys):
-    edited_copy("own_policy", "\ndef main(", "\nload_policy = lambda path, **settings: max\ndef main(")
+def test_a_script_that_does_not_use_the_runtime_is_refused(capsys):
+    edited_copy("own_policy", 'find_spec("dqn_vec_runtime") is not None', 'find_spec("dqn_vec_runtime") is None')
     assert "dqn_vec_runtime" in refusal(export.main, ["run", "--script", "own_policy.py"], capsys)
 
 

@@ -6,8 +6,8 @@ The release that brought a version wrote its samples, which are never changed. I
     NAME_stopped.tar.xz    a run or a search that SIGTERM stopped; for a run, also the model that it ends with unbroken
     NAME_from_v1.tar.xz    the model of v1/NAME.tar.xz after 120 more steps
 
-v3/ has a stopped run in the same form, with its record.json and its env's file. It also has a saved report and a
-search's state for a task that never ends.
+v3/ has a stopped run of each program in the same form, with its record.json and the files that it reads. It also has
+a sweep, and a saved report and a search's state for a task that never ends.
 """
 
 import json
@@ -23,13 +23,13 @@ from helpers import ROOT, go_back, newest_checkpoint, play, refusal, scalars, un
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import gail, profile_env, rainbow, report, self_imitation, tune
+from dqn_vec_extras import gail, profile_env, rainbow, report, self_imitation, sweep, tune
+from dqn_vec_extras._running.jobs import defaults_for
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.records import read_results, read_run
-from dqn_vec_extras.running.jobs import defaults_for
 from dqn_vec_extras.sequence_replay import SequenceReplay
 from dqn_vec_extras.tune.trials import read_search
-from dqn_vec_runtime.checkpoints.migrations import as_they_took_effect
+from dqn_vec_runtime.folder.migrations import as_they_took_effect
 from dqn_vec_runtime.settings.values import settings_of
 
 V1, V2, V3 = (ROOT / "tests/formats" / version for version in ("v1", "v2", "v3"))
@@ -98,6 +98,30 @@ def test_a_version_3_run_knows_its_envs_code_and_ends_as_the_unbroken_one(capsys
     assert "corridor.py" in refusal(dqn_vec.main, ["--resume", "run"], capsys)
     Path("corridor.py").write_text(code)
     assert_same_model(resume("dqn_vec", capsys), torch.load("unbroken.cleanrl_model", weights_only=True))
+
+
+@pytest.mark.parametrize(
+    "name", ["dqn_vec_atari", "batched", "rainbow", "recurrent", "multi_input", "gail", "offline", "self_imitation"]
+)
+def test_a_version_3_run_finds_its_program_and_ends_as_the_unbroken_one(name, capsys):
+    unpack(V3 / f"{name}_stopped.tar.xz")
+    dqn_vec.main(["--resume", "run"])
+    [model] = Path("run").glob("*.cleanrl_model")
+    assert_same_model(torch.load(model), torch.load("unbroken.cleanrl_model"))
+    assert "warning" not in capsys.readouterr().err
+    assert read("run/summary.json")["reproducible"]
+
+
+def test_a_version_3_sweep_goes_on_in_its_folders(capsys):
+    unpack(V3 / "sweep.tar.xz")
+    before = sorted(Path("out").iterdir())
+    flags = (
+        "--total-timesteps 240 --learning-starts 40 --buffer-size 120 --batch-size 4 --hidden-sizes 8 --num-envs 4 "
+        "--target-network-frequency 50 --eval-episodes 2 --eval-max-steps 20 --device cpu --keep-checkpoints 1"
+    )
+    sweep.main(["--output", "out", "--seeds", "1", "2", "--env-ids", "pole.py:make", "--", *flags.split()])
+    assert "1 finished, 1 to do" in capsys.readouterr().out
+    assert sorted(path for path in Path("out").iterdir() if path.is_dir()) == before
 
 
 @pytest.mark.parametrize("name", ["dqn_vec", "dqn_vec_atari", "rainbow"])

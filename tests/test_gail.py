@@ -9,14 +9,14 @@ import torch
 from helpers import CPU, flags, newest_checkpoint, probe, refusal, same_weights, scalars, small
 
 import dqn_vec
-from benchmarks import imitation_styles
+from benchmarks.measure import imitation_styles
 from dqn_vec_extras import demos, gail, sweep
 from dqn_vec_extras.demos.files import Demonstration
 from dqn_vec_extras.gail.judges import Critic, Recognizer, make_judges
 from dqn_vec_extras.gail.learners import Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer
 from dqn_vec_extras.gail.settings import NOT_FOR_CLONING
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 def settings(env="Walk", **changes):

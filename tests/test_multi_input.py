@@ -11,9 +11,9 @@ from helpers import CPU, Program, go_back, play, refusal, same_weights, stored
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import multi_input
+from dqn_vec_extras._running.jobs import plan_job
 from dqn_vec_extras.multi_input.network import ImageEncoder
 from dqn_vec_extras.multi_input.replay import Replay
-from dqn_vec_extras.running.jobs import plan_job
 from dqn_vec_runtime.envs.spaces import parts_of
 
 PARCELS = "dqn_vec_extras.parcels:Parcels-v0"

@@ -13,15 +13,15 @@ import torch
 from helpers import CPU, ROOT, go_back, refusal, same_weights, scalars
 
 import dqn_vec
-from benchmarks.from_a_log import PAGE, follow
+from benchmarks.measure.from_a_log import PAGE, follow
 from dqn_vec_extras import demos, export, offline
+from dqn_vec_extras._running.jobs import plan_job
 from dqn_vec_extras.offline.learners import ConservativeAgent
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
 from dqn_vec_extras.report.records import read_run
-from dqn_vec_extras.running.jobs import plan_job
-from dqn_vec_runtime.envs.no_env import as_json, from_json
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.envs.loading.no_env import as_json, from_json
 
 HEADER = "obs_0,obs_1,obs_2,obs_3,action,reward,terminated,truncated\n"
 
@@ -172,7 +172,7 @@ def test_a_sweeps_run_is_another_when_its_log_is():
         ("--log nowhere.csv", "--log nowhere.csv is neither"),
         ("--log log.csv --updates 0", "--updates 0"),
         ("--log log.csv --total-timesteps 5", "give --updates"),
-        ("--log log.csv --held-out 1", "nothing to learn from"),
+        ("--log log.csv --held-out 1", "less than 1"),
         ("--log log.csv --buffer-size 400", "--buffer-size has no effect"),
         ("--log log.csv --save-best", "--save-best has no effect without --env-id"),
         ("--log log.csv --method cloning --cql-weight 2", "--cql-weight has no effect"),

@@ -13,7 +13,7 @@ from dqn_vec_extras.demos.files import write_episode
 from dqn_vec_extras.offline import Args, csv_rows, rows
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.base.errors import UserError
 
 # Two episodes: the first terminates, and the second is cut off.
 CLEAN = """obs_0,obs_1,action,reward,terminated,truncated

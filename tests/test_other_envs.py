@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT
 
 import dqn_vec
-from benchmarks import env_baselines
+from benchmarks.measure import env_baselines
 
 PAGE = (ROOT / "docs" / "envs.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"(?m)^\| ([^|`]+) \| (?:`(.+)` )?\| `(--.+)` \|$", PAGE)

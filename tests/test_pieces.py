@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from helpers import go_back, newest_checkpoint, same_weights, small
 
-from dqn_vec_runtime.checkpoints.files import read_tensors
 from dqn_vec_runtime.checkpoints.pieces import Pieces
+from dqn_vec_runtime.folder.tensors import read_tensors
 
 
 def rows(piece):

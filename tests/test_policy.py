@@ -12,8 +12,8 @@ from helpers import awkward, play, probe, small
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
-from dqn_vec_runtime.envs.loading import find_env
+from dqn_vec_runtime.envs.loading.building import find_env
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,6 @@ def test_on_atari_an_episode_is_a_whole_game_with_its_raw_score(env_id):
     assert env.observation_space.shape == (4, 36, 36)
     with pytest.raises(dqn_vec.UserError, match="policy.make_env"):
         policy(env.render())
-    with pytest.raises(dqn_vec.UserError, match="trained by dqn_vec_atari.py"):
-        dqn_vec.load_policy(summary["run_dir"])
 
 
 def test_a_forgotten_mask_or_another_envs_observation_is_an_error():

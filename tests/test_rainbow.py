@@ -31,7 +31,7 @@ from dqn_vec_extras.rainbow.objective import rainbow_loss
 from dqn_vec_extras.rainbow.priorities import Priorities
 from dqn_vec_extras.rainbow.replay import Sample
 from dqn_vec_extras.rainbow.training import build
-from dqn_vec_runtime.agents.weights import load_weights
+from dqn_vec_runtime.folder.weights import load_weights
 
 SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
 ALL_PARTS = dict.fromkeys(SWITCHES, True) | {"num_quantiles": 5}

@@ -13,9 +13,9 @@ import torch
 from helpers import flags, go_back, newest_checkpoint, one_script, refusal, scalars, small
 
 import dqn_vec
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.base.secrets import masked
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 from dqn_vec_runtime.runs import evaluations
-from dqn_vec_runtime.settings.secrets import masked
 
 SHORT = "--total-timesteps 80 --learning-starts 40 --batch-size 4 --eval-episodes 1 --num-envs 2".split()
 ENV = """
@@ -190,19 +190,23 @@ def test_a_run_is_scored_on_its_own_env_file_from_any_folder(monkeypatch, capsys
 
 @pytest.mark.parametrize(
     ("edit", "is_same"),
-    [(("nn.ReLU(inplace=True)", "nn.Tanh()"), False), (("array.ravel()", "array.ravel() / 2"), False),
-     (("nn.ReLU(inplace=True)", "nn.ReLU()"), True)],
-)  # fmt: skip
+    [
+        (("nn.ReLU(inplace=True)", "nn.Tanh()"), False),
+        (("array.ravel()", "array.ravel() / 2"), False),
+        (("nn.ReLU(inplace=True)", "nn.ReLU()"), True),
+    ],
+)
 def test_a_run_is_not_taken_over_by_a_script_that_computes_other_values(edit, is_same, monkeypatch, capsys):
     name = f"edited_{abs(hash(edit))}"
     Path(f"{name}.py").write_text(Path(dqn_vec.__file__).read_text().replace(*edit))
     monkeypatch.syspath_prepend(Path.cwd())
-    __import__(name).main([*SHORT, "--run-dir", "run"])
+    edited = __import__(name)
+    train(*SHORT, "--run-dir", "run")
     for argv in (["--evaluate", "run"], ["--resume", "run", "--total-timesteps", "100"]):
         if is_same:
-            assert train(*argv)["eval_return"] > 0
+            assert edited.train(edited.parse_args(argv))["eval_return"] > 0
         else:
-            assert f"source/{name}.py" in refusal(dqn_vec.main, argv, capsys)
+            assert "source/dqn_vec.py" in refusal(edited.main, argv, capsys)
 
 
 def test_auto_resume_does_not_take_another_file_of_the_same_name_for_the_runs(capsys):
@@ -226,7 +230,7 @@ def test_a_folder_with_brackets_in_its_name_runs_no_code(capsys):
     [{"env_id": "os:makedirs", "env_kwargs": {"name": "called"}},
      {"env_id": "numpy:save", "env_kwargs": {"file": "called", "arr": 1}},
      {"env_id": "zipfile:ZipFile", "env_kwargs": {"file": "called", "mode": "w"}},
-     {"env_id": "dqn_vec_runtime.runs.folder:make_folder", "env_kwargs": {"wanted": "called", "name": ""}},
+     {"env_id": "dqn_vec_runtime.runs.claiming:make_folder", "env_kwargs": {"wanted": "called", "name": ""}},
      {"env_id": "mine.py:makedirs", "env_kwargs": {"name": "called"}},
      {"wrappers": ["torch:save('called')"]}, {"env_id": "run/inside.py:Env"}, {"wrappers": ["run/inside.py:Wrap"]},
      {"env_id": "run.inside:Env"}],

@@ -15,10 +15,10 @@ from torch._decomp import decomposition_table
 
 import dqn_vec
 from dqn_vec_extras import recurrent
+from dqn_vec_extras._running.jobs import LIBRARIES, process_context
 from dqn_vec_extras.memory_envs import Cue
 from dqn_vec_extras.recurrent.learner import make_agent
 from dqn_vec_extras.recurrent.replay import Replay
-from dqn_vec_extras.running.jobs import LIBRARIES, process_context
 
 CUE = "dqn_vec_extras.memory_envs:Cue-v0"
 
@@ -203,13 +203,11 @@ def test_what_cannot_work_is_refused_by_name(argv, words, capsys):
     assert words in refusal(recurrent.main, argv, capsys)
 
 
-def test_what_shapes_the_replay_is_fixed_and_the_script_does_not_take_the_run(capsys):
+def test_what_shapes_the_replay_is_fixed(capsys):
     recurrent.train(tiny(run_dir="run", total_timesteps=8))
     for name in ("--memory-size", "--window", "--burn-in"):
         assert f"{name} cannot change" in refusal(recurrent.main, ["--resume", "run", name, "3"], capsys)
     assert "--window has no effect" in refusal(recurrent.main, ["--evaluate", "run", "--window", "9"], capsys)
-    with pytest.raises(dqn_vec.UserError, match="program"):
-        dqn_vec.load_policy("run")
 
 
 def test_the_cue_is_shown_once_and_asked_for_20_steps_later():

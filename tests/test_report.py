@@ -20,7 +20,7 @@ from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
 from dqn_vec_extras.report.lines import parse_lines
 from dqn_vec_extras.report.records import read_records
-from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.base.files import write_json
 
 
 def cleanrl_run(seed, score, name="dqn", rate=0.1):

@@ -17,7 +17,7 @@ from dqn_vec_extras.report.several_envs.comparison import compare
 from dqn_vec_extras.report.several_envs.methods import choose_envs, with_shared_labels
 from dqn_vec_extras.report.several_envs.reference_file import read_reference_scores
 from dqn_vec_extras.report.several_envs.tables import tables_of
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.base.errors import UserError
 
 RLIABLE = {  # by runs and envs: the IQM, mean, median and optimality gap. With one run, it had task_bootstrap=True
     (5, 6): [(0.35875, 0.269, 0.553), (0.542, 0.415, 0.677), (0.486, 0.293, 0.67), (0.56, 0.474, 0.638)],

@@ -29,8 +29,8 @@ from helpers import (
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
-from dqn_vec_runtime.runs.folder import how_to_resume
+from dqn_vec_runtime.folder.tensors import list_checkpoints
+from dqn_vec_runtime.runs.claiming import how_to_resume
 from dqn_vec_runtime.runs.logs import BurstWriter
 
 

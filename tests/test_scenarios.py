@@ -11,11 +11,11 @@ from helpers import Program, flags, go_back, refusal, same_weights, small
 from probe_envs import Echo, read_number, streamed
 
 import dqn_vec
-from benchmarks import streaming
+from benchmarks.measure import streaming
 from dqn_vec_extras.scenarios import ScenarioError, ScenarioStream, contents
 from dqn_vec_extras.scenarios.listing import digest, list_files
 from dqn_vec_extras.scenarios.sizes import size_in_memory
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 def write(count, invalid=(), folder="set"):

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 def one_env_schedule(args):
@@ -29,8 +29,10 @@ def test_updates_and_syncs_come_in_the_order_of_one_env(script, num_envs, total,
                        target_network_frequency=sync, gradient_steps=repeats)  # fmt: skip
     events = []
     for previous in range(0, total, num_envs):
-        for steps, sync_due in script.learning_due(args, previous, previous + num_envs):
-            events += steps + ["sync"] * sync_due
+        updates, syncs = script.learning_due(args, previous, previous + num_envs)
+        for due in sorted({*updates, *syncs}):
+            events += [due] * repeats * (due in updates)
+            events += ["sync"] * (due in syncs)
     assert events == one_env_schedule(args)
 
 

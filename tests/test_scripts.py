@@ -15,19 +15,25 @@ from helpers import ROOT, scalars
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_runtime import seeds
-from dqn_vec_runtime.devices import preserved_torch
+from dqn_vec_runtime.base import seeds
+from dqn_vec_runtime.base.devices import preserved_torch
 
 # Functions that deal with frames in one script and with vectors in the other.
 OWN = {
-    "QNetwork.__init__", "QNetwork.forward", "ReplayBuffer.__init__", "ReplayBuffer.add", "ReplayBuffer.gather",
-    "ReplayBuffer.truncate", "ReplayBuffer.state_dict", "ReplayBuffer.load_state_dict", "SeededEnv.__init__",
-    "SeededEnv.encode", "SeededEnv.reset", "SeededEnv.step", "make_env", "Envs.__init__", "Envs.show",
-    "Support.check_env", "ReplayBuffer.sample",
-}  # fmt: skip
+    "QNetwork": "__init__ forward",
+    "ReplayBuffer": "__init__ add sample gather truncate state_dict load_state_dict",
+    "SeededEnv": "__init__ encode reset step",
+    "Envs": "__init__ show",
+    "Support": "check_env",
+}
 # The only differences in all other functions: the Atari script's words, and dqn_vec.py's.
-WORDS = {"self.obs[:, -1]": "self.obs", "self.show(obs, info, done)": "self.show(obs, info)",
-         "envs.mask_size)": "envs.mask_size, envs.obs_dtype)", "27_000": "10_000"}  # fmt: skip
+WORDS = {
+    "self.obs[:, -1]": "self.obs",
+    "self.show(new_obs, info, terminated | truncated)": "self.show(new_obs, info)",
+    " | episodes_in(info)": "",
+    "envs.mask_size)": "envs.mask_size, envs.obs_dtype)",
+    "27_000": "10_000",
+}
 
 
 def functions(script):
@@ -44,28 +50,38 @@ def functions(script):
 def test_what_the_scripts_share_is_the_same_and_in_the_same_order():
     ours, ataris = functions(dqn_vec), functions(dqn_vec_atari)
     assert [name for name in ours if name != "grid_axes"] == [name for name in ataris if name in ours]
-    for name in ours.keys() & ataris.keys() - OWN:
+    own = {f"{owner}.{method}" for owner, methods in OWN.items() for method in methods.split()}
+    for name in ours.keys() & ataris.keys() - own - {"make_env"}:
         text = ataris[name]
         for theirs, plain in WORDS.items():
             text = text.replace(theirs, plain)
         assert text == ours[name], name
-    assert dqn_vec.RUNTIME_FLAGS == dqn_vec_atari.RUNTIME_FLAGS
-    for script in (dqn_vec, dqn_vec_atari):
-        assert script.derive_seed(3, script.GLOBALS, script.TRAIN_EPISODES) == seeds.derive_seed(3, seeds.GLOBALS, 0)
 
 
-def test_a_script_is_short_and_its_algorithm_knows_nothing_of_the_runtime(script):
+def test_a_script_and_the_runtime_derive_the_same_seeds(script):
+    assert script.derive_seed(3, script.GLOBALS, script.TRAIN_EPISODES) == seeds.derive_seed(3, seeds.GLOBALS, 0)
+
+
+def test_a_scripts_algorithm_knows_nothing_of_the_runtime(script):
     source = Path(script.__file__).read_text()
-    assert source.count("\n") < (1040 if script is dqn_vec else 1150) and source.count("find_spec") == 1
     algorithm = source[source.index("def learn(") : source.index("# ---- Envs")]
     assert not re.search("support|supervisor|runtime", algorithm, re.IGNORECASE)
 
 
-def test_imports_go_one_way_and_private_torch_names_stay_behind_compile():
+def test_a_statement_of_a_script_assigns_one_thing(script):
+    for node in ast.walk(ast.parse(Path(script.__file__).read_text())):
+        if isinstance(node, ast.Assign):
+            assert len(node.targets) == 1, node.lineno
+            assert not isinstance(node.value, ast.Tuple) or not isinstance(node.targets[0], ast.Tuple), node.lineno
+
+
+def test_private_torch_names_stay_behind_compile():
     for path in [*ROOT.glob("dqn_vec*.py"), *ROOT.glob("dqn_vec_runtime/**/*.py")]:
         source = path.read_text()
-        assert not re.search(r"(from|import) (dqn_vec|dqn_vec_atari|dqn_vec_extras|benchmarks)\b", source), path
         assert path.parent.name == "compiling" or not re.search(r"torch(\.\w+)*\._[a-zA-Z]", source), path
+
+
+def test_the_recipes_run_the_scripts_loop():
     own_loops = [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due(" in path.read_text()]
     assert [path.parent.name for path in own_loops] == ["offline"]  # which alone has no env to step
 

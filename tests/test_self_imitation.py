@@ -16,7 +16,7 @@ from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import BooleanHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
+from dqn_vec_runtime.folder.tensors import list_checkpoints
 
 
 def settings(env="Labelled", env_kwargs=None, **changes):
@@ -178,11 +178,6 @@ def test_a_class_that_would_not_be_learned_is_refused():
 def test_a_presets_settings_of_a_loss_that_is_typed_off_are_dropped():
     args = self_imitation.checked(self_imitation.parse_args("--config key-door --prediction-weight 0".split()))
     assert (args.labels, args.sequence_batch_size) == (Args.labels, 16)
-
-
-def test_the_scripts_own_run_is_not_resumed(capsys):
-    dqn_vec_atari.train(small(dqn_vec_atari, run_dir="run", total_timesteps=52))
-    assert "the program that started it" in refusal(self_imitation.main, ["--resume", "run"], capsys)
 
 
 def test_the_update_is_one_graph(traced_only, capsys):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probe_envs import Counter, Labelled
 
-from benchmarks import sequence_sampling
+from benchmarks.measure import sequence_sampling
 from dqn_vec_atari import Step, UserError
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.sequence_replay import SequenceReplay, TooFewWindows

@@ -15,12 +15,12 @@ from helpers import ROOT, Program, flags, newest_checkpoint, refusal, same_weigh
 
 import dqn_vec
 from dqn_vec_extras import peers, sweep
+from dqn_vec_extras._running import cluster, memory, user_code
+from dqn_vec_extras._running.jobs import EDITED, plan_job, run_locally
 from dqn_vec_extras.report import records
 from dqn_vec_extras.report.groups import group
-from dqn_vec_extras.running import cluster, memory, user_code
-from dqn_vec_extras.running.jobs import EDITED, plan_job, run_locally
 from dqn_vec_extras.sweep import Options
-from dqn_vec_runtime.files import write_json
+from dqn_vec_runtime.base.files import write_json
 
 
 def summaries():
@@ -105,7 +105,7 @@ def test_changed_settings_are_never_taken_for_finished():
 @pytest.mark.parametrize(("host", "gpus", "changes", "runs"), [
     (20e9, [], {}, 2),  # a replay is 7.06 GB, and 80% of the memory counts
     (99e9, [24e9], {}, 2),
-    (99e9, [24e9], {"cuda": False}, 5),
+    (99e9, [24e9], {"cuda": False}, 11),
     (99e9, [24e9, 40e9], {"device": "cuda:1"}, 3),
     (99e9, [4e9], {}, 3),  # the replays stay on the host, and each run takes 1 GB
     (20e9, [80e9], {}, 2),
@@ -128,7 +128,7 @@ def test_the_files_that_a_run_names_travel_with_all_of_dqn_vec():
         "env_id": "world.py:World", "wrappers": ["shaping.py:Shape(key='a:b')", *elsewhere]}  # fmt: skip
     files = user_code.code_files("dqn_vec", settings).keys()
     assert {"world.py", "helper.py", "shaping.py", "dqn_vec.py", "dqn_vec_extras/commonroad/bird_view.py"} <= files
-    assert {"dqn_vec_runtime/envs/vector.py", "dqn_vec_runtime/presets/cartpole.json"} <= files
+    assert {"dqn_vec_runtime/envs/stepping/vector.py", "dqn_vec_runtime/presets/cartpole.json"} <= files
     with pytest.raises(dqn_vec.UserError, match="rename one"):
         user_code.code_files("dqn_vec", settings | {"wrappers": ["other/world.py:Shape"]})
 

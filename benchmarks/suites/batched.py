@@ -5,7 +5,7 @@ from benchmarks.suite import Command
 TAKES = "15 minutes"
 
 PARTS = [
-    Command("races", "python -m benchmarks.batched races --results $RESULTS"),
-    Command("more_envs", "python -m benchmarks.batched more_envs --rounds 3 --results $RESULTS"),
-    Command("solving", "python -m benchmarks.batched solving --results $RESULTS"),
+    Command("races", "python -m benchmarks.measure.batched races --results $RESULTS"),
+    Command("more_envs", "python -m benchmarks.measure.batched more_envs --rounds 3 --results $RESULTS"),
+    Command("solving", "python -m benchmarks.measure.batched solving --results $RESULTS"),
 ]

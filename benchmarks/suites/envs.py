@@ -19,7 +19,7 @@ GREY = (
 def task(name: str, seeds: int, flags: str, environment: str = "") -> list[Part]:
     """The agents, and then a random player in their env."""
     agents = f"{name}/agents"
-    baseline = f"python -m benchmarks.env_baselines $SUITE/{agents}/* --save $RESULTS/env-baselines.json"
+    baseline = f"python -m benchmarks.measure.env_baselines $SUITE/{agents}/* --save $RESULTS/env-baselines.json"
     return [
         Sweep(agents, "envs", range(1, seeds + 1), f"--exp-name {name} {flags} --portable", environment=environment),
         Command(f"{name}/baseline", f"{environment} {baseline}".strip(), needs=[agents]),

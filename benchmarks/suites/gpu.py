@@ -9,9 +9,9 @@ TAKES = "not yet timed"
 PARTS = [
     Command("tests", "python -m pytest -q -m gpu -n 4"),
     Sweep("agents", "gpu", (1, 2, 3), "--config cartpole --compile --device cuda"),
-    Command("learning", "python -m benchmarks.gpu_learning $SUITE/agents/*", needs=["agents"]),
-    Command("cartpole", "python -m benchmarks.speed cartpole --rounds 3 --results $RESULTS"),
-    Command("pong", "python -m benchmarks.speed pong --rounds 3 --results $RESULTS"),
+    Command("learning", "python -m benchmarks.measure.gpu_learning $SUITE/agents/*", needs=["agents"]),
+    Command("cartpole", "python -m benchmarks.measure.speed cartpole --rounds 3 --results $RESULTS"),
+    Command("pong", "python -m benchmarks.measure.speed pong --rounds 3 --results $RESULTS"),
 ]
 
 

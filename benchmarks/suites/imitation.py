@@ -4,7 +4,7 @@ from benchmarks.suite import Command, Part, Sweep
 
 TAKES = "20 minutes"
 ENVS = {"cartpole": "CartPole-v1", "acrobot": "Acrobot-v1"}
-STYLES = "python -m benchmarks.imitation_styles"
+STYLES = "python -m benchmarks.measure.imitation_styles"
 
 
 def record(task: str) -> Command:

@@ -1,6 +1,6 @@
 """The recurrent recipe beside plain DQN and a frame stack; pip install popgym."""
 
-from benchmarks.memory_tasks import AGENTS, TASKS, flags_of
+from benchmarks.measure.memory_tasks import AGENTS, TASKS, flags_of
 from benchmarks.suite import Command, Part, Sweep
 
 TAKES = "15 minutes"
@@ -9,4 +9,4 @@ PARTS: list[Part] = [
     for agent, script in AGENTS.items()
     for task in TASKS
 ]
-PARTS.append(Command("speed", "python -m benchmarks.memory_tasks --results $RESULTS"))
+PARTS.append(Command("speed", "python -m benchmarks.measure.memory_tasks --results $RESULTS"))

@@ -21,5 +21,5 @@ PARTS = [
     Sweep("parcels/recipe", "multi-input", SEEDS, f"{PARCELS} {ENCODERS}", script="multi_input"),
     Sweep("parcels/flat", "multi-input", SEEDS, f"{PARCELS} --exp-name flat"),
     Sweep("doorkey", "multi-input", SEEDS, DOORKEY, script="multi_input"),
-    Command("speed", "python -m benchmarks.multi_input_speed --results $RESULTS"),
+    Command("speed", "python -m benchmarks.measure.multi_input_speed --results $RESULTS"),
 ]

@@ -10,13 +10,13 @@ TASKS = {  # the env, the flags of every method, those of the two that learn val
     "lunarlander": ("LunarLander-v3", "--updates 10000 --compile", f"{VALUES} --target-network-frequency 50", 0.15),
 }
 
-PARTS: list[Part] = [Command("logs", "python -m benchmarks.noisy_logs --output $SUITE/logs --results $RESULTS")]
+PARTS: list[Part] = [Command("logs", "python -m benchmarks.measure.noisy_logs --output $SUITE/logs --results $RESULTS")]
 for task, (env_id, schedule, values, weight) in TASKS.items():
     methods = {"cql": f"{values} --cql-weight {weight}", "dqn": f"{values} --cql-weight 0"}
     for method, own in (methods | {"cloning": "--method cloning"}).items():
         flags = f"--exp-name {method} --env-id {env_id} --log $SUITE/logs/{env_id}.csv {SHARED} {schedule} {own}"
         PARTS.append(Sweep(f"{task}/{method}", "offline", range(1, 6), flags, script="offline", needs=["logs"]))
 PARTS += [
-    Command("shop", "python -m benchmarks.from_a_log --results $RESULTS"),
-    Command("loading", "python -m benchmarks.log_loading --results $RESULTS"),
+    Command("shop", "python -m benchmarks.measure.from_a_log --results $RESULTS"),
+    Command("loading", "python -m benchmarks.measure.log_loading --results $RESULTS"),
 ]

@@ -3,4 +3,4 @@
 from benchmarks.suite import Command
 
 TAKES = "a minute or two"
-PARTS = [Command("cost", "python -m benchmarks.portable_cost --results $RESULTS")]
+PARTS = [Command("cost", "python -m benchmarks.measure.portable_cost --results $RESULTS")]

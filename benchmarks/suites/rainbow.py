@@ -18,4 +18,4 @@ PARTS: list[Part] = [
     for variant in ("none", *SWITCHES)
     for game in ("breakout", "space_invaders")
 ]
-PARTS.append(Command("sampling", "python -m benchmarks.priority_sampling --results $RESULTS"))
+PARTS.append(Command("sampling", "python -m benchmarks.measure.priority_sampling --results $RESULTS"))

@@ -4,4 +4,4 @@ from benchmarks.suite import Command
 
 TAKES = "10 minutes"
 
-PARTS = [Command("streaming", "python -m benchmarks.streaming --results $RESULTS")]
+PARTS = [Command("streaming", "python -m benchmarks.measure.streaming --results $RESULTS")]

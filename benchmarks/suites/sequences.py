@@ -4,4 +4,4 @@ from benchmarks.suite import Command
 
 TAKES = "2 minutes"
 
-PARTS = [Command("sampling", "python -m benchmarks.sequence_sampling --results $RESULTS")]
+PARTS = [Command("sampling", "python -m benchmarks.measure.sequence_sampling --results $RESULTS")]

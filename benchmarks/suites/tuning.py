@@ -8,6 +8,6 @@ TASK = "--env-id FrozenLake-v1 --total-timesteps 15000 --eval-episodes 50"
 STEPS = [
     f"python -m dqn_vec_extras.tune --output $SUITE/search --minutes 15 --workers 2 -- {TASK}",
     "python -m dqn_vec_extras.report $SUITE/search/final --output $SUITE/report --save $RESULTS/tuning.json",
-    "python -m benchmarks.tuning $SUITE/search --results $RESULTS",
+    "python -m benchmarks.measure.tuning $SUITE/search --results $RESULTS",
 ]
 PARTS = [Command("frozenlake", " && ".join(STEPS))]

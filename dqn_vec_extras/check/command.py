@@ -6,12 +6,12 @@ from functools import partial
 
 import tyro
 
+from dqn_vec_extras._running.command_line import run_tool
 from dqn_vec_extras.check.promises import MOST_STEPS, Promise, check_script
 from dqn_vec_extras.check.rerun import check_run
 from dqn_vec_extras.check.stored_run import StoredRun
-from dqn_vec_extras.running.command_line import run_tool
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.portable.processes import pin_or_restart
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.system import pin_or_restart
 
 
 @dataclass

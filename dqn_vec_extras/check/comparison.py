@@ -4,10 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dqn_vec_extras.check.stored_run import StoredRun, logged_values
-from dqn_vec_runtime.agents.weights import Weights, copy_weights, read_weights
-from dqn_vec_runtime.checkpoints.states import first_difference
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime import Json, UserError
+from dqn_vec_runtime.public.runs import Weights, copy_weights, first_difference, read_weights
 
 FIRST_LOOK = 1000  # Reading the logs takes time, so each look at them comes after twice as many steps.
 

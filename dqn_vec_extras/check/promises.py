@@ -9,12 +9,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.check import probe
 from dqn_vec_extras.check.rerun import OUR_CHOICE, refuse_our_choices
 from dqn_vec_extras.check.trials import Broke, Outcome, Program, in_a_process
-from dqn_vec_extras.common.text import printable
-from dqn_vec_runtime.errors import UserError, say
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime import Json, UserError, say
 
 Promise = Literal["seed", "schedule", "resume", "load", "values"]
 PROMISES = {
@@ -62,9 +61,8 @@ def shortened(settings: Json, steps: int) -> Json:
     }
 
 
-def on_the_probe(settings: Json, obs_shape: tuple[int, ...]) -> Json:
+def on_the_probe(settings: Json, obs_shape: tuple[int, ...], pixels: bool) -> Json:
     """Changes that keep the network and the learning rule, and learn four states in seconds."""
-    pixels = "frame_size" in settings
     shape = obs_shape[1:] if pixels else obs_shape if math.prod(obs_shape) >= len(probe.State) else [len(probe.State)]
     env = {
         "env_id": f"{probe.__name__}:Probe",
@@ -168,7 +166,7 @@ class Checks:
 
     def values(self) -> str:
         assert self.unbroken.obs is not None
-        changes = self.short | on_the_probe(self.settings, self.unbroken.obs.shape[1:])
+        changes = self.short | on_the_probe(self.settings, self.unbroken.obs.shape[1:], self.unbroken.reads_frames)
         updates, fault = self.do(self.program.learn_probe, changes | {"run_dir": self.new_folder()})
         if fault:
             raise Failed(f"after {updates:,} updates, {fault}")

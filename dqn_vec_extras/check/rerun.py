@@ -10,19 +10,15 @@ from typing import Any
 
 from tqdm import tqdm
 
+from dqn_vec_extras._common.programs import load_script
+from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.check.comparison import Comparison
 from dqn_vec_extras.check.stored_run import StoredRun
 from dqn_vec_extras.check.suspects import advice, differences
-from dqn_vec_extras.common.text import printable
-from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_runtime.errors import UserError, flag, say, tell
-from dqn_vec_runtime.files import write_json
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.runs.provenance import provenance
-from dqn_vec_runtime.runs.watching import SeenEnough, watched
-from dqn_vec_runtime.settings.flags import typed_names
-from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import NOT_SAVED, WRAPPERS
+from dqn_vec_runtime import Json, UserError, flag, say, tell
+from dqn_vec_runtime.public.runs import SeenEnough, provenance, watched
+from dqn_vec_runtime.public.settings import NOT_SAVED, WRAPPERS, Stored, typed_names
+from dqn_vec_runtime.public.system import write_json
 
 # None of these changes the weights. Without them, the new run sends nothing anywhere and writes little.
 QUIET = {"track": False, "upload_model": False, "capture_video": False, "keep_checkpoints": 1}
@@ -89,7 +85,7 @@ class Rerun:
 
     def watch(self, run: Any) -> None:
         if not self.origin:
-            self.origin = provenance(run.args, run.supervisor.script.path.parent) | {"device": str(run.device)}
+            self.origin = provenance(run.args, run.supervisor.script) | {"device": str(run.device)}
         self.origin["reproducible"] = run.supervisor.is_reproducible
         self.step = run.global_step
         self.bar.update(min(self.step, self.end) - self.bar.n)
@@ -126,7 +122,7 @@ def report(rerun: Rerun) -> bool:
 
 def check_run(stored: StoredRun, script: str | None, flags: list[str], until: int | None) -> bool:
     refuse_our_choices(flags)
-    if "peer" in stored.settings and (until or not stored.summary):
+    if stored.maker.name == "peers" and (until or not stored.summary):
         raise UserError("a peer's run cannot be stopped at a step; check a finished one, without --until")
     script = script or stored.script()
     with tempfile.TemporaryDirectory(prefix="dqn-vec-check-") as folder:

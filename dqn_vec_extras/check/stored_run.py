@@ -1,19 +1,20 @@
 """What a run's folder holds that a second run can be started from, and compared with. Nothing here writes to it."""
 
-from contextlib import suppress
-from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
 from dqn_vec_extras.report.records import read_all_events
-from dqn_vec_extras.running.jobs import SCRIPTS, load_script
-from dqn_vec_runtime.agents.weights import model_path
-from dqn_vec_runtime.checkpoints.files import list_checkpoints, step_of
-from dqn_vec_runtime.envs.sources import code_of, is_library
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.runs.record import read_record, sources_of
-from dqn_vec_runtime.settings.stored import read_settings, settings_of_run
+from dqn_vec_runtime import Json, UserError
+from dqn_vec_runtime.public.runs import (
+    list_checkpoints,
+    maker_of,
+    model_path,
+    read_record,
+    settings_of_run,
+    sources_of,
+    step_of,
+)
+from dqn_vec_runtime.public.settings import code_of, is_library, read_settings
 
 CLOCKED = ("sps", "fps", "time", "seconds", "elapsed")  # a tag with such a word differs from run to run
 
@@ -46,20 +47,13 @@ def logged_values(run_dir: Path) -> list[Logged]:
     return sorted(values)
 
 
-def fits(script: str, settings: Json) -> bool:
-    with suppress(ImportError):
-        module = load_script(script)
-        classes = [getattr(module, name) for name in ("Args", "AtariArgs") if hasattr(module, name)]
-        return any(settings.keys() <= {field.name for field in fields(args_class)} for args_class in classes)
-    return False
-
-
 class StoredRun:
     def __init__(self, folder: str) -> None:
         self.dir = Path(folder)
         self.settings = settings_of_run(self.dir) if self.dir.is_dir() else {}
-        if not {"env_id", "exp_name"} <= self.settings.keys():
+        if not ({"env_id", "exp_name"} <= self.settings.keys() and (maker := maker_of(self.dir))):
             raise UserError(f"{folder} is not the folder of a run of dqn-vec; give one that has its config.json")
+        self.maker = maker
         self.stages = self.read_stages()
         summary = self.dir / "summary.json"
         self.summary = read_settings(summary) if summary.exists() else {}
@@ -84,17 +78,12 @@ class StoredRun:
 
     def script(self) -> str:
         """Today's version of the program that trained it. A user's own has to be unchanged, or typed."""
-        sources = sources_of(self.dir, "script")
-        if sources and sources[0].path.stem not in SCRIPTS:
-            path, copy = sources[0]
-            is_foreign = is_library(path) or path.resolve().is_relative_to(self.dir.resolve())
-            if not is_foreign and path.is_file() and copy.is_file() and code_of(path) == code_of(copy):
-                return str(path)
-            way = f"name the one to use with --script. The run's own copy is {copy}"
-            raise UserError(f"the run was trained by {path}, which has since changed or moved; {way}")
-        if (recipe := self.summary.get("recipe")) in list(SCRIPTS):
-            return str(recipe)
-        for script in sorted(SCRIPTS, key=lambda name: name != self.settings["exp_name"]):
-            if fits(script, self.settings):
-                return script
-        raise UserError(f"{self.dir} has settings that none of our programs has; name its program with --script")
+        if self.maker.is_ours:
+            return str(self.maker.name)
+        path = Path(str(self.maker.file))
+        copies = [source.copy for source in sources_of(self.dir, "script")[:1] if source.copy.is_file()]
+        is_foreign = is_library(path) or path.resolve().is_relative_to(self.dir.resolve())
+        if not is_foreign and path.is_file() and copies and code_of(path) == code_of(copies[0]):
+            return str(path)
+        way = "name the one to use with --script" + "".join(f". The run's own copy is {copy}" for copy in copies)
+        raise UserError(f"the run was trained by {path}, which has since changed or moved; {way}")

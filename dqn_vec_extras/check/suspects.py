@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dqn_vec_extras.check.stored_run import StoredRun
-from dqn_vec_runtime.envs.sources import code_of
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.runs.record import read_record
-from dqn_vec_runtime.settings.secrets import mask_value
+from dqn_vec_runtime import Json
+from dqn_vec_runtime.public.runs import read_record
+from dqn_vec_runtime.public.settings import code_of, mask_value
 
 NAMES = {
     "git_commit": "the code: the commit",

@@ -2,29 +2,24 @@
 
 import math
 import multiprocessing
-import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import Connection
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
+from dqn_vec_extras._common.programs import load_script
+from dqn_vec_extras._running.jobs import LIBRARIES, process_context
 from dqn_vec_extras.check import probe
 from dqn_vec_extras.check.snapshots import digest, snapshot
-from dqn_vec_extras.running.jobs import LIBRARIES, load_script, process_context
-from dqn_vec_runtime.agents.scoring import preserved_modes
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.sources import is_library
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.portable import pinned, start_process
-from dqn_vec_runtime.runs.watching import SeenEnough, watched
-from dqn_vec_runtime.seeds import preserved_globals
-from dqn_vec_runtime.settings.values import WRAPPERS, settings_of
+from dqn_vec_runtime import Json, UserError
+from dqn_vec_runtime.public.runs import SeenEnough, preserved_modes, watched
+from dqn_vec_runtime.public.settings import WRAPPERS, is_library, settings_of
+from dqn_vec_runtime.public.system import ChildDied, call_in_child, configured_torch, pinned, preserved_globals, starter
 
 T = TypeVar("T")
 KEPT_OBSERVATIONS = 16
@@ -41,6 +36,7 @@ class Outcome:
     summary: Json = field(default_factory=dict)  # empty if the run was stopped
     weights: str = ""  # their digest at the end
     state: dict[str, str] = field(default_factory=dict)  # a snapshot at the step that was asked for
+    reads_frames: bool = False
     obs: np.ndarray | None = None  # those of the last step
     q_values: np.ndarray | None = None  # and what the trained agent made of them
 
@@ -55,34 +51,21 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__} in {last.name}, at {last.filename}:{last.lineno}: {message}"
 
 
-def work(task: Callable, arguments: tuple, answer: Connection) -> None:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 1)
-    os.dup2(nowhere, 2)
-    multiprocessing.set_start_method(None, force=True)  # async envs start their workers as they usually do
+def result_or_failure(task: Callable[[], T]) -> T | Broke:
     try:
-        answer.send(task(*arguments))
+        return task()
     except Exception as error:
-        answer.send(Broke(describe(error)))
+        return Broke(describe(error))
 
 
 def in_a_process(task: Callable[..., T], *arguments: Any, is_portable: bool = False, is_fresh: bool = False) -> T:
     """A fresh interpreter is slower to start than a fork, but orders its sets of strings another way."""
     context = multiprocessing.get_context("spawn") if is_fresh else process_context([*LIBRARIES, __name__])
-    ours, its = context.Pipe(duplex=False)
-    with its:
-        process = start_process(context, is_portable, work, task, arguments, its)
+    guarded = partial(result_or_failure, partial(task, *arguments))
     try:
-        result = ours.recv()
-    except EOFError:
-        process.join()
-        raise Broke(f"its process ended with exit code {process.exitcode}") from None
-    except KeyboardInterrupt:
-        process.terminate()
-        raise
-    finally:
-        process.join()
-        ours.close()
+        result = call_in_child(guarded, context, is_silent=True, start=starter(is_portable))
+    except ChildDied as death:
+        raise Broke(str(death)) from None
     if isinstance(result, Broke):
         raise result
     return result
@@ -152,6 +135,7 @@ class Program:
             if run.global_step == look_at:
                 outcome.state = snapshot(run)
             if run.is_over:
+                outcome.reads_frames = run.args.declared.frames is not None
                 outcome.weights = digest(run.agent.q_network)
                 outcome.obs = run.envs.obs[:KEPT_OBSERVATIONS].copy()
                 outcome.q_values = q_values_of(run.agent, outcome.obs)

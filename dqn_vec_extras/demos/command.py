@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from dqn_vec_extras.common.options import at_least
+from dqn_vec_extras._common.options import at_least
+from dqn_vec_extras._common.programs import load_script, open_run
 from dqn_vec_extras.demos.files import write_episode
-from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.checked import boundary_of
-from dqn_vec_runtime.errors import UserError, plain_errors
-from dqn_vec_runtime.interface import Settings
-from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_runtime import Settings, UserError, plain_errors
+from dqn_vec_runtime.public.envs import boundary_of
+from dqn_vec_runtime.public.settings import in_this_process, parse_flags
+from dqn_vec_runtime.public.system import configured_torch
 
 MAX_EPISODES = 1_000_000
 
@@ -49,7 +48,7 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
     """
     scores = []
     script = load_script("dqn_vec")
-    with closing(script.make_env(args, 0, 1, "training", None)) as env:
+    with closing(script.make_env(in_this_process(args), 0, 1, "training", None)) as env:
         env.cap = script.eval_cap(args, env)
         boundary = boundary_of(env)
         choices = boundary.actions
@@ -66,7 +65,7 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
             if env.axes:  # back from the network's order to the env's
                 observations = [obs.transpose(np.argsort(env.axes)) for obs in observations]
             write_episode(episode_path(folder, args.seed, number), observations, actions, rewards, terminated)
-            scores.append(env.score)
+            scores.append(boundary.score)
     return scores
 
 
@@ -81,13 +80,12 @@ def check_options(options: Options) -> None:
         raise UserError(f"--output {options.output} already has episodes of --seed {options.seed}; use another")
 
 
-def settings_of_run(options: Options) -> Settings:
-    gail = load_script("gail")  # its settings include the script's
-    flags = ["--evaluate", options.run]
-    if options.env_id:
-        flags += ["--env-id", options.env_id]
-    args = gail.checked(gail.parse_args(flags))
-    if args.codes > 1:
+def settings_to_record(options: Options) -> Settings:
+    run = open_run(options.run, None)
+    if run.script.frames or run.script.evaluate is not load_script("dqn_vec").evaluate:
+        raise UserError(f"{options.run} was made by {run.command}, and only agents of flat observations are recorded")
+    args = run.settings_for(options.run, **{"env_id": options.env_id} if options.env_id else {})
+    if getattr(args, "codes", 1) > 1:
         raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
     return replace(args, seed=options.seed)
 
@@ -96,7 +94,7 @@ def main(argv: list[str] | None = None) -> None:
     with plain_errors():
         options = parse_flags(Options, argv)
         check_options(options)
-        args = settings_of_run(options)
+        args = settings_to_record(options)
         with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
             script = load_script("dqn_vec")
             agent = script.support.policy_of(args).agent

@@ -11,8 +11,8 @@ import numpy as np
 from dqn_vec_extras.demos.minari_sets import MinariSet, find_data
 from dqn_vec_extras.scenarios.contents import contents_digest
 from dqn_vec_extras.scenarios.listing import list_files
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.files import write_atomically
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.system import write_atomically
 
 DEMO_VERSION = 1
 MAX_EPISODE_BYTES = 2**30

@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_extras.common.messages import reason_of
-from dqn_vec_extras.common.options import require
-from dqn_vec_runtime.envs.spaces import parts_of
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_extras._common.messages import reason_of
+from dqn_vec_extras._common.options import require
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.envs import parts_of
 
 MASK = "action_mask"
 UNBOUNDED = 1e30  # releases of one env write "no bound" as infinity or as the largest float

@@ -7,12 +7,11 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_vec_extras.common.messages import reason_of, warn
+from dqn_vec_extras._common.messages import reason_of, warn
 from dqn_vec_extras.demos.files import Demonstration, as_demonstration, open_source
 from dqn_vec_extras.scenarios.listing import digest, pass_order
-from dqn_vec_runtime.devices import check_room
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.seeds import derive_seed
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.system import check_room, derive_seed
 
 DEMO_SAMPLING = 17  # the number of a random stream
 
@@ -35,10 +34,7 @@ class DemoPool:
         self.capacity, self.reuse, self.seed = capacity, reuse, seed
         self.time_limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
         size = gym.spaces.flatdim(env.observation_space)
-        try:
-            check_room(capacity, capacity * (4 * size + 9))
-        except UserError as error:
-            raise UserError(str(error).replace("--buffer-size", "--demo-buffer-size")) from None
+        check_room(capacity, capacity * (4 * size + 9), "--demo-buffer-size")
         self.ring = Demonstration(
             obs=np.zeros((capacity, size), np.float32),
             actions=np.zeros(capacity, np.int64),

@@ -6,20 +6,17 @@ from pathlib import Path
 
 import tyro
 
-from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.common.text import printable
+from dqn_vec_extras._common.options import at_least
+from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.diagnose.evidence import Evidence, Logs
 from dqn_vec_extras.diagnose.findings import Finding, examine
 from dqn_vec_extras.diagnose.gif import write_gif
 from dqn_vec_extras.diagnose.page import draw_page
 from dqn_vec_extras.diagnose.subject import Subject
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.no_env import NO_ENV
-from dqn_vec_runtime.errors import UserError, flag, plain_errors, say
-from dqn_vec_runtime.files import file_name
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.settings.flags import parse_flags
-from dqn_vec_runtime.settings.secrets import mask_text
+from dqn_vec_runtime import Json, UserError, flag, plain_errors, say
+from dqn_vec_runtime.public.envs import NO_ENV
+from dqn_vec_runtime.public.settings import mask_text, parse_flags
+from dqn_vec_runtime.public.system import configured_torch, file_name
 
 
 @dataclass
@@ -58,10 +55,10 @@ def as_flags(changes: Json) -> list[str]:
 def fitted(finding: Finding, subject: Subject) -> Finding:
     """With only the changes that are new to the run, and that its program takes."""
     changes = {name: value for name, value in finding.changes.items() if getattr(subject.args, name, value) != value}
-    if subject.recipe == "offline":
+    if not subject.script.steps_envs:
         if "total_timesteps" in changes:
             changes["updates"] = changes.pop("total_timesteps")
-        changes = {name: changes[name] for name in changes if name not in subject.program.settings.FOR_PLAYING}
+        changes = {name: changes[name] for name in changes if name not in subject.program.module.settings.FOR_PLAYING}
     if subject.args.init_from and changes.keys() & {"layer_norm", "normalize_obs"}:  # its weights would not fit
         changes["init_from"] = None
     return finding._replace(changes=changes)

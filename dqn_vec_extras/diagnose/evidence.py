@@ -10,7 +10,7 @@ import numpy as np
 from dqn_vec_extras.diagnose.playing import Play, play
 from dqn_vec_extras.diagnose.subject import Subject
 from dqn_vec_extras.report.records import read_all_events
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 RETURNS, LENGTHS, REWARD_PER_STEP = "charts/episodic_return", "charts/episodic_length", "charts/reward_per_step"
 EVALUATIONS, VALUES, LOSS = "eval/episodic_return", "losses/q_values", "losses/td_loss"

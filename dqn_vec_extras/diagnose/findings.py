@@ -18,9 +18,8 @@ from dqn_vec_extras.diagnose.evidence import (
     Logs,
     is_clearly_above,
 )
-from dqn_vec_runtime.envs.fit import is_image
-from dqn_vec_runtime.envs.spaces import parts_of
-from dqn_vec_runtime.schedule import crossed
+from dqn_vec_runtime.public.envs import is_image, parts_of
+from dqn_vec_runtime.public.runs import crossed
 
 SMALL_RETURN, LARGE_RETURN = 0.05, 3_000  # discounted, in the units that are learned
 SMALL_RANGE, LARGE_INPUT, ROUNDING = 0.005, 100, 1e-7
@@ -133,10 +132,10 @@ def outside_pixels(space: gym.Space) -> np.ndarray:
 
 
 def observations_out_of_scale(evidence: Evidence) -> Finding | None:
-    if evidence.args.normalize_obs or evidence.subject.sees_frames:
+    if evidence.args.normalize_obs or evidence.subject.script.frames:
         return None
     lowest, highest = evidence.input_bounds()
-    is_raw = outside_pixels(evidence.random.space) if evidence.subject.recipe == "multi_input" else True
+    is_raw = outside_pixels(evidence.random.space) if evidence.subject.script.encodes_parts else True
     sizes = np.maximum(-lowest, highest) * is_raw
     ranges = (highest - lowest) * is_raw
     if sizes.max() > LARGE_INPUT:

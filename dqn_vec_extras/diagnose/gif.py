@@ -9,11 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.common.options import require
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.files import write_atomically
-from dqn_vec_runtime.seeds import seeded_globals
+from dqn_vec_extras._common.options import require
+from dqn_vec_runtime import Policy, UserError
+from dqn_vec_runtime.public.system import seeded_globals, write_atomically
 
 MOST_FRAMES, LARGEST_SIDE, SMALLEST_SIDE = 500, 400, 200
 FEWEST_STEPS = 30  # short episodes are shown one after another

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from dqn_vec_extras.diagnose.subject import Subject
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.agents.scoring import rehearsed
-from dqn_vec_runtime.seeds import seeded_globals
-from dqn_vec_runtime.settings.values import in_this_process
+from dqn_vec_runtime import Policy
+from dqn_vec_runtime.public.envs import rehearsed
+from dqn_vec_runtime.public.settings import in_this_process
+from dqn_vec_runtime.public.system import seeded_globals
 
 FEWEST_EPISODES, MOST_EPISODES = 10, 200
 ENOUGH_STEPS = 2_000  # short episodes are cheap and their returns noisy, so more of them are played
@@ -125,7 +125,7 @@ def play(subject: Subject, policy: Policy | None, episodes: int | None, max_step
     """Every player gets the same episodes, which are the first of the evaluation's."""
     cap = min(subject.args.eval_max_steps or max_steps, max_steps)
     args = in_this_process(replace(subject.args, num_envs=1, eval_max_steps=cap))
-    make = policy.make if policy else rehearsed(subject.make, args, together=False)
+    make = policy.make if policy else rehearsed(subject.script.make_env, args, together=False)
     with seeded_globals(args.seed), closing(subject.script.make_envs(args, None, "scoring", make)) as envs:
         envs.reset()
         player = Player(policy, args.seed, Play(envs.vector.metadata.get("observation_space"), envs.num_actions))

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dqn_vec_extras.export.graph import STATE
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.envs.actions import Actions, flat_mask
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import Policy, UserError
+from dqn_vec_runtime.public.envs import Actions, flat_mask
 
 RANDOM_SHARE = 0.25  # of the actions, so that a policy that is stuck still sees several states
 CHUNK = 256  # states that the file is given at once

@@ -14,24 +14,19 @@ import numpy as np
 import torch
 import tyro
 
-from dqn_vec_extras.common.options import at_least, require
+from dqn_vec_extras._common.options import at_least, require
+from dqn_vec_extras._common.programs import open_run
+from dqn_vec_extras._common.room import check_fits
+from dqn_vec_extras._running.user_code import shipped_settings
 from dqn_vec_extras.export.checks import carry_state, compare, play
 from dqn_vec_extras.export.graph import STATE, RememberingPolicy, WholePolicy
-from dqn_vec_extras.room import check_fits
-from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_extras.running.user_code import shipped_settings
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.errors import UserError, plain_errors
-from dqn_vec_runtime.files import write_atomically
-from dqn_vec_runtime.settings.flags import parse_flags
-from dqn_vec_runtime.settings.secrets import masked
-from dqn_vec_runtime.settings.stored import settings_near
+from dqn_vec_runtime import Policy, UserError, plain_errors
+from dqn_vec_runtime.public.settings import masked, parse_flags
+from dqn_vec_runtime.public.system import write_atomically
 
 OPSET = 18
 IR_VERSION = 8  # the lowest that has this opset, since a runtime refuses any above its own
 MAX_CHECK_STEPS = 100_000
-# By a setting that only it has. dqn_vec.py loads the runs of any other program.
-PROGRAMS = {"frame_size": "dqn_vec_atari", "image_channels": "multi_input", "memory_size": "recurrent"}
 
 
 @dataclass
@@ -43,34 +38,22 @@ class Options:
     output: Path | None = None
     """the file to write; unset, policy.onnx in the run folder, or the model's name with .onnx"""
     script: str | None = None
-    """dqn_vec, dqn_vec_atari, multi_input, recurrent or your copy of a script; unset, the run's settings decide"""
+    """your copy of a script, if that trained the run; dqn_vec_atari for such a model with no run folder"""
     env_id: str | None = None
     """for a model with no config.json beside it, or an env file that has moved"""
     check_steps: int = 200
     """states of the env on which to compare the file with the network"""
 
 
-def program_of(run: Path) -> str:
-    settings = settings_near(run)
-    return next((program for setting, program in PROGRAMS.items() if setting in settings), "dqn_vec")
-
-
 def load(options: Options) -> Policy:
     """On the CPU and in float32, as the file will be."""
-    name = options.script or program_of(options.run)
-    script = load_script(name)
-    if not hasattr(script, "load_policy"):
-        raise UserError(f"--script {name} has no load_policy; use one of the two scripts, or a copy of one")
+    program = open_run(options.run, options.script)
     settings = {"device": "cpu"}
-    if hasattr(script.Args, "precision"):
+    if program.script.frames:
         settings["precision"] = "fp32"
     if options.env_id:
         settings["env_id"] = options.env_id
-    policy = script.load_policy(options.run, **settings)
-    if not isinstance(policy, Policy):
-        way = "leave --script out, or make your edits in a copy of the present script"
-        raise UserError(f"--script {name} does not load its policy through dqn_vec_runtime; {way}")
-    return policy
+    return program.load_policy(options.run, **settings)
 
 
 def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str, Any]) -> Any:

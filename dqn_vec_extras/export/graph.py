@@ -8,9 +8,8 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.envs.spaces import parts_of
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import Policy, UserError
+from dqn_vec_runtime.public.envs import parts_of
 
 MASK, STATE = "action_mask", "state"
 

@@ -4,7 +4,7 @@ A critic learns to tell demonstrations from replay, and its log odds are the rew
 `Imitator.gradient_step`, run by the script's own loop.
 """
 
-from dqn_vec_extras.gail.settings import Args, checked, parse_args
-from dqn_vec_extras.gail.training import main, train
+from dqn_vec_extras.gail.settings import Args
+from dqn_vec_extras.gail.training import checked, main, parse_args, train
 
 __all__ = ["Args", "checked", "main", "parse_args", "train"]

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import dqn_vec
-from dqn_vec_extras.idle_flags import as_first_started, without_idle
-from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
-from dqn_vec_runtime.errors import UserError, flag
-from dqn_vec_runtime.interface import BATCHED
+from dqn_vec_extras._common.room import WEIGHT_COPIES, check_fits
+from dqn_vec_runtime import BATCHED, Idle, Range, Rule, UserError
 
 MAX_CODES = 1000
 LEAST_REUSE = 0.01  # at this pace, 100 transitions are read for each one that is sampled
@@ -17,10 +15,25 @@ NOT_FOR_CLONING = (
     *("gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta", "tau", "target_network_frequency"),
 )
 
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "method", "codes", "critic_sizes", "demo_buffer_size")
+
 
 @dataclass
 class Args(dqn_vec.Args):
     """Imitate demonstrations with GAIL. Every step count is in transitions, summed over all envs."""
+
+    EXAMPLES = ("--env-id CartPole-v1 --demos demos/cartpole",)
+    RULES = {
+        "demo_buffer_size": Rule(Range(1)),
+        "demo_reuse": Rule(Range(LEAST_REUSE)),
+        "codes": Rule(Range(1, MAX_CODES)),
+        "critic_sizes": Rule(Range(1)),
+        "reward_clip": Rule(Range(0, excludes_low=True)),
+    }
+    IDLE = (
+        Idle(("code", "recognition_weight"), "codes", "without --codes of 2 or more", lambda args: args.codes == 1),
+        Idle(NOT_FOR_CLONING, "method", "with --method cloning", lambda args: args.method == "cloning"),
+    )
 
     exp_name: str = "gail"
     total_timesteps: int = 60_000
@@ -66,23 +79,9 @@ class Args(dqn_vec.Args):
     """the largest size of the critic's and the recognition model's reward"""
 
 
-def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
-    return dqn_vec.parse_args(argv, args_class)
-
-
-def checked(args: Args) -> Args:
-    args = dqn_vec.checked(as_first_started(args, checked))
+def finish_settings(args: Args) -> Args:
     if not (args.evaluate or (args.demos and isinstance(args.demos, str))):
-        raise UserError("--demos is missing; record some with: python -m dqn_vec_extras.demos RUN_DIR --output DIR")
-    for name in ("demo_buffer_size", "codes", "reward_clip"):
-        if getattr(args, name) == 0:
-            raise UserError(f"{flag(name)} 0 is out of range; use more than 0")
-    if args.codes > MAX_CODES:
-        raise UserError(f"--codes {args.codes} is out of range; use at most {MAX_CODES:,}")
-    if args.demo_reuse < LEAST_REUSE:
-        raise UserError(f"--demo-reuse {args.demo_reuse} is out of range; use at least {LEAST_REUSE}")
-    if min(args.critic_sizes, default=1) < 1:
-        raise UserError(f"--critic-sizes {' '.join(map(str, args.critic_sizes))} has an empty layer; use at least 1")
+        raise UserError("--demos is missing; record some with: dqn-vec demos RUN_DIR --output DIR")
     if args.code not in (None, *range(args.codes)):
         raise UserError(f"--code {args.code} is not one of --codes {args.codes}, which count from 0")
     if args.conv_channels and not args.evaluate:
@@ -93,10 +92,6 @@ def checked(args: Args) -> Args:
         raise UserError("--gamma 1 gives the absorbing state an infinite value; use less")
     if args.method == "cloning" and args.codes > 1:
         raise UserError("--method cloning has no recognition model; drop --codes")
-    if args.codes == 1:
-        args = without_idle(args, ["code", "recognition_weight"], "codes", "without --codes of 2 or more")
-    if args.method == "cloning":
-        args = without_idle(args, NOT_FOR_CLONING, "method", "with --method cloning, which learns from no reward")
     return args
 
 

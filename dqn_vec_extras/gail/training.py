@@ -15,14 +15,24 @@ from dqn_vec_extras.gail.envs import make_env
 from dqn_vec_extras.gail.judges import Judge, make_judges
 from dqn_vec_extras.gail.learners import Cloner, Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer, Sample
-from dqn_vec_extras.gail.settings import Args, check_judges_fit, checked, parse_args
-from dqn_vec_runtime.envs.checked import CheckedEnv
-from dqn_vec_runtime.errors import plain_errors, tell
+from dqn_vec_extras.gail.settings import FIXED_ON_RESUME, Args, check_judges_fit, finish_settings
+from dqn_vec_runtime import Support, plain_errors, tell
+from dqn_vec_runtime.public.envs import CheckedEnv
+
+support = Support(
+    dqn_vec.script.for_recipe(
+        Args,
+        fixed_on_resume=FIXED_ON_RESUME,
+        make_env=make_env,
+        finish_settings=finish_settings,
+    )
+)
+parse_args = support.parse_args
+checked = support.checked
 
 
 class Run(dqn_vec.Run):
     replay: ReplayBuffer
-    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, "method", "codes", "critic_sizes", "demo_buffer_size")
 
     def example_batch(self) -> Sample:
         """Nothing is drawn for it, since that would change the run."""
@@ -51,7 +61,7 @@ def read_demos(args: Args) -> DemoPool:
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run GAIL and return the summary."""
     args = checked(args)
-    if summary := dqn_vec.without_training(args, make_env):
+    if summary := support.without_training(args, on_evaluation=on_evaluation):
         return summary
     pool = read_demos(args)
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:

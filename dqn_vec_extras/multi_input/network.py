@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dqn_vec import RunningNorm, activation, dense_layers, grid_axes
 from dqn_vec_extras.multi_input.settings import Args
-from dqn_vec_runtime.envs.fit import is_image
+from dqn_vec_runtime.public.envs import is_image
 
 
 def kernel_and_stride(side: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import dqn_vec_atari
-from dqn_vec_runtime.envs.spaces import fits_in_bytes
+from dqn_vec_runtime.public.envs import fits_in_bytes
 
 
 class Replay(dqn_vec_atari.ReplayBuffer):

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 import gymnasium as gym
-import numpy as np
 
 import dqn_vec
-from dqn_vec_extras.idle_flags import refuse_idle
-from dqn_vec_runtime.envs.fit import is_image
-from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime import Range, Rule, UserError, refuse_idle
+from dqn_vec_runtime.public.envs import is_image
 
-IMAGE_SIZES, VECTOR_SIZES = ("image_channels", "image_features"), ("vector_features",)
+IMAGE_SIZES = ("image_channels", "image_features")
+VECTOR_SIZES = ("vector_features",)
 FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *IMAGE_SIZES, *VECTOR_SIZES)
 WIDEST = 4096
 
@@ -18,6 +17,9 @@ WIDEST = 4096
 @dataclass
 class Args(dqn_vec.Args):
     """DQN with an encoder for each part of an observation. Every step count is in transitions, over all envs."""
+
+    EXAMPLES = ("--env-id dqn_vec_extras.parcels:Parcels",)
+    RULES = dict.fromkeys((*IMAGE_SIZES, *VECTOR_SIZES), Rule(Range(1, WIDEST)))
 
     exp_name: str = "multi_input"
     """names the run folder and the model file"""
@@ -29,13 +31,10 @@ class Args(dqn_vec.Args):
     """width of the dense layer that encodes each vector or discrete part"""
 
 
-def check_sizes(args: Args) -> None:
+def finish_settings(args: Args) -> Args:
     if args.conv_channels:
         raise UserError("--conv-channels is for an observation that is one grid; use --image-channels in its place")
-    for name in (*IMAGE_SIZES, *VECTOR_SIZES):
-        for size in np.ravel(getattr(args, name)):
-            if not 1 <= size <= WIDEST:
-                raise UserError(f"{flag(name)} {size} is out of range; use from 1 to {WIDEST:,}")
+    return args
 
 
 def refuse_unused_sizes(args: Args, parts: list[gym.Space]) -> None:

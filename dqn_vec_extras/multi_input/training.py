@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -10,14 +9,9 @@ import gymnasium as gym
 import dqn_vec
 from dqn_vec_extras.multi_input.network import QNetwork
 from dqn_vec_extras.multi_input.replay import Replay
-from dqn_vec_extras.multi_input.settings import FIXED_ON_RESUME, Args, check_sizes, refuse_unused_sizes
-from dqn_vec_runtime import Support
-from dqn_vec_runtime.envs.spaces import parts_of
-from dqn_vec_runtime.errors import plain_errors
-
-
-class Run(dqn_vec.Run):
-    fixed_on_resume = FIXED_ON_RESUME
+from dqn_vec_extras.multi_input.settings import FIXED_ON_RESUME, Args, finish_settings, refuse_unused_sizes
+from dqn_vec_runtime import Support, plain_errors
+from dqn_vec_runtime.public.envs import parts_of
 
 
 def observed_parts(envs: dqn_vec.Envs) -> list[gym.Space]:
@@ -31,22 +25,26 @@ def make_agent(args: Any, envs: dqn_vec.Envs) -> dqn_vec.Agent:
 
 
 # Given the recipe's settings and agent in place of the script's, the runtime also loads and scores the recipe's runs.
-support = Support(replace(dqn_vec.script, args_class=Args, fixed_on_resume=FIXED_ON_RESUME, make_agent=make_agent))
-parse_args, load_policy = support.parse_args, support.load_policy
-
-
-def checked(args: Args) -> Args:
-    args = support.checked(args)
-    check_sizes(args)
-    return args
+support = Support(
+    dqn_vec.script.for_recipe(
+        Args,
+        fixed_on_resume=FIXED_ON_RESUME,
+        make_agent=make_agent,
+        finish_settings=finish_settings,
+        encodes_parts=True,
+    )
+)
+parse_args = support.parse_args
+checked = support.checked
+load_policy = support.load_policy
 
 
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args = checked(args)
-    if summary := support.without_training(args):
+    if summary := support.without_training(args, on_evaluation=on_evaluation):
         return summary
-    with Run(args, on_evaluation) as run, closing(dqn_vec.Envs(args, run.video_dir)) as envs:
+    with dqn_vec.Run(args, on_evaluation) as run, closing(dqn_vec.Envs(args, run.video_dir)) as envs:
         parts = observed_parts(envs)
         refuse_unused_sizes(args, parts)
         agent = make_agent(args, envs)

@@ -3,7 +3,7 @@
 The recipe is `ConservativeAgent.loss`, conservative Q-learning (CQL). The rest reads a log into a replay.
 """
 
-from dqn_vec_extras.offline.settings import Args, checked, parse_args
-from dqn_vec_extras.offline.training import load_policy, main, train
+from dqn_vec_extras.offline.settings import Args
+from dqn_vec_extras.offline.training import checked, load_policy, main, parse_args, train
 
 __all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]

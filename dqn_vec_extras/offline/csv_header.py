@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from dqn_vec_runtime.errors import UserError, briefly
+from dqn_vec_runtime import UserError, briefly
 
 REQUIRED = ("action", "reward", "terminated", "truncated")
 OPTIONAL = ("episode", "step")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras._common.options import require
 from dqn_vec_extras.offline.csv_header import Header
 from dqn_vec_extras.offline.rows import Collector, Rows
-from dqn_vec_runtime.envs.checked import LARGEST
-from dqn_vec_runtime.errors import UserError, briefly
+from dqn_vec_runtime import UserError, briefly
+from dqn_vec_runtime.public.envs import LARGEST
 
 CHUNK_CELLS, LEAST_CHUNK_ROWS = 250_000, 1000
 WORDS = {"true": 1, "false": 0, "yes": 1, "no": 0}

@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_extras.common.messages import reason_of
+from dqn_vec_extras._common.messages import reason_of
 from dqn_vec_extras.demos.files import Source, flat_observations
 from dqn_vec_extras.offline.rows import Collector, Rows
-from dqn_vec_runtime.envs.checked import LARGEST
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.envs import LARGEST
 
 NEEDED = ("observations", "actions", "rewards", "terminations")
 

@@ -14,7 +14,7 @@ from dqn_vec_extras.offline.csv_rows import read_csv
 from dqn_vec_extras.offline.episode_rows import read_episodes
 from dqn_vec_extras.offline.ordering import transitions_of
 from dqn_vec_extras.offline.rows import Rows
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 
 class Log:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dqn_vec_runtime.devices import CPU, free_bytes
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.system import CPU, free_bytes
 
 COPIES = 3  # of its arrays that a log may need while it is loaded
 

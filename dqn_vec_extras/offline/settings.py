@@ -4,11 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import dqn_vec
-from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.idle_flags import as_first_started, without_idle
-from dqn_vec_runtime.envs.actions import MAX_JOINT_ACTIONS
-from dqn_vec_runtime.envs.no_env import NO_ENV
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import Idle, Range, Role, Rule, UserError
+from dqn_vec_runtime.public.envs import MAX_JOINT_ACTIONS, NO_ENV
 
 FOR_PLAYING = (
     *("buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
@@ -24,10 +21,25 @@ FOR_VALUES = (
     *("tau", "target_network_frequency", "reward_scale"),
 )
 
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "method", "held_out", "num_actions")
+
 
 @dataclass
 class Args(dqn_vec.Args):
     """Learn from a log, with conservative Q-learning. A step is an update here, so every frequency counts updates."""
+
+    EXAMPLES = ("--log log.csv --updates 20000", "--log log.csv --env-id CartPole-v1")
+    RULES = {
+        "updates": Rule(Range(1), Role.ENDS),
+        "held_out": Rule(Range(0, 1, excludes_high=True)),
+        "num_actions": Rule(Range(1, MAX_JOINT_ACTIONS)),
+    }
+    IDLE = (
+        Idle(FOR_PLAYING, "log", "in a run that learns from a log", lambda args: not args.evaluate),
+        Idle(FOR_AN_ENV, "env_id", "without --env-id", lambda args: args.env_id == NO_ENV and not args.evaluate),
+        Idle(("num_actions",), "env_id", "with --env-id", lambda args: args.env_id != NO_ENV and not args.evaluate),
+        Idle(FOR_VALUES, "method", "with --method cloning", lambda args: args.method == "cloning"),
+    )
 
     exp_name: str = "offline"
     env_id: str = NO_ENV
@@ -63,29 +75,12 @@ class Args(dqn_vec.Args):
     """with no env: the actions are 0 up to one less than this; unset, they are those of the log"""
 
 
-def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
-    return dqn_vec.parse_args(argv, args_class)
-
-
-def checked(args: Args) -> Args:
-    if "total_timesteps" in args.chosen and args.total_timesteps != args.updates:
-        raise UserError("--total-timesteps counts steps in an env, and none is made here; give --updates")
-    args = dqn_vec.checked(as_first_started(args, checked))
+def finish_settings(args: Args) -> Args:
     if args.evaluate:
         return args
+    if "total_timesteps" in args.chosen and args.total_timesteps != args.updates:
+        raise UserError("--total-timesteps counts steps in an env, and none is made here; give --updates")
     if not args.log:
         raise UserError("--log is missing; give a CSV file, a folder of demonstrations or a Minari data set")
-    at_least(1, args, "updates")
-    if args.held_out >= 1:
-        raise UserError(f"--held-out {args.held_out} leaves nothing to learn from; use a share below 1, such as 0.1")
-    if args.num_actions is not None and not 1 <= args.num_actions <= MAX_JOINT_ACTIONS:
-        raise UserError(f"--num-actions {args.num_actions} is out of range; use from 1 to {MAX_JOINT_ACTIONS:,}")
-    args = without_idle(args, FOR_PLAYING, "log", "in a run that learns from a log")
-    if args.env_id == NO_ENV:
-        args = without_idle(args, FOR_AN_ENV, "env_id", "without --env-id")
-    else:
-        args = without_idle(args, ["num_actions"], "env_id", "with --env-id, whose env has the actions")
-    if args.method == "cloning":
-        args = without_idle(args, FOR_VALUES, "method", "with --method cloning, which learns from no reward")
     # The runtime knows a run's length by this name. Since it follows `chosen`, it does not count as chosen.
     return replace(args, chosen=args.chosen, total_timesteps=args.updates)

@@ -8,9 +8,8 @@ import numpy as np
 
 from dqn_vec_extras.offline.csv_header import are_numbered, plain
 from dqn_vec_extras.offline.rows import Rows
-from dqn_vec_runtime.envs.actions import MAX_JOINT_ACTIONS
-from dqn_vec_runtime.envs.spaces import parts_of
-from dqn_vec_runtime.errors import UserError, briefly
+from dqn_vec_runtime import UserError, briefly
+from dqn_vec_runtime.public.envs import MAX_JOINT_ACTIONS, parts_of
 
 
 def actions_in(rows: Rows) -> gym.spaces.Discrete:

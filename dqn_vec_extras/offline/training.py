@@ -16,22 +16,31 @@ from dqn_vec_extras.offline import held_out
 from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
-from dqn_vec_extras.offline.settings import Args, checked, parse_args
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.agents.weights import check_finite
-from dqn_vec_runtime.envs.checked import CheckedEnv
-from dqn_vec_runtime.envs.no_env import NO_ENV, StandIn, write_spaces
-from dqn_vec_runtime.errors import UserError, plain_errors, say
-from dqn_vec_runtime.settings.stored import folder_of, read_settings
+from dqn_vec_extras.offline.settings import FIXED_ON_RESUME, Args, finish_settings
+from dqn_vec_runtime import Support, UserError, plain_errors, say
+from dqn_vec_runtime.public.envs import NO_ENV, CheckedEnv, StandIn, write_spaces
+from dqn_vec_runtime.public.runs import check_finite, folder_of
+from dqn_vec_runtime.public.settings import read_settings
 
 MOST_MEASURED = 4096  # held-out transitions behind a figure that is logged on the way
+
+support = Support(
+    dqn_vec.script.for_recipe(
+        Args,
+        fixed_on_resume=FIXED_ON_RESUME,
+        finish_settings=finish_settings,
+        steps_envs=False,
+    )
+)
+parse_args = support.parse_args
+checked = support.checked
+load_policy = support.load_policy
 
 
 class Run(dqn_vec.Run):
     """Its steps are updates."""
 
     replay: LogReplay
-    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, "method", "held_out", "num_actions")
 
     def commit(self) -> None:
         step, now = self.global_step, time.perf_counter()
@@ -57,10 +66,12 @@ def learn(args: Args, run: Run, agent: Agent, replay: LogReplay) -> None:
     """The script's loop, without acting and storing."""
     while not run.is_over:
         run.global_step += args.num_envs
-        for update_steps, sync_due in learning_due(args, run.learned_until, run.global_step):
-            for update_step, batch in zip(update_steps, replay.sample(len(update_steps)), strict=True):
-                agent.update(batch, update_step)
-            if sync_due:
+        updates, syncs = learning_due(args, run.learned_until, run.global_step)
+        batches = replay.sample(len(updates))
+        for due in sorted({*updates, *syncs}):
+            if due in updates:
+                agent.update(next(batches), due)
+            if due in syncs:
                 agent.sync_target()
         run.commit()
 
@@ -112,7 +123,7 @@ def log_figures(log: Log, agent: Agent, replay: LogReplay) -> dict[str, Any]:
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Learn from the log and return the summary."""
     args = checked(args)
-    if summary := dqn_vec.without_training(args):
+    if summary := support.without_training(args, on_evaluation=on_evaluation):
         return summary
     if on_evaluation and args.env_id == NO_ENV:
         raise UserError("without --env-id there is no return to choose by; name an env")
@@ -130,12 +141,6 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
             write_spaces(run.dir, log.observation_space, log.action_space, log.columns)
         learn(args, run, agent, replay)
         return run.finish(**log_figures(log, agent, replay))
-
-
-def load_policy(path: str | Path, **settings: Any) -> Policy:
-    """As the script's `load_policy`, which opens these runs too, but with the recipe's settings in `policy.args`."""
-    support: Any = dqn_vec.support  # the runtime's, which has more than a lone script's
-    return support.policy_of(checked(Args(evaluate=str(path), **settings)))
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_runtime.envs.ale import ale_settings
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_extras._common.programs import load_script
+from dqn_vec_runtime.public.envs import ale_settings
+from dqn_vec_runtime.public.settings import masked
 
 Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
 

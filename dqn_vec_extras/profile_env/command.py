@@ -7,20 +7,18 @@ from typing import Literal
 
 from tqdm import tqdm
 
-from dqn_vec_extras.common.machine import describe_hardware, usable_devices
-from dqn_vec_extras.common.options import at_least
-from dqn_vec_extras.common.writing import markdown_table, write_text
+from dqn_vec_extras._common.machine import describe_hardware, usable_devices
+from dqn_vec_extras._common.options import at_least
+from dqn_vec_extras._common.writing import markdown_table, write_text
+from dqn_vec_extras._running.fingerprints import fingerprint
 from dqn_vec_extras.profile_env.cells import Cell, Row
 from dqn_vec_extras.profile_env.env_timing import time_random_steps, time_training
 from dqn_vec_extras.profile_env.findings import plot, recommend, table
 from dqn_vec_extras.profile_env.isolation import in_own_process
 from dqn_vec_extras.profile_env.limits import reason_to_skip
-from dqn_vec_extras.running.fingerprints import fingerprint
-from dqn_vec_runtime.envs.ale import ale_settings
-from dqn_vec_runtime.errors import UserError, plain_errors
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.settings.flags import parse_flags
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime import Json, UserError, plain_errors
+from dqn_vec_runtime.public.envs import ale_settings
+from dqn_vec_runtime.public.settings import masked, parse_flags
 
 PROFILE_VERSION = 1
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import psutil
 
+from dqn_vec_extras._common.programs import load_script
+from dqn_vec_extras._running import cluster
+from dqn_vec_extras._running.user_code import code_files, shipped_settings
 from dqn_vec_extras.profile_env.cells import Cell, Skipped
-from dqn_vec_extras.running import cluster
-from dqn_vec_extras.running.jobs import load_script
-from dqn_vec_extras.running.user_code import code_files, shipped_settings
-from dqn_vec_runtime.errors import WrongBackEnd
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime.public.envs import WrongBackEnd
+from dqn_vec_runtime.public.settings import settings_of
 
 Stepper = tuple[Callable[[np.ndarray], Any], int, Callable[[], float]]  # step, number of actions, bytes in use
 ELSEWHERE = {"native": "it has no native vector env", "envpool": "EnvPool has no env of this id"}

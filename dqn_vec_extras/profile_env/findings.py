@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.profile_env.cells import Cell, Row
 from dqn_vec_extras.report.figures import new_figure, save_figure, title_of
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from dqn_vec_extras.profile_env.cells import Cell, Row
-from dqn_vec_runtime.devices import CPU, free_bytes
+from dqn_vec_runtime.public.system import CPU, free_bytes
 
 
 def spare_processes() -> float:

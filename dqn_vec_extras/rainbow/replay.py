@@ -43,18 +43,22 @@ class Replay:
         return self.plain.added
 
     @property
-    def lost_until(self) -> int:
-        return self.plain.lost_until
+    def oldest(self) -> int:
+        return self.plain.oldest
 
-    @lost_until.setter
-    def lost_until(self, first_kept_id: int) -> None:
-        self.plain.lost_until = first_kept_id
+    @oldest.setter
+    def oldest(self, first_kept_id: int) -> None:
+        """The transitions before it were in a damaged file."""
+        if self.args.prioritized:
+            self.priorities.values[np.arange(self.oldest, first_kept_id) % self.capacity] = 0
+            self.priorities.replace(self.priorities.values)
+        self.plain.oldest = first_kept_id
 
     def add(self, step: Any) -> None:
         if self.args.prioritized:
             rows = self.added % self.capacity + np.arange(self.num_envs)
             self.priorities.add(rows)
-            if step.void is not None:
+            if np.any(step.void):
                 self.priorities.set(rows[step.void], 0)
         self.plain.add(step)
 
@@ -68,12 +72,8 @@ class Replay:
     def draw(self, count: int) -> np.ndarray:
         if not self.args.prioritized:
             return self.plain.draw(count)
-        oldest = max(0, self.added - self.capacity)
-        if self.lost_until > oldest and self.priorities.values[(self.lost_until - 1) % self.capacity]:
-            self.priorities.values[np.arange(oldest, self.lost_until) % self.capacity] = 0  # their file was damaged
-            self.priorities.replace(self.priorities.values)
         self.drawn = self.priorities.draw(count, self.plain.rng)
-        return oldest + (self.drawn - oldest) % self.capacity
+        return self.oldest + (self.drawn - self.oldest) % self.capacity
 
     def learned(self, batch: Sample, td_errors: Tensor | None) -> None:
         if self.args.prioritized and td_errors is not None:

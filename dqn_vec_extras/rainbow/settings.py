@@ -8,35 +8,38 @@ from typing import Any, ClassVar
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras.idle_flags import as_first_started, without_idle
-from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
-from dqn_vec_runtime.envs.ale import ale_settings
-from dqn_vec_runtime.errors import UserError, flag
-from dqn_vec_runtime.settings.flags import parse_flags, typed_names
-from dqn_vec_runtime.settings.stored import find_config, read_settings, settings_near
+from dqn_vec_extras._common.room import WEIGHT_COPIES, check_fits
+from dqn_vec_runtime import Idle, Range, Role, Rule, Support, UserError, flag, needs
+from dqn_vec_runtime.public.envs import ale_settings
+from dqn_vec_runtime.public.runs import settings_near
+from dqn_vec_runtime.public.settings import find_config, parse_flags, read_settings, typed_names
 
 MAX_QUANTILES = 1000  # the loss compares every one with every other
 LOSS_COPIES = 6  # of that table of comparisons, at the peak of an update
-RANGES = {
-    "priority_alpha": (0, 1),
-    "priority_beta": (0, 1),
-    "munchausen_alpha": (0, 1),
-    "munchausen_temperature": (1e-6, 1000),
-    "num_quantiles": (1, MAX_QUANTILES),
-}
-ONLY_ATARI = {"frame_size", "clip_rewards", "precision", "random_shift"}
+SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
+FIXED_ON_RESUME = (*SWITCHES, "num_quantiles", "priority_alpha", "noise_scale")
+ONLY_ATARI = vars(dqn_vec_atari.Args()).keys() - vars(dqn_vec.Args()).keys()
 
 
 @dataclass
 class Parts:
-    NEEDS: ClassVar[dict[str, str]] = {
-        "priority_alpha": "prioritized",
-        "priority_beta": "prioritized",
-        "num_quantiles": "quantile",
-        "noise_scale": "noisy",
-        "munchausen_alpha": "munchausen",
-        "munchausen_temperature": "munchausen",
+    EXAMPLES: ClassVar[tuple[str, ...]] = ("--config minatar --dueling --prioritized", "--config pong --noisy")
+    RULES: ClassVar[dict[str, Rule]] = {
+        "atari": Rule(role=Role.DERIVED),
+        "priority_alpha": Rule(Range(0, 1)),
+        "priority_beta": Rule(Range(0, 1)),
+        "munchausen_alpha": Rule(Range(0, 1)),
+        "munchausen_temperature": Rule(Range(1e-6, 1000)),
+        "num_quantiles": Rule(Range(1, MAX_QUANTILES)),
     }
+    IDLE: ClassVar[tuple[Idle, ...]] = (
+        needs("prioritized", "priority_alpha", "priority_beta"),
+        needs("quantile", "num_quantiles"),
+        needs("noisy", "noise_scale"),
+        needs("munchausen", "munchausen_alpha", "munchausen_temperature"),
+        Idle(("noise_scale",), "init_from", "with --init-from, whose weights hold it", lambda args: args.init_from),
+        Idle(("action_gap",), "munchausen", "with --munchausen, whose bonus replaces it", lambda args: args.munchausen),
+    )
 
     exp_name: str = "rainbow"
     """names the run folder and the model file"""
@@ -123,7 +126,7 @@ def parse_args(argv: list[str] | None = None, args_class: type[AnyArgs] = Args) 
         parsed: Any = parse_flags(Clues, words, return_unknown_args=True, add_help=False)
         clues = asdict(parsed[0])
         args_class = class_for({name: clues.get(name) for name in typed_names(words)})
-    return script_of(args_class()).parse_args(words, args_class)
+    return support_for(args_class).parse_args(words, args_class)
 
 
 def check_same_network(args: AnyArgs) -> None:
@@ -148,17 +151,26 @@ def check_quantiles_fit(args: AnyArgs, obs_shape: tuple[int, ...], num_actions: 
     check_fits(WEIGHT_COPIES * inputs * outputs + update, cause, script_of(args).choose_device(args))
 
 
-def checked(args: AnyArgs) -> Any:
-    script = script_of(args)
-    args = script.checked(as_first_started(args, checked))
-    if args.atari and script is dqn_vec:
+def finish_settings(args: AnyArgs) -> AnyArgs:
+    if args.atari and not isinstance(args, AtariArgs):
         raise UserError("these settings are for Atari; use rainbow.AtariArgs in place of rainbow.Args")
-    for name, (low, high) in RANGES.items():
-        if not low <= getattr(args, name) <= high:
-            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
     if args.init_from and not args.resume:
         check_same_network(args)
-        args = without_idle(args, ["noise_scale"], "init_from", "with --init-from, whose weights hold the noise's size")
-    if args.munchausen:
-        args = without_idle(args, ["action_gap"], "munchausen", "with --munchausen, whose bonus takes its place")
-    return replace(args, atari=script is dqn_vec_atari)
+    return replace(args, atari=isinstance(args, AtariArgs))
+
+
+def declare(script: Any, args_class: type[AnyArgs]) -> Support:
+    fixed = (*script.fixed_on_resume, *FIXED_ON_RESUME)
+    return Support(script.for_recipe(args_class, fixed_on_resume=fixed, finish_settings=finish_settings))
+
+
+VECTOR_SUPPORT = declare(dqn_vec.script, Args)
+ATARI_SUPPORT = declare(dqn_vec_atari.script, AtariArgs)
+
+
+def support_for(args_class: type) -> Support:
+    return ATARI_SUPPORT if issubclass(args_class, AtariArgs) else VECTOR_SUPPORT
+
+
+def checked(args: AnyArgs) -> Any:
+    return support_for(type(args)).checked(args)

@@ -20,20 +20,9 @@ from dqn_vec_extras.rainbow.settings import (
     class_for,
     parse_args,
     script_of,
+    support_for,
 )
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.errors import plain_errors
-
-SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
-FIXED_ON_RESUME = (*SWITCHES, "num_quantiles", "priority_alpha", "noise_scale")
-
-
-class Run(dqn_vec.Run):
-    fixed_on_resume = (*dqn_vec.FIXED_ON_RESUME, *FIXED_ON_RESUME)
-
-
-class AtariRun(dqn_vec_atari.Run):
-    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, *FIXED_ON_RESUME)
+from dqn_vec_runtime import Policy, plain_errors
 
 
 def build(args: AnyArgs, envs: Any, device: torch.device) -> tuple[Learner | AtariLearner, Replay]:
@@ -51,11 +40,10 @@ def build(args: AnyArgs, envs: Any, device: torch.device) -> tuple[Learner | Ata
 def train(args: AnyArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args = checked(args)
-    script = script_of(args)
-    run_class: Any = AtariRun if args.atari else Run
-    if summary := script.without_training(args):
+    if summary := support_for(type(args)).without_training(args, on_evaluation=on_evaluation):
         return summary
-    with run_class(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
+    script = script_of(args)
+    with script.Run(args, on_evaluation) as run, closing(script.Envs(args, run.video_dir)) as envs:
         agent, replay = build(args, envs, run.device)
         run.start(envs, agent, replay)
         script.learn(args, run, envs, agent, replay)
@@ -64,9 +52,7 @@ def train(args: AnyArgs, on_evaluation: Callable[[int, dict[str, Any]], Any] | N
 
 def load_policy(path: str | Path, **settings: Any) -> Policy:
     """As the scripts' `load_policy`, for a run of either kind."""
-    settings |= {"evaluate": str(path)}
-    args = checked(class_for(settings)(**settings))
-    return script_of(args).support.policy_of(args)
+    return support_for(class_for(settings | {"evaluate": str(path)})).load_policy(path, **settings)
 
 
 def main(argv: list[str] | None = None) -> None:

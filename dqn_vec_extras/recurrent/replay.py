@@ -33,7 +33,7 @@ class Replay(SequenceReplay):
         )
         self.args, self.agent = args, agent
         states = np.zeros((self.slots, agent.state.shape[1]), np.float32)
-        self.states = self.ring["states"] = allocate([states], self.storage)[0]
+        self.states = self.ring["states"] = allocate([states], self.frames.device)[0]
 
     def add(self, step: Any) -> None:
         self.states[self.row(self.added)].copy_(self.agent.state)

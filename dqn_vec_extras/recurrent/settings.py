@@ -6,18 +6,23 @@ from dataclasses import dataclass
 import torch
 
 import dqn_vec
-from dqn_vec_extras.room import WEIGHT_COPIES, check_fits
-from dqn_vec_runtime.errors import UserError, flag
-from dqn_vec_runtime.settings.stored import settings_near
+from dqn_vec_extras._common.room import WEIGHT_COPIES, check_fits
+from dqn_vec_runtime import Range, Rule, UserError
 
 FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "memory_size", "window", "burn_in")
-RANGES = {"memory_size": (1, 10_000), "window": (1, 400), "burn_in": (0, 200)}
 FLOATS_A_UNIT = 16  # roughly, for each step of an update: the LSTM's gates and states, and their gradients
 
 
 @dataclass
 class Args(dqn_vec.Args):
     """DQN with a memory. Every step count is in transitions, summed over all envs."""
+
+    EXAMPLES = ("--config memory",)
+    RULES = {
+        "memory_size": Rule(Range(1, 10_000)),
+        "window": Rule(Range(1, 400), only_trains=True),
+        "burn_in": Rule(Range(0, 200), only_trains=True),
+    }
 
     exp_name: str = "recurrent"
     """names the run folder and the model file"""
@@ -33,15 +38,7 @@ class Args(dqn_vec.Args):
     """widths of the fully connected layers before the LSTM"""
 
 
-def check_settings(args: Args) -> None:
-    if args.evaluate:
-        stored = settings_near(args.evaluate)
-        for name in args.chosen & {"window", "burn_in"}:
-            if getattr(args, name) != stored.get(name):
-                raise UserError(f"{flag(name)} has no effect with --evaluate, which does not train; drop it")
-    for name, (low, high) in RANGES.items():
-        if not low <= getattr(args, name) <= high:
-            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use from {low} to {high:,}")
+def finish_settings(args: Args) -> Args:
     if args.burn_in > args.window:
         cause = f"--burn-in {args.burn_in} is longer than --window {args.window}"
         raise UserError(f"{cause}, so some early steps of each episode would never be learned from; lower it")
@@ -50,6 +47,7 @@ def check_settings(args: Args) -> None:
         raise UserError(f"{cause}; use at least {least}")
     if args.compile:
         raise UserError("--compile does not take this recipe's LSTM; drop it")
+    return args
 
 
 def check_room(args: Args, obs_shape: tuple[int, ...], device: torch.device) -> None:

@@ -3,20 +3,17 @@
 import copy
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import dqn_vec
-import dqn_vec_runtime as runtime
 from dqn_vec import EVAL_EXPLORATION, GLOBALS, Envs, Episode, Purpose, derive_seed
 from dqn_vec_extras.recurrent.learner import Learner, make_agent
 from dqn_vec_extras.recurrent.replay import Replay
-from dqn_vec_extras.recurrent.settings import FIXED_ON_RESUME, Args, check_room, check_settings
-from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_extras.recurrent.settings import FIXED_ON_RESUME, Args, check_room, finish_settings
+from dqn_vec_runtime import Support, plain_errors
 
 
 def evaluate(args: Args, agent: Learner, video_dir: Path | None, purpose: Purpose, make: Callable) -> list[Episode]:
@@ -42,40 +39,32 @@ def evaluate(args: Args, agent: Learner, video_dir: Path | None, purpose: Purpos
 
 
 # The runtime builds, loads and scores the recipe's agent where it would the script's.
-own: dict[str, Any] = {"make_agent": make_agent, "evaluate": evaluate}
-script = replace(dqn_vec.script, args_class=Args, fixed_on_resume=FIXED_ON_RESUME, **own)
-support = runtime.Support(script)
+support = Support(
+    dqn_vec.script.for_recipe(
+        Args,
+        fixed_on_resume=FIXED_ON_RESUME,
+        make_agent=make_agent,
+        evaluate=evaluate,
+        finish_settings=finish_settings,
+    )
+)
 parse_args = support.parse_args
-
-
-class Run(dqn_vec.Run):
-    fixed_on_resume = FIXED_ON_RESUME
-    script = script
-
-
-def checked(args: Args) -> Args:
-    args = support.checked(args)
-    check_settings(args)
-    return args
+checked = support.checked
+load_policy = support.load_policy  # call its policy's `reset()` before each episode
 
 
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args = checked(args)
-    if summary := support.without_training(args):
+    if summary := support.without_training(args, on_evaluation=on_evaluation):
         return summary
-    with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir)) as envs:
+    with dqn_vec.Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir)) as envs:
         check_room(args, envs.obs_shape, run.device)
         agent = make_agent(args, envs)
         replay: Any = Replay(agent, envs)
         run.start(envs, agent, replay)
         dqn_vec.learn(args, run, envs, agent, replay)
         return run.finish()
-
-
-def load_policy(path: str | Path, **settings: Any) -> Policy:
-    """As the script's `load_policy`. Call the policy's `reset()` before each episode."""
-    return support.load_policy(path, **settings)
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -7,24 +7,24 @@ from typing import Any, Literal
 
 import tyro
 
-from dqn_vec_extras.common.machine import describe_hardware
-from dqn_vec_extras.common.text import printable, shortened
-from dqn_vec_extras.common.writing import markdown_table, write_text
+from dqn_vec_extras._common.machine import describe_hardware
+from dqn_vec_extras._common.text import printable, shortened
+from dqn_vec_extras._common.writing import markdown_table, write_text
 from dqn_vec_extras.report import figures, spreadsheets, tables
 from dqn_vec_extras.report.figures import Picture
 from dqn_vec_extras.report.groups import Groups, check_seeds, find_rows, group, relabel, rows_of
 from dqn_vec_extras.report.latex import latex_table
 from dqn_vec_extras.report.lines import SHORT_TAGS, Line, lines_off_the_curves, parse_lines
-from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record, read_records, save_results
+from dqn_vec_extras.report.records import EVALUATION, Record, read_records, save_results
 from dqn_vec_extras.report.saving import check_save_path
 from dqn_vec_extras.report.several_envs.aggregates import STATISTICS
 from dqn_vec_extras.report.several_envs.comparison import Comparison, compare, spans_envs
 from dqn_vec_extras.report.several_envs.figures import pictures_of
 from dqn_vec_extras.report.several_envs.methods import choose_envs, with_shared_labels
 from dqn_vec_extras.report.several_envs.tables import sheets_of, tables_of
-from dqn_vec_extras.report.states import REWARD
-from dqn_vec_runtime.errors import UserError, flag, plain_errors, tell
-from dqn_vec_runtime.settings.flags import parse_flags
+from dqn_vec_extras.report.states import REWARD, TRAINING
+from dqn_vec_runtime import UserError, flag, plain_errors, tell
+from dqn_vec_runtime.public.settings import parse_flags
 
 HELD_OUT = "held_out/td_error"  # of a run that learns from a log, and so has no training returns
 MAX_NAME, MAX_WORD = 200, 2000  # characters of a row's new name, and of any other word

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_vec_extras.common.options import require
-from dqn_vec_extras.common.text import printable, shortened
+from dqn_vec_extras._common.options import require
+from dqn_vec_extras._common.text import printable, shortened
 from dqn_vec_extras.report.curves import AXES, aligned
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import interval, iqm
 from dqn_vec_extras.report.lines import Line
-from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record
-from dqn_vec_extras.report.states import REWARD
-from dqn_vec_runtime.files import write_atomically
+from dqn_vec_extras.report.records import EVALUATION, Record
+from dqn_vec_extras.report.states import REWARD, TRAINING
+from dqn_vec_runtime.public.system import write_atomically
 
 STYLE = {
     "text.parse_math": False,  # a $ in a name stays text

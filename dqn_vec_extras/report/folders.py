@@ -9,12 +9,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from dqn_vec_runtime.checkpoints.files import list_checkpoints
-from dqn_vec_runtime.checkpoints.states import leaves
-from dqn_vec_runtime.files import FORMAT_VERSION
-from dqn_vec_runtime.runs.record import read_record
-from dqn_vec_runtime.settings.merging import INCIDENTAL
-from dqn_vec_runtime.settings.stored import differences
+from dqn_vec_runtime.public.runs import differences, leaves, list_checkpoints, read_record
+from dqn_vec_runtime.public.settings import INCIDENTAL
+from dqn_vec_runtime.public.system import FORMAT_VERSION
 
 
 class Identity(NamedTuple):

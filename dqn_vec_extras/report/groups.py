@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
-from dqn_vec_extras.common.text import shortened
+from dqn_vec_extras._common.text import shortened
 from dqn_vec_extras.report.left_to_the_env import what_none_came_to
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.states import State
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 ENOUGH_SEEDS = 5
 ROWS_TO_NAME = 4  # in warnings of their own

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras._common.options import require
 
 RESAMPLES = 2000
 VALUES_AT_ONCE = 2**21  # of the resamples, which together would take megabytes for each seed

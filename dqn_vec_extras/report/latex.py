@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dqn_vec_extras.common.text import printable
+from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.report.tables import Table
 
 COMMANDS = {

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dqn_vec_extras.common.earlier_defaults import earlier_defaults
+from dqn_vec_extras._common.earlier_defaults import earlier_defaults
 from dqn_vec_extras.report.records import Record
-from dqn_vec_runtime.envs.ale import ale_settings
+from dqn_vec_runtime.public.envs import ale_settings
 
 
 def on_the_same_env(record: Record, family: list[Record]) -> list[Record]:

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from dqn_vec_extras.common.text import shortened
+from dqn_vec_extras._common.text import shortened
 from dqn_vec_extras.report.groups import Groups, listed
-from dqn_vec_extras.report.records import EVALUATION, TRAINING
+from dqn_vec_extras.report.records import EVALUATION
 from dqn_vec_extras.report.several_envs.aggregates import STATISTICS
-from dqn_vec_extras.report.states import REWARD
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_extras.report.states import REWARD, TRAINING
+from dqn_vec_runtime import UserError
 
 SHORT_TAGS = {"train": TRAINING, "eval": EVALUATION, "reward_per_step": REWARD}
 RETURNS = (TRAINING, EVALUATION)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dqn_vec_extras.common.writing import write_text
+from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras.report.folders import identify, read_object, settings_by_sitting
 from dqn_vec_extras.report.states import (
     REWARD,
@@ -24,7 +24,7 @@ from dqn_vec_extras.report.states import (
     last_step,
     state_of_a_peer,
 )
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.public.settings import masked
 
 RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
 CURVE_POINTS = 40

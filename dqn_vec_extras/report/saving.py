@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dqn_vec_extras.report.records import read_results
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 RUN_FILES = ("config.json", "summary.json", "record.json", "job.json", "search.json")
 REPORT_FILES = ("report", "table", "seeds", "curves", "aggregates", "improvements", "profiles", "iqm_curves", "scale",

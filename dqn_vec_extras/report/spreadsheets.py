@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.common.text import printable
-from dqn_vec_extras.common.writing import write_text
+from dqn_vec_extras._common.text import printable
+from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras.report.curves import aligned
 from dqn_vec_extras.report.groups import Groups, column, rows_of
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import describe, describe_difference, describe_share, digits_for, iqm
 from dqn_vec_extras.report.records import Record

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dqn_vec_extras.common.messages import warn
+from dqn_vec_extras._common.messages import warn
 from dqn_vec_extras.scenarios.contents import contents_digest
 from dqn_vec_extras.scenarios.splits import Cuts
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from dqn_vec_extras.common.messages import reason_of, warn
+from dqn_vec_extras._common.messages import reason_of, warn
 from dqn_vec_extras.scenarios.listing import Listing, pass_order
 from dqn_vec_extras.scenarios.sizes import size_in_memory
 from dqn_vec_extras.scenarios.splits import Cuts, find_cuts

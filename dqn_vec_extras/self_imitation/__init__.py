@@ -3,7 +3,7 @@
 The recipe is `Learner.loss`, run by the script's own loop. With both weights at 0 it is dqn_vec_atari.py, to the bit.
 """
 
-from dqn_vec_extras.self_imitation.settings import Args, checked, parse_args
-from dqn_vec_extras.self_imitation.training import main, train
+from dqn_vec_extras.self_imitation.settings import Args
+from dqn_vec_extras.self_imitation.training import checked, main, parse_args, train
 
 __all__ = ["Args", "checked", "main", "parse_args", "train"]

@@ -9,9 +9,8 @@ import numpy as np
 import dqn_vec_atari
 from dqn_vec_extras.labels import CopyLabels, Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args, label_names
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import BATCHED
-from dqn_vec_runtime.seeds import seeded_globals
+from dqn_vec_runtime import BATCHED, UserError
+from dqn_vec_runtime.public.system import seeded_globals
 
 
 def make_env(args: Args, *place: Any, labels: dict[str, Label] | None = None) -> gym.Env:

@@ -12,7 +12,7 @@ from dqn_vec_atari import Batch, Step, send
 from dqn_vec_extras.labels import Label
 from dqn_vec_extras.self_imitation.settings import REWARD, Args
 from dqn_vec_extras.sequence_replay import SequenceReplay, Windows
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 NO_CLASS = 255  # a map's pixel that is not to be learned
 

@@ -2,15 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal
-
-import numpy as np
+from typing import Any, Literal
 
 import dqn_vec_atari
-from dqn_vec_extras.idle_flags import as_first_started, refuse_idle, without_idle
+from dqn_vec_extras._common.room import check_fits
 from dqn_vec_extras.labels import Label
-from dqn_vec_extras.room import check_fits
-from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_runtime import Idle, Range, Rule, UserError, needs, refuse_idle
 
 REWARD = "reward"  # the one label that every env has
 FOR_IMITATION = ("imitation_temperature", "elite_fraction", "elite_bar", "elite_by")
@@ -19,14 +16,29 @@ STEP_FLOATS = 1500  # that the predictor keeps for each imagined step
 MAP_COPIES = 6  # of a predicted map, at the peak of an update
 
 
+def is_plain_dqn(args: Any) -> bool:
+    return not (args.imitation_weight or args.prediction_weight)
+
+
 @dataclass
 class Args(dqn_vec_atari.Args):
     """Pixel DQN with self-imitation and prediction. Every step count is in transitions, summed over all envs."""
 
-    NEEDS: ClassVar[dict[str, str]] = {
-        **dict.fromkeys(FOR_IMITATION, "imitation_weight"),
-        **dict.fromkeys(("labels", "horizon", *FOR_MAPS), "prediction_weight"),
+    EXAMPLES = ("--config key-door",)
+    RULES = {
+        "sequence_batch_size": Rule(Range(1)),
+        "imitation_temperature": Rule(Range(0, excludes_low=True)),
+        "elite_fraction": Rule(Range(0, 1, excludes_low=True)),
+        "elite_bar": Rule(Range(-math.inf)),
+        "horizon": Rule(Range(1)),
+        "map_classes": Rule(Range(1, 256)),
+        "map_batch_size": Rule(Range(1)),
     }
+    IDLE = (
+        needs("imitation_weight", *FOR_IMITATION),
+        needs("prediction_weight", "labels", "horizon", *FOR_MAPS),
+        Idle(("sequence_batch_size",), "imitation_weight", "while both of the recipe's weights are 0", is_plain_dqn),
+    )
 
     exp_name: str = "self_imitation"
     sequence_batch_size: int = 32
@@ -57,23 +69,11 @@ class Args(dqn_vec_atari.Args):
     """transitions between TensorBoard pictures of predicted and true maps; 0 for none"""
 
 
-def parse_args(argv: list[str] | None = None, args_class: type[Args] = Args) -> Args:
-    return dqn_vec_atari.parse_args(argv, args_class)
-
-
 def label_names(args: Args) -> list[str]:
     return list(dict.fromkeys(name.strip() for name in args.labels.split(",") if name.strip()))
 
 
-def checked(args: Args) -> Args:
-    args = dqn_vec_atari.checked(as_first_started(args, checked))
-    unbounded = dict.fromkeys(("sequence_batch_size", "imitation_temperature", "horizon", "map_batch_size"), np.inf)
-    for name, high in (unbounded | {"elite_fraction": 1, "map_classes": 256}).items():
-        if not 0 < getattr(args, name) <= high:
-            limit = f", up to {high}" if high < np.inf else ""
-            raise UserError(f"{flag(name)} {getattr(args, name)} is out of range; use more than 0{limit}")
-    if not (args.elite_bar is None or (isinstance(args.elite_bar, int | float) and np.isfinite(args.elite_bar))):
-        raise UserError(f"--elite-bar {args.elite_bar!r} is not a finite number")
+def finish_settings(args: Args) -> Args:
     if args.buffer_size < (least := args.sequence_batch_size + args.num_envs * args.horizon):
         cause = f"--buffer-size {args.buffer_size} holds too few windows of --horizon {args.horizon}"
         raise UserError(f"{cause}; use at least {least}")
@@ -81,9 +81,6 @@ def checked(args: Args) -> Args:
         raise UserError("--labels names nothing to predict; name some, or use --prediction-weight 0")
     if args.vector_env not in ("sync", "async") and set(label_names(args)) - {REWARD}:
         raise UserError(f"--labels are copied env by env, so --vector-env {args.vector_env} has only {REWARD}")
-    if not (args.imitation_weight or args.prediction_weight):
-        switch = "imitation_weight" if "imitation_weight" in args.chosen else "prediction_weight"
-        args = without_idle(args, ["sequence_batch_size"], switch, "while both of the recipe's weights are 0")
     return args
 
 

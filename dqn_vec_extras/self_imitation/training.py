@@ -15,22 +15,26 @@ from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
-from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, checked, parse_args
-from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, finish_settings
+from dqn_vec_runtime import Support, plain_errors
 
-FIXED_ON_RESUME = ("prediction_weight", "labels", "horizon", "map_classes", "elite_by")
+FIXED_ON_RESUME = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
+support = Support(
+    dqn_vec_atari.script.for_recipe(Args, fixed_on_resume=FIXED_ON_RESUME, finish_settings=finish_settings)
+)
+parse_args = support.parse_args
+checked = support.checked
 
 
 class Run(dqn_vec_atari.Run):
     args: Args
     agent: Learner
     replay: Replay
-    fixed_on_resume = (*dqn_vec_atari.FIXED_ON_RESUME, *FIXED_ON_RESUME)
 
     def example_batch(self) -> Sample:
         args = self.args
         return Sample(
-            batch=super().example_batch(),
+            batch=self.replay.gather(np.full(args.batch_size, max(0, self.replay.added - 1))),
             elite=self.replay.blank() if args.imitation_weight else None,
             achieved=torch.zeros(args.sequence_batch_size, device=self.device) if args.imitation_weight else None,
             windows=self.replay.blank() if args.prediction_weight else None,
@@ -68,7 +72,7 @@ class Run(dqn_vec_atari.Run):
 def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
     """Run the recipe and return the summary."""
     args = checked(args)
-    if summary := dqn_vec_atari.without_training(args):
+    if summary := support.without_training(args, on_evaluation=on_evaluation):
         return summary
     labels = find_labels(args)
     check_with_labels(args, labels)

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_vec_runtime.files import write_atomically
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime import Json
+from dqn_vec_runtime.public.system import write_atomically
 
 SEQUENCE_VERSION = 1
 PIECE_BYTES = 2**25  # of all large arrays together, so that saving and loading add little memory

@@ -13,7 +13,7 @@ from dqn_vec_atari import Args, ReplayBuffer, Step, allocate, derive_seed, send
 from dqn_vec_extras.labels import Label, read_label
 from dqn_vec_extras.sequence_replay import npz
 from dqn_vec_extras.sequence_replay.episode_ranking import EpisodeRanking
-from dqn_vec_runtime.devices import CPU, check_room, free_bytes
+from dqn_vec_runtime.public.system import CPU, check_room, free_bytes
 
 SMALL_ARRAYS = ("ages", "actions", "rewards", "terminated", "done", "void")  # of the ring; its file has each whole
 WINDOW_SAMPLING = 18  # the number of a random stream
@@ -79,7 +79,7 @@ class SequenceReplay(ReplayBuffer):
         typed = self.frames.view(getattr(torch, self.dtype.name))
         self.frames = self.ring["frames"] = typed.view(self.slots, *frame_shape)
         zeros = [np.zeros((self.slots, *shape), dtype) for shape, dtype in self.labels.values()]
-        for name, array in zip(self.labels, allocate(zeros, self.storage), strict=True):
+        for name, array in zip(self.labels, allocate(zeros, self.frames.device), strict=True):
             self.ring[f"labels/{name}"] = array
         # The first ids of the whole windows, as a queue, so that drawing needs no search and no retries.
         self.starts = np.zeros(self.capacity, np.int64)
@@ -89,10 +89,6 @@ class SequenceReplay(ReplayBuffer):
         self.window_rng = np.random.default_rng(derive_seed(args.seed, WINDOW_SAMPLING))
 
     # ---- Storing
-
-    @property
-    def oldest(self) -> int:
-        return max(self.lost_until, self.added - self.capacity)
 
     def record(
         self,

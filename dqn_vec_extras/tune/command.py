@@ -8,21 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_extras.common.options import at_least, require
-from dqn_vec_extras.running.command_line import run_tool
-from dqn_vec_extras.running.earlier_sweeps import earlier_fingerprint, restamp
+from dqn_vec_extras._common.options import at_least, require
+from dqn_vec_extras._running.command_line import run_tool
+from dqn_vec_extras._running.earlier_sweeps import earlier_fingerprint, restamp
+from dqn_vec_extras._running.workers import Workers
 from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
 from dqn_vec_extras.tune.scores import Score
 from dqn_vec_extras.tune.searching import Searcher
 from dqn_vec_extras.tune.space import flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import open_search, read_search, sole_user
-from dqn_vec_extras.tune.workers import Workers
-from dqn_vec_runtime.errors import UserError, flag, tell
-from dqn_vec_runtime.files import write_json
-from dqn_vec_runtime.settings.effects import SENDING
-from dqn_vec_runtime.settings.secrets import masked
-from dqn_vec_runtime.settings.values import WRAPPERS
+from dqn_vec_runtime import UserError, flag, tell
+from dqn_vec_runtime.public.settings import SENDING, WRAPPERS, masked
+from dqn_vec_runtime.public.system import write_json
 
 DEFAULT_MINUTES = 15
 
@@ -103,7 +101,7 @@ def tune(options: Options, flags: list[str]) -> Scores:
     if options.score != "eval" and (settings.get("eval_env_kwargs") or settings.get("eval_wrappers") is not None):
         tell("note: --score reward_per_step is earned in training; drop it to tune on the evaluation env")
     workers = Workers(options.workers, options.ray_address, options.cpus_per_run, options.gpus_per_run)
-    workers.fill(task.start)
+    workers.fill([task.start])
     with sole_user(options.output):
         search = open_search(state, task.identity(), earlier_fingerprint(task.start))
         if is_earlier and task.start.user_code:

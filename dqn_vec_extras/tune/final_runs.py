@@ -7,14 +7,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from dqn_vec_extras.common.writing import markdown_table
+from dqn_vec_extras._common.writing import markdown_table
+from dqn_vec_extras._running.workers import Workers
 from dqn_vec_extras.report.intervals import describe, describe_difference, digits_for
 from dqn_vec_extras.report.tables import list_values
 from dqn_vec_extras.tune.scores import SUMMARY_KEYS, TITLES
 from dqn_vec_extras.tune.space import Params
 from dqn_vec_extras.tune.task import Task
 from dqn_vec_extras.tune.trials import Search, Trial
-from dqn_vec_extras.tune.workers import Workers
 
 Scores = dict[str, list[float | None]]  # of "tuned" and "untuned", by seed; None where the run failed
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dqn_vec_extras.running.jobs import load_script
+from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras.tune.scores import scores_in
 from dqn_vec_extras.tune.trials import Search, Trial
-from dqn_vec_runtime.errors import plain_errors
+from dqn_vec_runtime import plain_errors
 
 GRACE = 1 / 3  # of a run, in which it is never stopped
 LEAST_RIVALS = 2

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from dqn_vec_extras.common.options import require
+from dqn_vec_extras._common.options import require
 from dqn_vec_extras.tune.space import Params, Range, Space
 from dqn_vec_extras.tune.trials import Trial, was_killed
 

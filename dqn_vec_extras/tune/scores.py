@@ -7,7 +7,7 @@ import numpy as np
 
 from dqn_vec_extras.report.records import EVALUATION, read_events
 from dqn_vec_extras.report.states import REWARD
-from dqn_vec_runtime.envs.tally import RECENT_LOGS
+from dqn_vec_runtime.public.runs import RECENT_LOGS
 
 Score = Literal["eval", "reward_per_step"]
 SUMMARY_KEYS = {"eval": "eval_return", "reward_per_step": "reward_per_step"}

@@ -12,16 +12,16 @@ from typing import Literal
 
 from tqdm import tqdm
 
+from dqn_vec_extras._running.jobs import EDITED, Job
+from dqn_vec_extras._running.workers import Workers
 from dqn_vec_extras.report.spreadsheets import write_csv
-from dqn_vec_extras.running.jobs import EDITED, Job
 from dqn_vec_extras.tune import pruning
 from dqn_vec_extras.tune.sampling import suggest
 from dqn_vec_extras.tune.scores import SUMMARY_KEYS, TITLES, scores_in
 from dqn_vec_extras.tune.space import Params, flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import Search, Trial, was_killed
-from dqn_vec_extras.tune.workers import Workers
-from dqn_vec_runtime.errors import UserError, say
+from dqn_vec_runtime import UserError, say
 
 HOPELESS = 6  # failures without one score, after which the fault is not in the settings
 REDRAWS = 50

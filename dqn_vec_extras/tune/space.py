@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from dqn_vec_extras.common.options import require
-from dqn_vec_extras.running.axes import Axis, setting_of
-from dqn_vec_runtime.errors import UserError, flag
+from dqn_vec_extras._common.options import require
+from dqn_vec_extras._running.axes import Axis, setting_of
+from dqn_vec_runtime import UserError, flag
 
 Params = dict[str, str | float]  # a choice is the text that was typed for it
 
@@ -81,9 +81,8 @@ class Range:
 Space = dict[str, Choice | Range]
 
 
-def default_space(settings: dict[str, Any], left_alone: set[str]) -> tuple[str, ...]:
-    total = settings["total_timesteps"]
-    if "frame_size" in settings:
+def default_space(total: int, reads_frames: bool, left_alone: set[str]) -> tuple[str, ...]:
+    if reads_frames:
         words = [*FOR_FRAMES, f"learning-starts={min(total // 10, 20_000)}"]
     else:
         sizes = sorted({max(2_000, min(total // share, 1_000_000 // share)) for share in (1, 5)})

@@ -4,17 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dqn_vec_extras.common.earlier_defaults import earlier_defaults, left_open
-from dqn_vec_extras.running.axes import flags_for, joined, setting_of
-from dqn_vec_extras.running.jobs import Job, defaults_for, plan_job
+from dqn_vec_extras._common.earlier_defaults import earlier_defaults, left_open
+from dqn_vec_extras._running.axes import flags_for, joined, setting_of
+from dqn_vec_extras._running.jobs import Job, defaults_for, plan_job
 from dqn_vec_extras.tune.scores import Score
 from dqn_vec_extras.tune.space import GOOD_GUESS, SHAPE_THE_NETWORK, Params, default_space, parse_space
-from dqn_vec_runtime.envs.no_env import NO_ENV
-from dqn_vec_runtime.envs.tally import RECENT_LOGS
-from dqn_vec_runtime.errors import UserError, flag
-from dqn_vec_runtime.settings.flags import typed_names
-from dqn_vec_runtime.settings.secrets import masked
-from dqn_vec_runtime.settings.values import laid_over, settings_of
+from dqn_vec_runtime import Flags, IdleSetting, UserError, flag
+from dqn_vec_runtime.public.envs import NO_ENV
+from dqn_vec_runtime.public.runs import RECENT_LOGS
+from dqn_vec_runtime.public.settings import laid_over, masked, settings_of, typed_names
 
 EVALUATIONS = 5  # in a run, unless the user gives an --eval-frequency
 FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
@@ -51,8 +49,9 @@ class Task:
             raise UserError("--score reward_per_step sets --log-frequency itself, from --eval-frequency; drop it")
         self.total = self.start.settings["total_timesteps"]
         self.eval_frequency = self.start.settings["eval_frequency"] or -(-self.total // EVALUATIONS)
+        reads_frames = isinstance(self.defaults, Flags) and self.defaults.declared.frames is not None
         self.pinned = left_open(self.start.settings) if is_earlier else {}
-        self.words = words or default_space(self.start.settings, typed)
+        self.words = words or default_space(self.total, reads_frames, typed)
         self.space = parse_space(self.words, self.defaults, typed)
         self.left_alone: set[str] = set()
         self.guess: Params = {}
@@ -67,14 +66,14 @@ class Task:
         if not is_earlier:  # whose stored trials name them
             self.words = tuple(word for word in self.words if setting_of(word) not in self.left_alone)
             self.space = parse_space(self.words, self.defaults, typed)
-        if "frame_size" not in self.start.settings:
+        if not reads_frames:
             self.guess = {name: value for name, value in GOOD_GUESS.items() if name in self.space}
 
     def leaves_a_flag_idle(self, params: Params) -> bool:
         try:
             self.plan(params)
         except UserError as error:
-            return "has no effect" in str(error)
+            return isinstance(error, IdleSetting)
         return False
 
     def idle_names(self) -> set[str]:

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dqn_vec_extras.common.writing import write_text
+from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras.report.folders import read_object
 from dqn_vec_extras.tune.space import Params
-from dqn_vec_runtime.errors import UserError, flag, tell
-from dqn_vec_runtime.runs.folder import locked
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime import UserError, flag, tell
+from dqn_vec_runtime.public.runs import locked
+from dqn_vec_runtime.public.settings import masked
 
 SEARCH_VERSION = 2  # 2 added `is_earlier`, masks secrets, and has another fingerprint of the user's code
 

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.envs.spaces import conform
-from dqn_vec_runtime.errors import UserError
 
 
 def rows_of(space: Any, obs: Any) -> list[Any] | None:

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Agent, AnyScript, Envs, Json
-from dqn_vec_runtime.runs.record import read_record, sources_of
-from dqn_vec_runtime.seeds import seeded_globals
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.interface import Agent, AnyScript, Envs, Json
+from dqn_vec_runtime.base.seeds import seeded_globals
+from dqn_vec_runtime.folder.record import read_record, sources_of
 
 MOST_VALUES = 16
 TOLERANCE = 1e-3  # of the largest value

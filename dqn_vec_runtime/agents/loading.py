@@ -4,14 +4,14 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from dqn_vec_runtime.agents import sb3
 from dqn_vec_runtime.agents.fingerprint import check_same_network, fingerprint
-from dqn_vec_runtime.agents.weights import Weights, load_weights, misfit, network_settings, read_weights
-from dqn_vec_runtime.checkpoints.foreign import is_sb3_model
-from dqn_vec_runtime.errors import UserError, tell
-from dqn_vec_runtime.interface import Agent, AnyScript, Envs, Make, Settings
-from dqn_vec_runtime.runs.record import check_spaces
-from dqn_vec_runtime.settings.stored import folder_of
+from dqn_vec_runtime.base.errors import UserError, tell
+from dqn_vec_runtime.base.interface import Agent, AnyScript, Envs, Make, Settings
+from dqn_vec_runtime.folder import sb3
+from dqn_vec_runtime.folder.foreign import is_sb3_model
+from dqn_vec_runtime.folder.record import check_spaces
+from dqn_vec_runtime.folder.stored import folder_of
+from dqn_vec_runtime.folder.weights import Weights, load_weights, misfit, network_settings, read_weights
 from dqn_vec_runtime.settings.values import in_this_process
 
 SB3_WAY = "an SB3 model records no env, so give its --env-id and any --wrappers, and no flag that changes the network"

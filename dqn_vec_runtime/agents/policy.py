@@ -1,7 +1,6 @@
 """What `load_policy` gives: an agent that speaks in the env's own observations and actions."""
 
 import copy
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, Protocol, cast
@@ -12,13 +11,12 @@ import torch
 
 from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, rows_of, split
 from dqn_vec_runtime.agents.raw import RawPolicy
-from dqn_vec_runtime.envs.checked import boundary_of
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.interface import BATCHED, Agent, Json, Make, Stacker
+from dqn_vec_runtime.base.secrets import mask_text
+from dqn_vec_runtime.envs.checking.boundary import boundary_of
 from dqn_vec_runtime.envs.spaces import conform
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import BATCHED, Agent, Json, Make
-from dqn_vec_runtime.settings.secrets import mask_text
-
-Stacker = Callable[[np.ndarray | None, np.ndarray, np.ndarray], np.ndarray]
+from dqn_vec_runtime.settings.values import in_this_process
 
 
 class Memory(Protocol):
@@ -69,9 +67,8 @@ class PolicyEnv(gym.Wrapper):
         life_lost = terminated and not (truncated or self.boundary.over)
         if life_lost:
             frame, info = self.env.reset()
-            finished = info["dqn_vec_finished"]  # the game may end while the next life starts
-            terminated = bool(finished)
-            score = finished[0] if finished else self.boundary.score
+            terminated = "episode" in info  # the game may end while the next life starts
+            score = self.boundary.earlier_ending.score if terminated else self.boundary.score
         if self.stack_frames:  # there, a step may be several frames
             reward = score - self.paid
             self.paid = score
@@ -97,7 +94,7 @@ class Policy:
 
     def make_env(self, **env_kwargs: Any) -> PolicyEnv:
         """The env as it was trained on, with these arguments changed, such as `render_mode="human"`."""
-        args = replace(self.args, env_kwargs=self.args.env_kwargs | env_kwargs)
+        args = in_this_process(replace(self.args, env_kwargs=self.args.env_kwargs | env_kwargs))
         return PolicyEnv(self.make(args, 0, 1, "scoring", None), self.stack_frames)
 
     def is_board_and_mask(self, obs: Any) -> bool:

@@ -10,16 +10,16 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, split
-from dqn_vec_runtime.envs.actions import Actions
-from dqn_vec_runtime.envs.loading import KEEPING_OBSERVATIONS, load_env
-from dqn_vec_runtime.envs.masks import KEY, MaskFinder
+from dqn_vec_runtime.base.errors import UserError, briefly
+from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.secrets import mask_text
+from dqn_vec_runtime.base.seeds import seeded_globals
+from dqn_vec_runtime.envs.checking.actions import Actions
+from dqn_vec_runtime.envs.checking.masks import KEY, MaskFinder
+from dqn_vec_runtime.envs.loading.building import KEEPING_OBSERVATIONS, load_env
+from dqn_vec_runtime.envs.loading.taps import tapped
+from dqn_vec_runtime.envs.loading.wrappers import layers_of, wrap
 from dqn_vec_runtime.envs.spaces import conform
-from dqn_vec_runtime.envs.taps import tapped
-from dqn_vec_runtime.envs.wrappers import layers_of, wrap
-from dqn_vec_runtime.errors import UserError, briefly
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.seeds import seeded_globals
-from dqn_vec_runtime.settings.secrets import mask_text
 
 if TYPE_CHECKING:
     from dqn_vec_runtime.agents.policy import Policy

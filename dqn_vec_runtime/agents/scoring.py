@@ -14,15 +14,16 @@ import numpy as np
 from torch import nn
 
 from dqn_vec_runtime.agents.loading import load_agent
-from dqn_vec_runtime.devices import configured_torch
-from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
-from dqn_vec_runtime.envs.checked import boundary_of
-from dqn_vec_runtime.envs.no_env import NAME_ONE, NO_ENV, NO_RETURN
-from dqn_vec_runtime.envs.rehearsal import Findings
-from dqn_vec_runtime.errors import UserError, say, tell
-from dqn_vec_runtime.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
-from dqn_vec_runtime.seeds import preserved_globals, seeded_globals
-from dqn_vec_runtime.settings.stored import settings_near
+from dqn_vec_runtime.base.devices import configured_torch
+from dqn_vec_runtime.base.errors import UserError, say, tell
+from dqn_vec_runtime.base.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
+from dqn_vec_runtime.base.seeds import preserved_globals, seeded_globals
+from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
+from dqn_vec_runtime.envs.checking.boundary import boundary_of
+from dqn_vec_runtime.envs.checking.rehearsal import Findings
+from dqn_vec_runtime.envs.loading.no_env import NAME_ONE, NO_ENV, NO_RETURN
+from dqn_vec_runtime.envs.stepping.figures import collected_figures
+from dqn_vec_runtime.folder.stored import settings_near
 from dqn_vec_runtime.settings.values import for_evaluation
 
 RANDOM_EPISODES = 20
@@ -84,7 +85,10 @@ def play_episodes(
 
 
 def score(script: AnyScript, agent: Agent, make: Rehearsed, purpose: Purpose, video_dir: Path | None = None) -> Json:
-    return summarize(play_episodes(script, agent.args, agent, make, purpose, video_dir), agent.args.log_info)
+    with collected_figures() as collected:
+        episodes = play_episodes(script, agent.args, agent, make, purpose, video_dir)
+    figures = [collected[-1].of_episode(number) for number in range(len(episodes))] if collected else []
+    return summarize(episodes, figures, agent.args.log_info)
 
 
 def score_random_player(script: AnyScript, agent: Agent, make: Rehearsed) -> float:
@@ -93,13 +97,13 @@ def score_random_player(script: AnyScript, agent: Agent, make: Rehearsed) -> flo
     return float(np.mean([episode.score for episode in play_episodes(script, args, agent, make, "scoring")]))
 
 
-def summarize(episodes: Sequence[Episode], keys: Iterable[str]) -> Json:
+def summarize(episodes: Sequence[Episode], figures: list[dict[str, float]], keys: Iterable[str]) -> Json:
     returns = [episode.score for episode in episodes]
     if capped := sum(episode.capped for episode in episodes):
         tell(f"note: {capped} of {len(returns)} evaluation episodes were capped; --eval-max-steps sets where")
     result = {"eval_return": float(np.mean(returns)), "eval_returns": returns, "eval_capped": capped}
     for key in keys:
-        given = (episode.figures.get(key, math.nan) for episode in episodes)
+        given = (of_episode.get(key, math.nan) for of_episode in figures)
         if not (values := list(filter(math.isfinite, given))):
             tell(f"warning: --log-info: no evaluation episode had a number in info[{key!r}]")
         if values and all(isinstance(value, bool) for value in values):  # a flag that is missing is false

@@ -1,16 +1,15 @@
 """Reading the checkpoints of earlier releases as today's."""
 
 import json
-import re
 from collections.abc import Collection
 from typing import Any
 
-import gymnasium as gym
 from torch import Tensor
 
-from dqn_vec_runtime.checkpoints.states import dicts_with
-from dqn_vec_runtime.envs.episodes import Start
-from dqn_vec_runtime.envs.tally import Tally
+from dqn_vec_runtime.base.states import dicts_with
+from dqn_vec_runtime.envs.resuming.episodes import Start
+from dqn_vec_runtime.envs.stepping.tally import Tally
+from dqn_vec_runtime.folder.migrations import as_they_took_effect
 
 
 def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection[str]) -> None:
@@ -54,19 +53,6 @@ def from_version_2(checkpoint: dict[str, Any], parts: Collection[str], ring: Col
     checkpoint["random"]["mps"] = None
     checkpoint["counters"]["reproducible"] = True  # as far as is known
     checkpoint["settings"] = as_they_took_effect(checkpoint["settings"])
-
-
-def as_they_took_effect(settings: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release's settings, changed so that they do today what they did then."""
-    settings = {"action_masks": False} | settings  # version 1 had no masks
-    if settings["action_masks"]:  # the gap was left out
-        settings["action_gap"] = 0.0
-    spec = gym.registry.get(settings["env_id"].rpartition(":")[2])
-    limit = settings["env_kwargs"].get("max_episode_steps") or (spec and spec.max_episode_steps)
-    asked = re.findall(r"\bTimeLimit\(\D*(\d+)\)", " ".join(settings.get("wrappers", ())))
-    if limit and asked and 0 < limit < int(asked[-1]):  # the shorter one won
-        settings["wrappers"] = [*settings["wrappers"], f"TimeLimit({limit})"]
-    return settings
 
 
 def read_start(text: str) -> Start:

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from dqn_vec_runtime.checkpoints.states import dicts_with, first_difference
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.states import dicts_with, first_difference
 
 Groups = dict[str, list[dict[str, Any]]]  # each optimizer's `param_groups`, by its place in a checkpoint
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dqn_vec_runtime.checkpoints.files import STEP_PATTERN, read_tensors, step_of, write_tensors
-from dqn_vec_runtime.errors import DamagedFile, tell
-from dqn_vec_runtime.interface import Replay
+from dqn_vec_runtime.base.errors import DamagedFile, tell
+from dqn_vec_runtime.base.interface import Replay
+from dqn_vec_runtime.folder.tensors import STEP_PATTERN, read_tensors, step_of, write_tensors
 
 PIECE_BYTES = 2**25  # the most in one file
 
@@ -17,6 +17,7 @@ class Pieces:
     def __init__(self, replay: Replay, ring: dict[str, Tensor], folder: Path) -> None:
         self.replay, self.ring, self.folder = replay, ring, folder
         self.is_whole = True  # no piece had to be done without
+        self.lost_until = 0  # the ids before this one were in a damaged piece
         self.contents: dict[int, set[str]] = {}  # the arrays in each piece, by the id after its last
 
     def path(self, end: int) -> Path:
@@ -49,7 +50,7 @@ class Pieces:
             write_tensors(self.path(end), self.cut(start, end))
             self.contents[end] = set(self.ring)
             start = end
-        return {"ends": list(self.contents), "newest": self.cut(start, head), "lost_until": replay.lost_until}
+        return {"ends": list(self.contents), "newest": self.cut(start, head), "lost_until": self.lost_until}
 
     def unsaved(self) -> dict[str, Tensor]:
         """The arrays that an earlier release's pieces lack. While those serve, each checkpoint holds these whole."""
@@ -59,7 +60,7 @@ class Pieces:
     def load(self, saved: dict[str, Any], added: int, salvage: bool) -> None:
         replay = self.replay
         self.contents = {}
-        replay.lost_until = saved.get("lost_until", 0)  # version 1 has none
+        self.lost_until = saved.get("lost_until", 0)  # version 1 has none
         for end in saved["ends"]:
             try:
                 if not self.path(end).exists():
@@ -68,9 +69,9 @@ class Pieces:
             except DamagedFile as error:
                 if not salvage:
                     raise
-                replay.lost_until = min(added, end + replay.slots - replay.capacity)  # stacks reach back
+                self.lost_until = min(added, end + replay.slots - replay.capacity)  # stacks reach back
                 self.is_whole = False
-                kept = f"the weights and the {added - replay.lost_until:,} newer transitions"
+                kept = f"the weights and the {added - self.lost_until:,} newer transitions"
                 tell(f"warning: {error}; carrying on with {kept}, so this run is not bit-exact")
             else:
                 self.paste(piece)

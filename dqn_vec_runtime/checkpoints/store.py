@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from dqn_vec_runtime.agents.weights import check_finite, misfit
-from dqn_vec_runtime.checkpoints import files, migrations, optimizers
+from dqn_vec_runtime.base.errors import DamagedFile, UserError, tell
+from dqn_vec_runtime.base.interface import BATCHED, AnyScript, Json, Part, Run
+from dqn_vec_runtime.base.seeds import global_random_state, set_global_random_state
+from dqn_vec_runtime.checkpoints import migrations, optimizers
 from dqn_vec_runtime.checkpoints.pieces import Pieces
-from dqn_vec_runtime.envs.vector import guard_of
-from dqn_vec_runtime.errors import DamagedFile, UserError, tell
-from dqn_vec_runtime.interface import BATCHED, Json, Part, Run
-from dqn_vec_runtime.seeds import global_random_state, set_global_random_state
+from dqn_vec_runtime.envs.stepping.vector import guard_of
+from dqn_vec_runtime.folder import tensors
+from dqn_vec_runtime.folder.weights import check_finite, misfit
 from dqn_vec_runtime.settings.merging import check_unchanged
 from dqn_vec_runtime.settings.values import settings_of
 
@@ -22,16 +23,20 @@ COUNTERS = ("global_step", "learned_until", "episodes", "seconds")  # of the scr
 
 
 class Checkpoints:
-    def __init__(self, run: Run, run_dir: Path, parts: dict[str, Part], defaults: Json) -> None:
-        """Called before any part is loaded. `parts` are those beside the replay, and `defaults` the script's."""
-        self.run, self.run_dir, self.parts, self.defaults = run, run_dir, parts, defaults
+    def __init__(self, run: Run, run_dir: Path, parts: dict[str, Part], script: AnyScript) -> None:
+        """Called before any part is loaded. `parts` are those beside the replay."""
+        self.run = run
+        self.run_dir = run_dir
+        self.parts = parts
+        self.defaults = settings_of(script.args_class())
+        self.fixed: tuple[str, ...] = getattr(run, "fixed_on_resume", script.fixed_on_resume)  # a recipe's may add some
         self.is_exact = True  # the resume, if there was one
         self.ring = run.replay.state_dict().get("ring", {})
         self.pieces = Pieces(run.replay, self.ring, run_dir / "checkpoints")
         states = {name: part.state_dict() for name, part in parts.items()}
         self.first_groups = optimizers.groups_in(states)
         for name, state in states.items():
-            files.check_loadable(name, state)
+            tensors.check_loadable(name, state)
 
     def spaces(self) -> list[int]:
         return [*self.run.envs.obs_shape, self.run.envs.num_actions]
@@ -40,7 +45,7 @@ class Checkpoints:
         run = self.run
         check_finite(run.agent.q_network, run.global_step)
         checkpoint = {
-            "format_version": files.CHECKPOINT_VERSION,
+            "format_version": tensors.CHECKPOINT_VERSION,
             "settings": settings_of(run.args),
             "spaces": self.spaces(),
             "counters": {name: getattr(run, name) for name in COUNTERS} | more_counters,
@@ -53,21 +58,21 @@ class Checkpoints:
             "replay": run.replay.state_dict() | ({"ring": self.pieces.unsaved()} if self.ring else {}),
         }
         checkpoint |= {name: part.state_dict() for name, part in self.parts.items()}
-        files.write_tensors(files.checkpoint_path(self.run_dir, run.global_step), checkpoint)
+        tensors.write_tensors(tensors.checkpoint_path(self.run_dir, run.global_step), checkpoint)
         self.prune(run.args.keep_checkpoints)
 
     def prune(self, keep: int) -> None:
-        paths = files.list_checkpoints(self.run_dir)
+        paths = tensors.list_checkpoints(self.run_dir)
         for old in [*paths[:-keep], *self.pieces.folder.glob("*.tmp")]:
             old.unlink()
-        self.pieces.prune(oldest_step=files.step_of(paths[-keep:][0]))
+        self.pieces.prune(oldest_step=tensors.step_of(paths[-keep:][0]))
 
     def restore(self, check_network: Callable[[], None]) -> Json | None:
         """Load the newest whole checkpoint, and return its counters. None means that the run has to start again.
 
         The network is checked after the settings, so that a changed flag is refused by its name.
         """
-        if not (paths := files.list_checkpoints(self.run_dir)):
+        if not (paths := tensors.list_checkpoints(self.run_dir)):
             if (self.run_dir / "summary.json").exists():
                 way = "to train its model further, start a new run with --init-from"
                 raise UserError(f"--resume {self.run_dir} is finished and has no checkpoint left; {way}")
@@ -90,7 +95,7 @@ class Checkpoints:
         """With its pieces in the replay's ring. Only if none has all its pieces does one serve without some."""
         for salvage, path in itertools.product([False, True], reversed(paths)):
             try:
-                checkpoint = files.read_tensors(path)
+                checkpoint = tensors.read_tensors(path)
                 migrations.upgrade(checkpoint, self.parts, self.ring)
                 self.check_resumable(checkpoint)
                 if checkpoint["frames"]:
@@ -104,7 +109,7 @@ class Checkpoints:
     def check_resumable(self, checkpoint: dict[str, Any]) -> None:
         args = self.run.args
         saved, step = checkpoint["settings"], checkpoint["counters"]["global_step"]
-        fixed = self.run.fixed_on_resume
+        fixed = self.fixed
         if {args.vector_env, saved["vector_env"]} & set(BATCHED):  # the others all build the same envs
             fixed += ("vector_env",)
         check_unchanged(settings_of(args), saved, self.defaults, fixed, self.run_dir, "on --resume")
@@ -125,6 +130,8 @@ class Checkpoints:
         for name, part in self.parts.items():
             part.load_state_dict(states[name])
         self.run.replay.load_state_dict(checkpoint["replay"])
+        if self.pieces.lost_until:
+            self.run.replay.oldest = max(self.run.replay.oldest, self.pieces.lost_until)
         own = type(agent.optimizer).__name__
         if (saved := checkpoint.get("optimizer_class", own)) != own:
             way = f"make the {saved} again at the top of Agent.load_state_dict"

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from dqn_vec_runtime.checkpoints.states import first_difference
-from dqn_vec_runtime.errors import tell
-from dqn_vec_runtime.interface import BATCHED, Agent, Part
-from dqn_vec_runtime.seeds import seeded_globals
+from dqn_vec_runtime.base.errors import tell
+from dqn_vec_runtime.base.interface import BATCHED, Agent, Part
+from dqn_vec_runtime.base.seeds import seeded_globals
+from dqn_vec_runtime.base.states import first_difference
 
 HOOK_KINDS = ("forward", "forward_pre", "backward", "backward_pre", "post_accumulate_grad")
 

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dqn_vec_runtime.checkpoints.states import first_difference
+from dqn_vec_runtime.base.interface import Part
+from dqn_vec_runtime.base.seeds import global_random_state, set_global_random_state
+from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.cuda_graphs import CaptureFailed
 from dqn_vec_runtime.compiling.method import CompiledMethod
 from dqn_vec_runtime.compiling.tracing import draws_random_numbers
-from dqn_vec_runtime.interface import Part
-from dqn_vec_runtime.seeds import global_random_state, set_global_random_state
 
 # Rounding differs, and Adam magnifies it where a gradient is all but 0. So the sizes compared are of many values.
 TOLERANCE = {"fp32": 0.05, "bf16": 0.3}  # of what the update changed

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch._C import _set_grad_enabled as set_grad_enabled  # what `no_grad` does, in a fraction of the time
 
+from dqn_vec_runtime.base.errors import tell
 from dqn_vec_runtime.compiling import kernels
 from dqn_vec_runtime.compiling.cuda_graphs import CaptureFailed, CudaGraph
 from dqn_vec_runtime.compiling.tracing import find_parts, tensors_in, trace
 from dqn_vec_runtime.compiling.watching import COUNTS, Watch
-from dqn_vec_runtime.errors import tell
 
 SHAPE = operator.attrgetter("shape", "dtype")
 LATE = 10**9 + 7  # a count that no schedule has a use for

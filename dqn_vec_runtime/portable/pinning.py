@@ -7,30 +7,30 @@ from dataclasses import replace
 
 import torch
 
-from dqn_vec_runtime.envs.workers import in_worker
-from dqn_vec_runtime.errors import UserError, tell
-from dqn_vec_runtime.interface import AnyArgs, Settings
+from dqn_vec_runtime.base.errors import UserError, tell
+from dqn_vec_runtime.base.interface import AnyArgs, Settings
+from dqn_vec_runtime.base.processes import in_worker
 from dqn_vec_runtime.portable import libraries
 
 WORKERS_PINS = ExitStack()  # never closed: they last as long as an async env's process
 
 
-def refusal(cause: str, way: str) -> UserError:
-    return UserError(f"--portable cannot be had: {cause}; {way}")
+class NotPortable(UserError):
+    def __init__(self, cause: str, way: str = "") -> None:
+        super().__init__(f"--portable cannot be had: {cause}; {way}" if way else cause)
+        self.cause = cause
 
 
 def check_possible(args: Settings) -> None:
     if cause := libraries.unfit_machine():
-        raise refusal(cause, "use --no-portable")
+        raise NotPortable(cause, "use --no-portable")
     device = args.device or ("cuda" if args.cuda and torch.cuda.is_available() else "cpu")
     if device != "cpu":
-        raise refusal(f"the run would be on {device}, and GPUs differ in their arithmetic", "add --device cpu")
+        raise NotPortable(f"the run would be on {device}, and GPUs differ in their arithmetic", "add --device cpu")
     if args.compile and not args.evaluate:
-        raise refusal("--compile builds its code for the CPU at hand", "use --no-compile or --no-portable")
+        raise NotPortable("--compile builds its code for the CPU at hand", "use --no-compile or --no-portable")
     if getattr(args, "precision", "fp32") != "fp32":
-        raise refusal("each kind of CPU has its own bfloat16 arithmetic", "use --precision fp32")
-    if getattr(args, "peer", None) == "sbx":
-        raise refusal("JAX builds its code for the CPU at hand", "use --no-portable")
+        raise NotPortable("each kind of CPU has its own bfloat16 arithmetic", "use --precision fp32")
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def pinned(args: Settings) -> Iterator[None]:
     check_possible(args)
     if late := pin_libraries():
         words = " ".join(f"{name}={value}" for name, value in libraries.variables().items())
-        raise refusal(f"it is too late to pin {' and '.join(late)} in this process", f"start Python with {words}")
+        raise NotPortable(f"it is too late to pin {' and '.join(late)} in this process", f"start Python with {words}")
     with with_variables(), with_plain_kernels():
         yield
 
@@ -98,10 +98,10 @@ def pinned_for_scoring(args: AnyArgs) -> Iterator[AnyArgs]:
     with ExitStack() as stack:
         try:
             stack.enter_context(pinned(args))
-        except UserError as error:
+        except NotPortable as error:
             if "portable" in args.chosen:
                 raise
-            tell(f"note: the score may differ from the run's own, since {str(error).partition(';')[0]}")
+            tell(f"note: the score may differ from the run's own, since --portable cannot be had: {error.cause}")
             args = replace(args, portable=False)
         yield args
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from dqn_vec_runtime.base.processes import start_plainly
 from dqn_vec_runtime.portable import libraries
 from dqn_vec_runtime.portable.pinning import pin_libraries, with_variables
 
@@ -36,13 +37,13 @@ def can_fork() -> bool:
     return not libraries.loaded_unpinned() and torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
-def start_process(context: Any, is_portable: bool, target: Callable, *arguments: Any) -> Any:
+def start_portably(context: Any, target: Callable, *arguments: Any) -> Any:
     """A started process of this multiprocessing context, or a fresh one where a portable run needs that."""
-    if is_portable and not libraries.unfit_machine() and not can_fork():
-        process = multiprocessing.get_context("spawn").Process(target=target, args=arguments)
-        with with_variables():
-            process.start()
-    else:
-        process = context.Process(target=target, args=arguments)
-        process.start()
-    return process
+    if libraries.unfit_machine() or can_fork():
+        return start_plainly(context, target, *arguments)
+    with with_variables():
+        return start_plainly(multiprocessing.get_context("spawn"), target, *arguments)
+
+
+def starter(is_portable: bool) -> Callable[..., Any]:
+    return start_portably if is_portable else start_plainly

@@ -11,13 +11,13 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from dqn_vec_runtime.agents.scoring import Rehearsed, score, score_random_player
-from dqn_vec_runtime.agents.weights import copy_weights, model_path
-from dqn_vec_runtime.checkpoints.files import write_tensors
-from dqn_vec_runtime.envs.no_env import NO_ENV
-from dqn_vec_runtime.envs.vector import guard_of
-from dqn_vec_runtime.errors import say
-from dqn_vec_runtime.interface import Agent, AnyScript, Json, Purpose, Run
-from dqn_vec_runtime.runs.signals import StopSignals
+from dqn_vec_runtime.base.errors import say
+from dqn_vec_runtime.base.interface import Agent, AnyScript, Json, Purpose, Run
+from dqn_vec_runtime.base.signals import StopSignals
+from dqn_vec_runtime.envs.loading.no_env import NO_ENV
+from dqn_vec_runtime.envs.stepping.vector import guard_of
+from dqn_vec_runtime.folder.tensors import write_tensors
+from dqn_vec_runtime.folder.weights import copy_weights, model_path
 
 TO_CHOOSE_FROM = 20  # evaluations in a run that chooses by them, unless --eval-frequency is given
 

@@ -1,15 +1,14 @@
 """--upload-model."""
 
 import json
-import re
 import textwrap
 from http import HTTPStatus
 from pathlib import Path
 
-from dqn_vec_runtime.errors import UserError, say
-from dqn_vec_runtime.files import FORMAT_VERSION
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.settings.secrets import masked, secrets_in
+from dqn_vec_runtime.base.errors import UserError, say
+from dqn_vec_runtime.base.files import FORMAT_VERSION
+from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.secrets import masked, secrets_in
 
 CARD = """---
 tags:
@@ -23,20 +22,6 @@ tags:
 
 {settings}
 """
-
-
-def repo_name(entity: str, env_id: str, exp_name: str, seed: int) -> str:
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "_", f"{env_id.rpartition(':')[2]}-{exp_name}-seed{seed}")
-    return f"{entity}/{name}" if entity else name
-
-
-def check_repo_name(name: str) -> None:
-    from huggingface_hub.utils import validate_repo_id
-
-    try:
-        validate_repo_id(name)
-    except ValueError as error:
-        raise UserError(f"--upload-model: {error} Change --exp-name or --hf-entity") from None
 
 
 def contents_of(run_dir: Path, models: list[Path], settings: Json, score: str) -> dict[str, bytes | Path]:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.secrets import masked
 
 BURST_SECONDS = 1
 

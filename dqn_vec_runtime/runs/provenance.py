@@ -11,7 +11,8 @@ from pathlib import Path
 import gymnasium as gym
 import torch
 
-from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.base.interface import AnyScript, Json, Settings
+from dqn_vec_runtime.folder.makers import RECIPES, maker_for
 from dqn_vec_runtime.portable.libraries import kernels_in_use
 
 PACKAGES = ("torch", "gymnasium", "numpy", "tyro", "tensorboard", "stable-baselines3", "ale-py",
@@ -50,13 +51,6 @@ def git_commit(folder: Path) -> str | None:
     return None
 
 
-def program_of(args: Settings) -> str | None:
-    """The recipe that these settings belong to, if it is one of ours."""
-    module = sys.modules.get(type(args).__module__)
-    package, _, rest = str(getattr(getattr(module, "__spec__", None), "name", "")).partition(".")
-    return rest.partition(".")[0] if package == "dqn_vec_extras" else None
-
-
 def code_digest(recipe: str | None) -> str:
     """Of the runtime and the recipe, of which a run keeps no copy. An installed package has no commit to go by."""
     runtime = Path(__file__).parents[1]
@@ -67,16 +61,17 @@ def code_digest(recipe: str | None) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
-def provenance(args: Settings, code_folder: Path) -> Json:
+def provenance(args: Settings, script: AnyScript) -> Json:
     """Called while the run's threads and kernels are still in force."""
-    recipe = program_of(args)
+    name = maker_for(script, type(args)).name
+    recipe = name if name in RECIPES else None
     return {
         "portable": args.portable,
         "cpu": cpu_name(),
         "torch_threads": torch.get_num_threads(),
         "kernels": kernels_in_use(),
         "versions": library_versions(args.env_id),
-        "git_commit": git_commit(code_folder),
+        "git_commit": git_commit(script.path.parent),
         "recipe": recipe,
         "code_digest": code_digest(recipe),
     }

@@ -10,40 +10,47 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dqn_vec_runtime.agents.fingerprint import check_same_network, fingerprint
 from dqn_vec_runtime.agents.loading import check_same_spaces, start_from
 from dqn_vec_runtime.agents.scoring import describe_evaluation
-from dqn_vec_runtime.agents.weights import copy_weights, model_path
-from dqn_vec_runtime.checkpoints.files import write_tensors
-from dqn_vec_runtime.checkpoints.states import leaves
+from dqn_vec_runtime.base.devices import check_room, keep_freed_memory, preserved_torch, warn_of_slow_precision
+from dqn_vec_runtime.base.errors import UserError, explained_system_errors, say, tell
+from dqn_vec_runtime.base.files import write_json
+from dqn_vec_runtime.base.interface import AnyScript, Json, Replay, Run
+from dqn_vec_runtime.base.schedule import crossed
+from dqn_vec_runtime.base.signals import StopSignals
+from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
 from dqn_vec_runtime.compiling import compile_agent, is_compiled
-from dqn_vec_runtime.devices import check_room, keep_freed_memory, preserved_torch, warn_of_slow_precision
-from dqn_vec_runtime.envs.backstage import refuse_statistics, rehearse_for
-from dqn_vec_runtime.envs.vector import guard_of
-from dqn_vec_runtime.errors import UserError, explained_system_errors, say, tell
-from dqn_vec_runtime.files import write_json
-from dqn_vec_runtime.interface import AnyScript, Json, Run
+from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
+from dqn_vec_runtime.envs.stepping.vector import guard_of
+from dqn_vec_runtime.folder.makers import maker_for
+from dqn_vec_runtime.folder.record import write_record
+from dqn_vec_runtime.folder.tensors import write_tensors
+from dqn_vec_runtime.folder.weights import copy_weights, model_path
 from dqn_vec_runtime.portable import pinned
-from dqn_vec_runtime.runs import folder, hub, logs, reporting, watching
+from dqn_vec_runtime.runs import claiming, hub, logs, reporting, watching
 from dqn_vec_runtime.runs.evaluations import Evaluations
 from dqn_vec_runtime.runs.provenance import provenance
-from dqn_vec_runtime.runs.record import write_record
-from dqn_vec_runtime.runs.signals import StopSignals
 from dqn_vec_runtime.runs.whole_steps import WholeStep
-from dqn_vec_runtime.schedule import crossed
-from dqn_vec_runtime.settings.checks import explain_schedule
+from dqn_vec_runtime.settings.checks import repo_name
 from dqn_vec_runtime.settings.values import settings_of
 
 EPISODE_LOG_FREQUENCY = 1000  # of a batched env's episodes, with --log-frequency 0
 
 
+def newest_batch(replay: Replay, size: int) -> Any:
+    return replay.gather(np.full(size, max(0, replay.added - 1)))
+
+
 class Supervisor:
     def __init__(self, script: AnyScript, run: Run) -> None:
         self.script, self.run, self.args = script, run, run.args
+        self.maker = maker_for(script, type(run.args))
         self.signals = StopSignals()
         self.whole_step: WholeStep | None = None  # until the run has started
         self.saved_step = 0
@@ -51,7 +58,7 @@ class Supervisor:
         self.wandb_id = os.urandom(4).hex()
         self.is_reproducible = True
         args = run.args
-        self.dir = Path(args.resume) if args.resume else folder.claim_run_dir(args.run_dir, settings_of(args))
+        self.dir = Path(args.resume) if args.resume else claiming.claim_run_dir(args.run_dir, settings_of(args))
         run.enter_context(self.surroundings())
 
     # ---- The start
@@ -59,14 +66,14 @@ class Supervisor:
     @contextmanager
     def surroundings(self) -> Iterator[None]:
         try:
-            with explained_system_errors(), folder.locked(self.dir), preserved_torch(), self.signals.installed():
+            with explained_system_errors(), claiming.locked(self.dir), preserved_torch(), self.signals.installed():
                 # CUDA graphs are recorded on the current device. The index -1 changes nothing.
                 with torch.cuda.device(self.run.device if self.run.device.type == "cuda" else -1), self.rescuing():
                     with pinned(self.args):
                         yield
         except BaseException:
             if not (self.whole_step or self.args.resume):
-                folder.give_up_run_dir(self.dir)
+                claiming.give_up_run_dir(self.dir)
             raise
 
     def start(self, more_parts: dict[str, Any]) -> logs.BurstWriter:
@@ -74,18 +81,20 @@ class Supervisor:
         parts = {"agent": run.agent} | more_parts
         replay_size = self.measure_replay()
         self.tally = guard_of(run.envs.vector).tally
+        self.figures = guard_of(run.envs.vector).figures
+        run.agent.is_pretrained = bool(args.init_from)
         self.evaluations = Evaluations(self.script, run, self.dir, self.signals)
-        self.checkpoints = Checkpoints(run, self.dir, parts, settings_of(self.script.args_class()))
+        self.checkpoints = Checkpoints(run, self.dir, parts, self.script)
         self.check_env()
         self.begin_or_resume()
         keep_freed_memory()
-        explain_schedule(args, run.envs.vector.metadata.get("time_limit"))
+        reporting.explain_schedule(args, run.envs.vector.metadata.get("time_limit"))
         warn_of_slow_precision(getattr(args, "precision", None), run.device)
         place = f"on {run.device}, from step {run.global_step}"
         say(f"{args.env_id} x {args.num_envs} {place}; replay {replay_size}; folder {self.dir}")
         if args.compile:
             began = time.perf_counter()
-            compile_agent(run.agent, run.example_batch(), parts)
+            compile_agent(run.agent, self.example_batch(), parts)
             self.compile_seconds = time.perf_counter() - began
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
         self.write_down()
@@ -98,6 +107,12 @@ class Supervisor:
             self.evaluations.periodic()
         watching.show(run)
         return self.writer
+
+    def example_batch(self) -> Any:
+        """For --compile to trace. Nothing is drawn for it, since that would change the run."""
+        if own := getattr(self.run, "example_batch", None):  # of a recipe whose batches are no `Batch`
+            return own()
+        return newest_batch(self.run.replay, self.args.batch_size)
 
     def measure_replay(self) -> str:
         tensors = [value for _, value in leaves(self.run.replay.state_dict()) if isinstance(value, Tensor)]
@@ -120,7 +135,8 @@ class Supervisor:
         if earlier := args.resume or args.init_from:
             check_same_spaces(self.script, earlier, envs, args.env_id, only_order=not args.resume)
         spaces = envs.vector.metadata.get("own_spaces")
-        self.shape = {"spaces": spaces, "network": fingerprint(self.script, self.run.agent, envs)}
+        network = fingerprint(self.script, self.run.agent, envs)
+        self.shape: Json = {"program": self.maker._asdict(), "spaces": spaces, "network": network}
 
     def begin_or_resume(self) -> None:
         check_network = partial(check_same_network, self.dir, self.shape["network"], self.shape["spaces"])
@@ -131,7 +147,7 @@ class Supervisor:
             self.saved_step = self.run.global_step
             self.is_reproducible &= counters["reproducible"]
             if self.run.is_over:
-                folder.check_finished_run(settings_of(self.args), self.dir)
+                claiming.check_finished_run(self.args, self.dir)
             else:
                 self.is_reproducible &= self.checkpoints.is_exact
             return
@@ -141,7 +157,8 @@ class Supervisor:
 
     def write_down(self) -> None:
         run, settings = self.run, settings_of(self.args)
-        self.is_reproducible &= write_record(self.dir, run.global_step, settings, self.shape, self.script.path)
+        program = Path(self.maker.file or self.script.path)
+        self.is_reproducible &= write_record(self.dir, run.global_step, settings, self.shape, program)
         write_json(self.dir / "config.json", settings)
         if (summary := self.dir / "summary.json").exists():  # only a finished run has one
             self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint
@@ -186,6 +203,10 @@ class Supervisor:
 
     def log_tally(self, previous: int, step: int) -> None:
         run, frequency = self.run, self.args.log_frequency
+        for env, episodes in sorted(self.figures.by_env.items()):
+            for figures in episodes:
+                run.log(previous + env + 1, {f"info/{key}": value for key, value in figures.items()})
+        self.figures.clear()
         if len(returns := self.tally.take_returns()):
             run.episodes += len(returns)
             run.recent_returns.extend(returns[-(run.recent_returns.maxlen or 0) :].tolist())
@@ -230,13 +251,13 @@ class Supervisor:
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
         summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
-        summary |= provenance(args, self.script.path.parent)
+        summary |= provenance(args, self.script)
         self.writer.flush()
         write_json(self.dir / "summary.json", summary)
         reporting.say_outcome(summary, args.log_info)
         if args.upload_model:
             with self.signals.waiting():
-                name = hub.repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed)
+                name = repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed)
                 names = [args.exp_name, "best"] if "best_step" in summary else [args.exp_name]
                 models = [model_path(self.dir, model) for model in names]
                 contents = hub.contents_of(self.dir, models, settings_of(args), describe_evaluation(summary))
@@ -253,7 +274,7 @@ class Supervisor:
                 self.signals.is_waiting = lambda: False
                 if self.whole_step.go_back():
                     self.try_to_checkpoint()
-                way = folder.how_to_resume(self.args, self.dir, self.script.path)
+                way = claiming.how_to_resume(self.args, self.dir, self.script.path)
                 tell(f"stopped at step {self.run.global_step}; carry on with: {way}")
             elif isinstance(error, MemoryError) and hasattr(error, "shape"):  # numpy would not reserve the replay
                 check_room(self.args.buffer_size, math.prod(error.shape))

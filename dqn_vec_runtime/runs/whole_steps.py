@@ -2,8 +2,8 @@
 
 import torch
 
-from dqn_vec_runtime.envs.vector import guard_of
-from dqn_vec_runtime.interface import Run
+from dqn_vec_runtime.base.interface import Run
+from dqn_vec_runtime.envs.stepping.vector import guard_of
 
 
 class WholeStep:

@@ -1,72 +1,92 @@
-"""The command line, through tyro."""
+"""The flags that the runtime adds to a script's `Args`, and how an `Args` knows which of its settings were chosen."""
 
-import io
 import itertools
-import json
-import re
-import sys
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stderr
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import tyro
 
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.files import parse_json
-from dqn_vec_runtime.interface import AnyArgs, Json
-from dqn_vec_runtime.settings.values import parse_count
-
-T = TypeVar("T")
-COMMAND_LINE = "(command line)"  # in `Args.chosen`, so that advice can be given as a command
-OWN_COMMAND_LINE = "(this process's command line)"  # and so that --portable may start it again
+from dqn_vec_runtime.base.interface import AnyScript, Caller
+from dqn_vec_runtime.settings.rules import IDLE, RULES, Idle, Rule
 
 
-def primitive(metavar: str, parse: Callable[[str], Any]) -> tyro.constructors.PrimitiveConstructorSpec:
-    return tyro.constructors.PrimitiveConstructorSpec(
-        nargs=1,
-        metavar=metavar,
-        instance_from_str=lambda words: parse(words[0]),
-        is_instance=lambda value: isinstance(value, int | dict),
-        str_from_instance=lambda value: [json.dumps(value)],
+def not_a_flag(default: Any) -> Any:
+    return field(default=default, compare=False, repr=False)
+
+
+@dataclass(kw_only=True)
+class Flags:
+    declared: ClassVar[AnyScript]  # the program that these settings belong to
+    RULES: ClassVar[dict[str, Rule]] = RULES  # a subclass gives only those of its own flags
+    IDLE: ClassVar[tuple[Idle, ...]] = IDLE  # likewise
+    EXAMPLES: ClassVar[tuple[str, ...]] = (  # for --help
+        "--num-envs 8",
+        "--config lunarlander --run-dir runs/lander",
+        "--resume runs/lander",
     )
 
+    # The settings that someone gave, assigned or typed. They override a file's even if they equal the default.
+    chosen: tyro.conf.Suppress[frozenset[str]] = not_a_flag(frozenset())
+    configured: tyro.conf.Suppress[frozenset[str]] = not_a_flag(frozenset())  # by a --config that the user wrote
+    caller: tyro.conf.Suppress[Caller] = not_a_flag(Caller.PYTHON)
 
-def counts_and_json(flag: tyro.constructors.PrimitiveTypeInfo) -> tyro.constructors.PrimitiveConstructorSpec | None:
-    if flag.type is int:
-        return primitive("INT", parse_count)
-    return primitive("JSON", parse_json) if flag.type == Json else None
+    compile: bool = False
+    """compile acting and the whole update, as CUDA graphs on a GPU"""
+    portable: bool = False
+    """arithmetic that gives the same weights on every x86 CPU with AVX2, and takes longer"""
+    wrappers: tuple[str, ...] = ()
+    """wrap each env, in order: 'DiscretizeAction(bins=5)', module:Name or file.py:Name"""
+    eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """override --env-kwargs in every evaluation, such as for held-out data"""
+    eval_wrappers: tyro.conf.DisallowNone[tuple[str, ...] | None] = None
+    """in place of --wrappers in every evaluation"""
+    log_info: tuple[str, ...] = ()
+    """keys of the env's info whose last value in each episode is logged"""
+    eval_frequency: int = 0
+    """transitions between evaluations; 0 evaluates only at the end, unless --save-best or --stop-return is on"""
+    stop_return: float | None = None
+    """end the run at the first evaluation that reaches this return"""
+    save_best: bool = False
+    """keep the network of the best evaluation as best.cleanrl_model"""
+    checkpoint_frequency: int = 50_000
+    """transitions between checkpoints; 0 saves only when the run ends or stops"""
+    keep_checkpoints: int = 3
+    """how many of the newest checkpoints to keep"""
+    resume: str | None = None
+    """continue the run in this folder, with its settings"""
+    auto_resume: bool = False
+    """start the run in --run-dir, continue it, or say that it is finished"""
+    init_from: str | None = None
+    """start from the weights of a run folder, a checkpoint or a .cleanrl_model"""
+    upload_model: bool = False
+    """save the model and upload it to the Hugging Face Hub"""
+    hf_entity: str = ""
+    """Hub user or organisation"""
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        args = super().__new__(cls)
+        # `dataclasses.replace` passes its changes, and then the other fields, of which `chosen` is the first.
+        # There is no other way to tell `replace(args, n_step=1)` from a copy of the default 1.
+        vars(args)["chosen"] = frozenset(itertools.takewhile(lambda name: name != "chosen", given))
+        return args
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "chosen":
+            value = self.chosen.union(value)
+        elif name in vars(self):  # so this is not `__init__`
+            self.chosen |= {name}
+        super().__setattr__(name, value)
 
 
-def cause_in(complaint: str) -> str:
-    """tyro has no public way to get it. Under any frame that tyro draws, it is the first words after the title."""
-    plain = re.sub(r"\x1b\[[\d;]*m|[\u2500-\u257f]", "", complaint)
-    paragraphs = itertools.groupby(plain.splitlines()[1:], key=lambda line: bool(line.strip(" -")))
-    lines = next((lines for has_words, lines in paragraphs if has_words), iter(["the flags are not understood"]))
-    return " ".join(" ".join(lines).split())
+@dataclass(kw_only=True)
+class AtariFlags(Flags):
+    """A replay of frames is large, so it is saved less often."""
 
+    EXAMPLES: ClassVar[tuple[str, ...]] = (
+        "--config pong --run-dir runs/pong",
+        "--config atari-100k --env-id BoxingNoFrameskip-v4",
+        "--resume runs/pong",
+    )
 
-def parse_flags(options_class: type[T], argv: list[str] | None, **tyro_options: Any) -> T:
-    """tyro's parser, with its complaints cut to one line."""
-    complaint = io.StringIO()
-    registry = tyro.constructors.ConstructorRegistry()
-    registry.primitive_rule(counts_and_json)
-    try:
-        with redirect_stderr(complaint):
-            return tyro.cli(options_class, args=argv, registry=registry, **tyro_options)
-    except SystemExit as stop:
-        if not stop.code:
-            raise
-        raise UserError(f"{cause_in(complaint.getvalue())} (see --help)") from None
-
-
-def typed_names(words: Iterable[str]) -> set[str]:
-    """The settings that these words of a command line give."""
-    names = {word[2:].partition("=")[0].replace("-", "_") for word in words if word.startswith("--")}
-    return names | {name.removeprefix("no_") for name in names}
-
-
-def parse_args(args_class: type[AnyArgs], argv: list[str] | None) -> AnyArgs:
-    words = sys.argv[1:] if argv is None else argv
-    origins = [COMMAND_LINE, OWN_COMMAND_LINE] if words == sys.argv[1:] else [COMMAND_LINE]
-    return replace(parse_flags(args_class, words), chosen=frozenset({*typed_names(words), *origins}))
+    checkpoint_frequency: int = 100_000
+    keep_checkpoints: int = 2

@@ -7,32 +7,20 @@ from typing import Any
 
 import gymnasium as gym
 
-from dqn_vec_runtime.checkpoints.states import leaves
-from dqn_vec_runtime.errors import UserError, flag, tell
-from dqn_vec_runtime.interface import BATCHED, AnyArgs, Json, Settings
-from dqn_vec_runtime.runs.record import check_same_code, read_record
-from dqn_vec_runtime.settings import effects, stored
-from dqn_vec_runtime.settings.secrets import masked
+from dqn_vec_runtime.base.errors import UserError, flag, tell
+from dqn_vec_runtime.base.interface import BATCHED, AnyArgs, Json, Settings
+from dqn_vec_runtime.base.secrets import masked
+from dqn_vec_runtime.base.states import leaves
+from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs
+from dqn_vec_runtime.folder import stored
+from dqn_vec_runtime.folder.record import check_same_code, read_record
+from dqn_vec_runtime.settings import configs, idle
+from dqn_vec_runtime.settings.rules import SENDING, Role, names_with
 from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import (
-    FOR_A_BATCH,
-    WRAPPERS,
-    code_specs,
-    laid_over,
-    named,
-    settings_of,
-    values_of,
-    with_types,
-)
+from dqn_vec_runtime.settings.values import FOR_A_BATCH, laid_over, named, settings_of, values_of, with_types
 
 AFRESH = ("num_envs", "seed", "buffer_size")  # fixed on resume, but no part of the env or the network
 PATHS = ("resume", "init_from", "evaluate", "config", "run_dir")
-# These say where a run is made and what it keeps, so they do not make it another run.
-INCIDENTAL = (
-    "device", "cuda", "torch_threads", "log_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model",
-    "capture_video", "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity",
-)  # fmt: skip
-ENDS = ("total_timesteps", "updates", "stop_return")  # which a resume may put further off
 
 
 class Layers:
@@ -53,7 +41,7 @@ class Layers:
             self.origins.pop(name, None)
 
     def add_stored(self, layer: dict[str, Any], run_dir: Path | None, may_send: bool = False) -> None:
-        self.add({name: value for name, value in layer.items() if may_send or name not in effects.SENDING})
+        self.add({name: value for name, value in layer.items() if may_send or name not in SENDING})
         self.origins |= dict.fromkeys(layer, run_dir)
 
 
@@ -71,6 +59,9 @@ def chosen_settings(args: Settings, defaults: Settings) -> dict[str, Any]:
     values = values_of(args)
     if isinstance(values["env_id"], gym.vector.VectorEnv):
         raise UserError(f"--env-id is one object, and evaluation needs envs of its own. {FOR_A_BATCH}")
+    if isinstance(values["env_id"], gym.Env):
+        way = f"give its class, {type(values['env_id'].unwrapped).__name__}, or a function that makes one"
+        raise UserError(f"--env-id is one env object, and a run needs several of its own; {way}")
     if callable(values["env_id"]):
         values["env_id"] = named(values["env_id"])
     values = with_types(values, defaults)
@@ -88,10 +79,10 @@ def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, 
         run_dir = Path(values["resume"])
         if not (saved := stored.settings_of_run(run_dir)):
             raise UserError(f"--resume {run_dir} holds no settings of dqn-vec's that can be read")
-        earlier = stored.as_config(saved, run_dir / "config.json", defaults)
+        earlier = configs.as_config(saved, run_dir / "config.json", defaults)
         layers.add_stored(earlier, run_dir, may_send=read_record(run_dir).get("folder") == str(run_dir.resolve()))
     elif weights := values["evaluate"] or values["init_from"]:
-        earlier = stored.trained_with(weights, defaults)
+        earlier = configs.trained_with(weights, defaults)
         if values["evaluate"]:  # a run is scored on the machine at hand, and recorded only on request
             kept = earlier | {"device": None, "capture_video": False}
         else:  # the same env and network
@@ -105,16 +96,17 @@ def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, 
 
 
 def add_config(layers: Layers, path: Path, defaults: Settings) -> tuple[Json, bool]:
-    """Returns its settings, and whether a program has written them."""
+    """Returns its settings, and whether the user has written them: it is no preset, and no program's output."""
     saved = stored.read_settings(path)
-    config, is_written = stored.as_config(saved, path, defaults), "format_version" in saved
-    if path.resolve().is_relative_to(stored.PRESETS.resolve()):
+    config = configs.as_config(saved, path, defaults)
+    is_written = "format_version" in saved
+    if path.resolve().is_relative_to(configs.PRESETS.resolve()):
         layers.add(config)
-    else:
-        has_run_files = any(path.parent.glob("events.out.tfevents.*")) or (path.parent / "summary.json").exists()
-        is_runs = has_run_files or (path.name == "config.json" and (is_written or any(path.parent.glob("*_model"))))
-        layers.add_stored(config, path.parent if is_runs else None)
-    return config, is_written
+        return config, False
+    has_run_files = any(path.parent.glob("events.out.tfevents.*")) or (path.parent / "summary.json").exists()
+    is_runs = has_run_files or (path.name == "config.json" and (is_written or any(path.parent.glob("*_model"))))
+    layers.add_stored(config, path.parent if is_runs else None)
+    return config, not is_written
 
 
 def yield_to_typed_env(values: dict[str, Any], chosen: dict[str, Any]) -> None:
@@ -140,33 +132,34 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     layers = Layers(defaults)
     earlier = add_earlier_run(layers, given, defaults, fixed)
     config: Json = {}
-    is_written = False
+    is_users = False
     if given["config"]:
-        config, is_written = add_config(layers, stored.find_config(os.fspath(given["config"]), script_folder), defaults)
+        config, is_users = add_config(layers, configs.find_config(os.fspath(given["config"]), script_folder), defaults)
     if given["evaluate"]:
         yield_to_typed_env(layers.values, chosen)
     layers.add(chosen)
     values = layers.values | {"resume": given["resume"]}
+    values["chosen"] = args.chosen | chosen.keys()
+    values["configured"] = frozenset(config if is_users else ())
 
-    for name in effects.SENDING:
+    for name in SENDING:
         was_on = config.get(name) or (given["resume"] and earlier.get(name))
         if was_on and not values[name] and name not in chosen:
             tell(f"note: a file cannot turn on {flag(name)}; type it to use it")
     if given["evaluate"]:
-        effects.refuse_training_flags(given, earlier, defaults)
+        idle.refuse_training_flags(given, earlier, defaults)
     if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):
         raise UserError("--init-from has no effect with --resume, which has the run's own weights; drop one of them")
     asked = {name for name in chosen if chosen[name] != earlier.get(name)}  # more than what the run has already
-    switches = effects.needs_of(defaults)
-    configured = [] if is_written else [name for name in config if switches.get(name) not in chosen]
-    effects.settle_idle(values, defaults, asked, configured, earlier if given["resume"] else {})
+    idle_names = idle.settle_idle(values, defaults, asked, earlier if given["resume"] else {})
     vet_code(values, layers.origins)
 
+    all_chosen = values.pop("chosen")
     if not (given["auto_resume"] and given["resume"]):
-        return args_class(chosen=args.chosen | chosen.keys(), **values)
+        return args_class(chosen=all_chosen, caller=args.caller, **values)
     # The command is only being repeated, so what it types is no consent to other code or data.
-    merged = args_class(chosen=(args.chosen - chosen.keys()) | asked, **values)
-    check_same_job(merged, {*chosen, *config}, fixed)
+    merged = args_class(chosen=(all_chosen - chosen.keys()) | asked, caller=args.caller, **values)
+    check_same_job(merged, {*chosen, *config}, idle_names, fixed)
     return merged
 
 
@@ -181,17 +174,20 @@ def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
             values[name] = tuple(Stored(text, flag(name), origins[name]).vetted() for text in values[name])
 
 
-def check_same_job(args: Settings, given: set[str], fixed: tuple[str, ...]) -> None:
+def check_same_job(args: Settings, given: set[str], idle_names: set[str], fixed: tuple[str, ...]) -> None:
     """--auto-resume repeats one command. A folder that another command has filled is not this one's run."""
     run_dir = Path(str(args.resume))
-    wanted, saved = settings_of(args), stored.settings_of_run(run_dir)
-    if given - {*PATHS, *INCIDENTAL, *ENDS, "auto_resume"} and (record := read_record(run_dir)):
+    wanted = settings_of(args)
+    saved = stored.settings_of_run(run_dir)
+    shaping = names_with(args, Role.SHAPES)
+    if (given & shaping) - {"init_from"} and (record := read_record(run_dir)):
         first = record["history"][0]["settings"]  # what this command leaves unset would have been the default
         inherited = fixed if args.init_from else ()
         for name, default in settings_of(type(args)()).items():
-            if name in first and name not in (*given, *inherited, *ENDS, *effects.needs_of(args)):
-                wanted[name], saved[name] = default, first[name]
-    names = [name for name in wanted if name not in (*INCIDENTAL, *ENDS)]
+            if name in first and name not in (*given, *inherited, *idle_names):
+                wanted[name] = default
+                saved[name] = first[name]
+    names = [name for name in wanted if name in shaping]
     check_unchanged(wanted, saved, wanted, names, run_dir, "with --auto-resume")
     check_same_code(run_dir, code_specs(settings_of(args)), "with --auto-resume")
 

@@ -7,10 +7,10 @@ from typing import Any, get_type_hints
 
 import gymnasium as gym
 
-from dqn_vec_runtime.envs.sources import import_root, import_source, is_library, split_spec, user_sources
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.runs.record import Source, is_recorded_code, sources_of
-from dqn_vec_runtime.settings.secrets import mask_text
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.secrets import mask_text
+from dqn_vec_runtime.base.user_code import import_root, import_source, is_library, split_spec, user_sources
+from dqn_vec_runtime.folder.record import Source, is_recorded_code, sources_of
 
 ENVS = (gym.Env, gym.vector.VectorEnv)
 

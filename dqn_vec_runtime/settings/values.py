@@ -11,11 +11,10 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import gymnasium as gym
 import numpy as np
 
-from dqn_vec_runtime.errors import UserError, briefly, flag
-from dqn_vec_runtime.interface import AnyArgs, Json, Settings
+from dqn_vec_runtime.base.errors import UserError, briefly, flag
+from dqn_vec_runtime.base.interface import AnyArgs, Json, Settings
+from dqn_vec_runtime.settings.rules import NOT_SAVED
 
-NOT_SAVED = ("config", "run_dir", "resume", "auto_resume", "evaluate")
-WRAPPERS = ("wrappers", "eval_wrappers")
 FOR_A_BATCH = "For a vector env, give a class or function that takes num_envs, and --vector-env native"
 KINDS = {bool: "true or false", str: "text", tuple: "a list", dict: "a JSON object such as '{\"size\": 4}'"}
 
@@ -51,11 +50,6 @@ def laid_over(lower: Json, upper: Json) -> Json:
         if isinstance(lower[key], dict) and isinstance(upper[key], dict) and upper[key]:
             merged[key] = laid_over(lower[key], upper[key])
     return merged
-
-
-def code_specs(settings: Json) -> list[str]:
-    """All that may name code of the user's."""
-    return [settings["env_id"], *(text for name in WRAPPERS for text in settings.get(name) or ())]
 
 
 def for_evaluation(args: AnyArgs) -> AnyArgs:

@@ -17,7 +17,7 @@ from dqn_vec_extras.report.several_envs.aggregates import (
 from dqn_vec_extras.report.several_envs.methods import by_method, evaluated_on_several_envs, settings_that_differ
 from dqn_vec_extras.report.several_envs.scales import Runs, Scale, choose_scale, doubts_about
 from dqn_vec_extras.report.several_envs.training_curves import Curves, has_its_own_evaluation_env, training_curves
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_runtime import UserError
 
 THRESHOLDS = 201  # of a performance profile
 PROFILE_LIMITS = (-1, 8)  # one game's score can be dozens of times a human's, and would squeeze all the others

@@ -7,8 +7,8 @@ from typing import Any
 
 from dqn_vec_extras.report.groups import Groups, label_of, listed, rows_of, varied_names, what_it_learns_by
 from dqn_vec_extras.report.records import Record
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.settings.values import laid_over
+from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.settings import laid_over
 
 # It is no surprise that these differ between envs.
 FOLLOW_THE_ENV = {"env_kwargs", "wrappers", "eval_env_kwargs", "eval_wrappers", "user_code", "action_masks",

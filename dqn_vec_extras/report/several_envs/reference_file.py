@@ -4,8 +4,8 @@ import csv
 import math
 from pathlib import Path
 
-from dqn_vec_extras.common.text import shortened
-from dqn_vec_runtime.errors import UserError
+from dqn_vec_extras._common.text import shortened
+from dqn_vec_runtime import UserError
 
 COLUMNS = (("env", "env_id", "game"), ("low", "random"), ("high", "human"))  # the names that each may have
 MAX_BYTES = 1_000_000

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dqn_vec_extras.report.curves import on_one_grid
-from dqn_vec_extras.report.records import EVALUATION, TRAINING, Record
+from dqn_vec_extras.report.records import EVALUATION, Record
 from dqn_vec_extras.report.several_envs.aggregates import Estimate, iqm_curve
 from dqn_vec_extras.report.several_envs.scales import Runs, Scale
+from dqn_vec_extras.report.states import TRAINING
 
 SAME_LENGTH = 0.99  # a run overshoots its end by up to a step of all its envs
 

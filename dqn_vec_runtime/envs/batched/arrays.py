@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from dqn_vec_runtime.envs.actions import Actions, flat_mask
-from dqn_vec_runtime.envs.checked import LARGEST
-from dqn_vec_runtime.errors import briefly
+from dqn_vec_runtime.base.errors import briefly
+from dqn_vec_runtime.envs.checking.actions import Actions, flat_mask
+from dqn_vec_runtime.envs.checking.boundary import LARGEST
 
 
 class Misfit(Exception):

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from dqn_vec_runtime.base.interface import Json
 from dqn_vec_runtime.envs.batched.arrays import one_each
-from dqn_vec_runtime.envs.checked import SUCCESS
-from dqn_vec_runtime.envs.tally import Tally
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.envs.checking.boundary import SUCCESS
+from dqn_vec_runtime.envs.stepping.tally import Tally
 
 
 class Episodes:

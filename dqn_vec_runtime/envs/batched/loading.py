@@ -8,15 +8,17 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from dqn_vec_runtime.envs.backstage import refuse_statistics
+from dqn_vec_runtime.base.errors import UserError, WrongBackEnd, briefly
+from dqn_vec_runtime.base.interface import Json, Settings
+from dqn_vec_runtime.base.user_code import import_source
 from dqn_vec_runtime.envs.batched.arrays import to_numpy
 from dqn_vec_runtime.envs.batched.pool import Pool
-from dqn_vec_runtime.envs.loading import check_arguments, find_env, own_copy
-from dqn_vec_runtime.envs.rehearsal import keeps_statistics
-from dqn_vec_runtime.envs.sources import import_source
-from dqn_vec_runtime.envs.wrappers import parse_wrapper, wrap
-from dqn_vec_runtime.errors import UserError, WrongBackEnd, briefly
-from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.envs.checking.backstage import refuse_statistics
+from dqn_vec_runtime.envs.checking.rehearsal import keeps_statistics
+from dqn_vec_runtime.envs.loading.arguments import blame_arguments, check_arguments, own_copy
+from dqn_vec_runtime.envs.loading.building import find_env
+from dqn_vec_runtime.envs.loading.wrappers import wrap
+from dqn_vec_runtime.settings.wrapper_text import parse_wrapper
 
 VECTOR_WRAPPERS = "gymnasium.wrappers.vector"
 MODES = "NEXT_STEP, SAME_STEP or DISABLED"
@@ -59,8 +61,9 @@ def from_registry(env_id: str, name: str, num_envs: int, kwargs: Json) -> Vector
     except UserError as error:
         raise UserError(f"--env-id {env_id}: {error}") from None
     except TypeError as error:
-        if unknown := [key for key in kwargs if f"unexpected keyword argument {key!r}" in str(error)]:
-            raise UserError(f"--env-kwargs: {env_id} takes no argument {unknown[0]!r}") from None
+        spec = gym.registry.get(name)
+        own = (spec.kwargs if spec else {}) | kwargs | {"num_envs": num_envs}
+        blame_arguments(error, spec and spec.vector_entry_point, own, env_id)
         raise
 
 
@@ -103,13 +106,17 @@ def wrap_batch(env: VectorEnv, text: str) -> VectorEnv:
     return wrap(env, text, VECTOR_WRAPPERS)
 
 
+def frame_size_of(args: Any) -> int | None:
+    return args.frame_size if args.declared.frames else None
+
+
 def load_batch(args: Settings, num_envs: int, **more_kwargs: Any) -> VectorEnv:
     kwargs = own_copy(args.env_kwargs) | more_kwargs
     if "num_envs" in kwargs:
         raise UserError("--env-kwargs cannot give num_envs; use --num-envs")
     env: VectorEnv
     if args.vector_env == "envpool":
-        env = Pool(args.env_id, num_envs, kwargs, getattr(args, "frame_size", None))
+        env = Pool(args.env_id, num_envs, kwargs, frame_size_of(args))
     else:
         env = load_native(args.env_id, num_envs, kwargs)
     mode_of(env, args.env_id)

@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from dqn_vec_runtime.errors import UserError, briefly
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.base.errors import UserError, briefly
+from dqn_vec_runtime.base.interface import Json
 
 
 class WrongMode(UserError):

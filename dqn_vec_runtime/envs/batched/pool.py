@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from dqn_vec_runtime.errors import UserError, WrongBackEnd
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.base.errors import UserError, WrongBackEnd
+from dqn_vec_runtime.base.interface import Json
 
 GAME_OVER = "dqn_vec_game_over"  # in a step's info, where not every termination ends the episode
 OURS = ("batch_size", "seed", "env_seed", "max_num_players")  # of EnvPool's options

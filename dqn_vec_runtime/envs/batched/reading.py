@@ -6,26 +6,27 @@ from typing import Any, NoReturn
 import gymnasium as gym
 import numpy as np
 
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.interface import AnyScript
 from dqn_vec_runtime.envs.batched import arrays
-from dqn_vec_runtime.envs.checked import boundary_of
-from dqn_vec_runtime.envs.episodes import describe_env
-from dqn_vec_runtime.envs.masks import KEY
-from dqn_vec_runtime.envs.rehearsal import Factory
-from dqn_vec_runtime.envs.wrappers import layers_of
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Settings
+from dqn_vec_runtime.envs.batched.loading import frame_size_of
+from dqn_vec_runtime.envs.checking.boundary import CheckedEnv, boundary_of
+from dqn_vec_runtime.envs.checking.masks import KEY
+from dqn_vec_runtime.envs.checking.rehearsal import Factory
+from dqn_vec_runtime.envs.loading.wrappers import layers_of
+from dqn_vec_runtime.envs.resuming.episodes import describe_env
 
-USUAL_LAYERS = {"SeededEnv", "Game", "CheckedEnv"}
 STEPS = 8  # in which the script's own env is compared with the reader
 
 
 class Reader:
     """It learns the spaces from the script's own env round a batch of one, and makes sure that it agrees with that."""
 
-    def __init__(self, factory: Factory, args: Settings) -> None:
+    def __init__(self, factory: Factory, args: Any, script: AnyScript) -> None:
         self.backend = args.vector_env
-        self.clips = getattr(args, "clip_rewards", None)
-        self.frame_size: int | None = getattr(args, "frame_size", None)
+        self.usual_layers = (*script.env_layers, CheckedEnv)
+        self.clips = args.clip_rewards if script.frames else None
+        self.frame_size = frame_size_of(args)
         with closing(factory()) as env:
             self.boundary = boundary_of(env)
             self.check_layers(env)
@@ -40,8 +41,7 @@ class Reader:
 
     def check_layers(self, env: gym.Env) -> None:
         for layer in layers_of(env):
-            is_usual = USUAL_LAYERS & {kind.__name__ for kind in type(layer).__mro__}
-            if not (is_usual or getattr(layer, "changes_nothing", False)):
+            if not (isinstance(layer, self.usual_layers) or getattr(layer, "changes_nothing", False)):
                 self.refuse(f"make_env's wrapper {type(layer).__name__}")
 
     def compare_with(self, env: gym.Env) -> None:

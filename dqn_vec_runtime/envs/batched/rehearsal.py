@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.seeds import preserved_globals, seed_globals
 from dqn_vec_runtime.envs.batched.modes import WrongMode, refuse_mode
-from dqn_vec_runtime.envs.batched.snapshots import Snapshots
 from dqn_vec_runtime.envs.batched.stepping import Stepper, Transitions, View
-from dqn_vec_runtime.interface import Json
-from dqn_vec_runtime.seeds import preserved_globals, seed_globals
+from dqn_vec_runtime.envs.resuming.snapshots import Snapshots
 
 SEED = 1000
 SAVED_AT = 3  # the step before which the env is saved

@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
+from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.envs.batched.arrays import Misfit, read_flags, read_rewards, rows_of, to_numpy
 from dqn_vec_runtime.envs.batched.loading import load_batch, meter_of, mode_of, vector_layers
 from dqn_vec_runtime.envs.batched.modes import check_ends, unpack_reset, unpack_step
 from dqn_vec_runtime.envs.batched.pool import GAME_OVER, Pool
-from dqn_vec_runtime.envs.masks import KEY, has_mask_method
-from dqn_vec_runtime.envs.taps import tapped
-from dqn_vec_runtime.errors import UserError
-from dqn_vec_runtime.interface import Json, Settings
+from dqn_vec_runtime.envs.checking.masks import KEY, has_mask_method
+from dqn_vec_runtime.envs.loading.taps import tapped
 
 ENDLESS = 10**9  # EnvPool gives an env with no limit the largest int32
 
@@ -96,10 +96,13 @@ class OneEnv(gym.Env):
         self.batch.close()
 
 
-class TimeLimit(gym.Wrapper):
-    """Only tells of the limit that the batch keeps itself. The scripts know a limit by this name."""
+class OwnLimit(gym.wrappers.TimeLimit):
+    """Only shows that there is a time limit, which the batch keeps itself."""
 
     changes_nothing = True
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env, ENDLESS)
 
 
 class WrappedReward(gym.RewardWrapper):
@@ -121,5 +124,5 @@ def load_one(args: Settings, **more_kwargs: Any) -> gym.Env:
         tapped(one).counts_rewards = True
         env = WrappedReward(env)
     if time_limit_of(one.batch):  # an evaluation cuts off only an env that shows no limit
-        env = TimeLimit(env)
+        env = OwnLimit(env)
     return env

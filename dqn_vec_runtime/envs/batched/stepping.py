@@ -1,18 +1,19 @@
 """A batched env in any autoreset mode, as a source of whole, checked transitions."""
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from dqn_vec_runtime.envs.actions import WITHOUT
+from dqn_vec_runtime.base.interface import Json
 from dqn_vec_runtime.envs.batched import arrays, modes
 from dqn_vec_runtime.envs.batched.arrays import Misfit
 from dqn_vec_runtime.envs.batched.loading import meter_of, mode_of
 from dqn_vec_runtime.envs.batched.reading import Reader
 from dqn_vec_runtime.envs.batched.single import masks_by_method
-from dqn_vec_runtime.envs.masks import KEY
-from dqn_vec_runtime.interface import Json
+from dqn_vec_runtime.envs.checking.actions import WITHOUT
+from dqn_vec_runtime.envs.checking.masks import KEY
 
 
 class View(NamedTuple):
@@ -121,8 +122,8 @@ class Stepper:
         """Under DISABLED."""
         try:
             given, info = modes.unpack_reset(self.env.reset(options={"reset_mask": done.copy()}), self.env_id)
-        except TypeError as error:
-            if "options" not in str(error):
+        except TypeError:
+            if "options" in inspect.signature(self.env.unwrapped.reset).parameters:
                 raise
             modes.refuse_mode(self.mode, self.env_id, 'its reset takes no options={"reset_mask": ...}')
         obs = self.reader.encode(given, self.count)

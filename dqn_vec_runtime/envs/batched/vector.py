@@ -9,7 +9,9 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_vec_runtime.envs.backstage import rehearse_for
+from dqn_vec_runtime.base.errors import UserError, tell
+from dqn_vec_runtime.base.interface import AnyScript, Json, Settings
+from dqn_vec_runtime.base.seeds import TRAIN_EPISODES, derive_seed, seeded_globals
 from dqn_vec_runtime.envs.batched.arrays import Misfit
 from dqn_vec_runtime.envs.batched.episodes import Episodes
 from dqn_vec_runtime.envs.batched.loading import load_batch
@@ -17,21 +19,19 @@ from dqn_vec_runtime.envs.batched.pool import GAME_OVER, Pool
 from dqn_vec_runtime.envs.batched.reading import Reader
 from dqn_vec_runtime.envs.batched.rehearsal import Verdict, rehearse_batch
 from dqn_vec_runtime.envs.batched.single import time_limit_of
-from dqn_vec_runtime.envs.batched.snapshots import Snapshots
 from dqn_vec_runtime.envs.batched.stepping import Stepper, Transitions, View
-from dqn_vec_runtime.envs.freezing import NotPlain
-from dqn_vec_runtime.envs.masks import KEY
-from dqn_vec_runtime.envs.rehearsal import Findings
-from dqn_vec_runtime.envs.vector import GuardedVector, Rebuilt
-from dqn_vec_runtime.errors import UserError, tell
-from dqn_vec_runtime.interface import Json, Settings
-from dqn_vec_runtime.seeds import TRAIN_EPISODES, derive_seed, seeded_globals
+from dqn_vec_runtime.envs.checking.backstage import rehearse_for
+from dqn_vec_runtime.envs.checking.masks import KEY
+from dqn_vec_runtime.envs.checking.rehearsal import Findings
+from dqn_vec_runtime.envs.resuming.freezing import NotPlain
+from dqn_vec_runtime.envs.resuming.snapshots import Snapshots
+from dqn_vec_runtime.envs.stepping.vector import GuardedVector, Rebuilt
 
 REHEARSED_ENVS = 4
-POOL_OPTIONS = {"frameskip": "frame_skip", "noop_max": "noop_max"}  # by the Atari script's names for them
+COUNTED_HERE = ("episode", "_episode")  # keys of an info by which a script would count a batch's episodes again
 
 
-def guard_batch(make: Callable, args: Settings, script_options: dict[str, int]) -> "GuardedBatch":
+def guard_batch(make: Callable, args: Settings, script: AnyScript) -> "GuardedBatch":
     """`make` is the script's `make_env`."""
 
     def build(num_envs: int) -> Stepper:
@@ -39,7 +39,7 @@ def guard_batch(make: Callable, args: Settings, script_options: dict[str, int]) 
             return Stepper(load_batch(args, num_envs), reader, args.env_id)
 
     with seeded_globals(args.seed):
-        reader = Reader(partial(make, args, 0, 1, "training", None), args)
+        reader = Reader(partial(make, args, 0, 1, "training", None), args, script)
     findings, verdict = Findings(has_masks=reader.boundary.uses_masks), Verdict()
     if args.vector_env == "native":
         verdict = rehearse_batch(partial(build, min(args.num_envs, REHEARSED_ENVS)), args.env_id)
@@ -51,11 +51,15 @@ def guard_batch(make: Callable, args: Settings, script_options: dict[str, int]) 
     stepper = build(args.num_envs)
     pool = stepper.env.unwrapped
     is_game = isinstance(pool, Pool) and pool.is_game
-    if isinstance(pool, Pool) and is_game:
-        for ours, theirs in POOL_OPTIONS.items():
-            if theirs not in args.env_kwargs and getattr(pool.config, theirs) != script_options[ours]:
-                raise UserError(f"EnvPool does not know of the script's {ours}; give {theirs} in --env-kwargs too")
+    if isinstance(pool, Pool) and is_game and script.frames:
+        for option, value in {"frame_skip": script.frames.skip, "noop_max": script.frames.noop_max}.items():
+            if option not in args.env_kwargs and getattr(pool.config, option) != value:
+                raise UserError(f"EnvPool does not know of the script's {option}; give it in --env-kwargs too")
     return GuardedBatch(stepper, args, findings, verdict.can_be_saved, is_game)
+
+
+def without_episodes(info: Any) -> Json:
+    return {key: value for key, value in info.items() if key not in COUNTED_HERE} if isinstance(info, dict) else {}
 
 
 def as_tensor(array: np.ndarray | None) -> torch.Tensor | None:
@@ -84,7 +88,10 @@ class GuardedBatch(GuardedVector):
 
     def for_the_script(self, info: Json) -> Json:
         view = self.stepper.view
-        return info | {KEY: view.mask, "dqn_vec_void": view.void}
+        info = without_episodes(info) | {KEY: view.mask}
+        if view.void is not None:
+            info["dqn_vec_void"] = view.void
+        return info
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, Json]:
         try:
@@ -112,8 +119,8 @@ class GuardedBatch(GuardedVector):
         self.is_whole = True
         rewards = np.sign(result.rewards) if self.clips else result.rewards
         terminated = result.terminated if void is None else result.terminated | void  # so nothing reaches across it
-        ends: tuple = (result.next_obs, result.next_mask, {})
-        info = self.for_the_script(result.info) | {"dqn_vec_ends": ends}
+        final_info = without_episodes(result.info.get("final_info", {})) | {KEY: result.next_mask}
+        info = self.for_the_script(result.info) | {"final_obs": result.next_obs, "final_info": final_info}
         return self.stepper.view.obs, rewards, terminated, result.truncated, info
 
     def count(self, result: Transitions, void: np.ndarray | None) -> None:

@@ -1,0 +1,1 @@
+"""Running a suite, and taking its results into results/ and the docs."""

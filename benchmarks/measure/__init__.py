@@ -1,0 +1,1 @@
+"""The programs that the suites run to measure something."""

@@ -1,0 +1,146 @@
+"""The docs' tables and plot of Atari-100k. A figure over several games is given only once all of them are in."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness.origins import listed
+from benchmarks.harness.results import ROOT, figures, runs_of
+from benchmarks.harness.tables import Table
+from dqn_vec_extras._common.writing import markdown_table
+from dqn_vec_extras.report.figures import save_figure
+from dqn_vec_extras.report.groups import column
+from dqn_vec_extras.report.records import Record
+from dqn_vec_extras.report.several_envs.aggregates import Estimate, Scores, aggregates, profile
+from dqn_vec_extras.report.several_envs.atari import RANDOM_AND_HUMAN
+from dqn_vec_extras.report.several_envs.figures import bands_figure
+from dqn_vec_extras.report.several_envs.tables import describe, interval_over
+
+GAMES = list(RANDOM_AND_HUMAN)
+TUNED_ON = ("Boxing", "Breakout", "Freeway", "MsPacman", "Pong", "Qbert")
+PEERS = ("DrQ(eps)", "SPR")
+PUBLISHED_IQMS = (0.280, 0.337)  # over all of their runs, so they do not follow from the means below
+# Means of 100 runs by Agarwal et al., as in results/data of https://github.com/eloialonso/iris.
+PUBLISHED = {
+    "Alien": (865.2, 841.9),
+    "Amidar": (137.8, 179.7),
+    "Assault": (579.6, 565.6),
+    "Asterix": (763.6, 962.5),
+    "BankHeist": (232.9, 345.4),
+    "BattleZone": (10165.3, 14834.1),
+    "Boxing": (9.0, 35.7),
+    "Breakout": (19.8, 19.6),
+    "ChopperCommand": (844.6, 946.3),
+    "CrazyClimber": (21539.0, 36700.5),
+    "DemonAttack": (1321.5, 517.6),
+    "Freeway": (20.3, 19.3),
+    "Frostbite": (1014.2, 1170.7),
+    "Gopher": (621.6, 660.6),
+    "Hero": (4167.9, 5858.6),
+    "Jamesbond": (349.1, 366.5),
+    "Kangaroo": (1088.4, 3617.4),
+    "Krull": (4402.1, 3681.6),
+    "KungFuMaster": (11467.4, 14783.2),
+    "MsPacman": (1218.1, 1318.4),
+    "Pong": (-9.1, -5.4),
+    "PrivateEye": (3.5, 86.0),
+    "Qbert": (1810.7, 866.3),
+    "RoadRunner": (11211.4, 12213.1),
+    "Seaquest": (352.3, 558.1),
+    "UpNDown": (4324.5, 10859.2),
+}
+THRESHOLDS = np.linspace(0, 2, 101)
+
+
+def runs_on(game: str) -> list[Record]:
+    any_published = (ROOT / "results" / "atari-100k.json").exists()
+    return runs_of("atari-100k", f"{game}NoFrameskip-v4") if any_published else []
+
+
+def normalised(game: str, scores: Sequence[float] | np.ndarray) -> np.ndarray:
+    random, human = RANDOM_AND_HUMAN[game]
+    return (np.asarray(scores) - random) / (human - random)
+
+
+def our_scores(games: list[str]) -> Scores:
+    return [normalised(game, column(runs_on(game), "eval_return")) for game in games]
+
+
+def peer_scores(peer: int, games: list[str]) -> Scores:
+    return [normalised(game, [PUBLISHED[game][peer]]) for game in games]
+
+
+def by_game() -> str:
+    rows = []
+    for game in filter(runs_on, GAMES):
+        runs = runs_on(game)
+        score = float(np.mean(column(runs, "eval_return")))
+        minutes = np.mean([run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs]) / 60
+        others = [f"{value:,.1f}" for value in (*PUBLISHED[game], *RANDOM_AND_HUMAN[game])]
+        name = f"{game} (tuned on)" if game in TUNED_ON else game
+        share = normalised(game, [score])[0]
+        rows.append([name, len(runs), f"{score:,.1f}", *others, f"{share:z.2f}", f"{minutes:.0f}"])
+    return markdown_table(["Game", "Runs", "dqn-vec", *PEERS, "Random", "Human", "Normalised", "Minutes"], rows)
+
+
+def summary_rows(games: list[str], label: str) -> list[list[str]]:
+    if missing := [game for game in games if not runs_on(game)]:
+        rows = [[label, "dqn-vec", f"{len(games) - len(missing)} of these games are in", "-", "-"]]
+    else:
+        scores = our_scores(games)
+        found, over = aggregates(scores), interval_over(scores)
+        rows = [[label, "dqn-vec", *(describe(found[name], over, 3) for name in ("iqm", "mean", "median"))]]
+    for index, peer in enumerate(PEERS):
+        theirs = {name: f"{value.centre:.3f}" for name, value in aggregates(peer_scores(index, games)).items()}
+        iqm = f"{PUBLISHED_IQMS[index]:.3f}" if games == GAMES else f"{theirs['iqm']}, of the games' means"
+        rows.append([label, peer, iqm, theirs["mean"], theirs["median"]])
+    return rows
+
+
+def summary() -> str:
+    untouched = [game for game in GAMES if game not in TUNED_ON]
+    rows = summary_rows(GAMES, f"all {len(GAMES)}") + summary_rows(untouched, f"the {len(untouched)} not tuned on")
+    return markdown_table(["Games", "Agent", "IQM", "Mean", "Median"], rows)
+
+
+def overall_iqm() -> str:
+    return f"{aggregates(our_scores(GAMES))['iqm'].centre:.3f}"
+
+
+def games_where(holds: Callable[[float, np.ndarray], bool]) -> str:
+    """`holds` is given our mean normalised score in a game, and those of the published agents."""
+    scores = zip(GAMES, our_scores(GAMES), strict=True)
+    games = [game for game, ours in scores if holds(ours.mean(), normalised(game, PUBLISHED[game]))]
+    return listed(games or ["no game"])
+
+
+def costs() -> str:
+    found = figures("atari-100k-profile")
+    shares = found["run"] | {f"of updating, {kind}": share for kind, share in found["update"].items()}
+    cells = [*(f"{share:.0%}" for share in shares.values()), f"{found['peak_bytes'] / 1e9:.2f} GB"]
+    return markdown_table([*(name.capitalize() for name in shares), "Peak memory"], [cells])
+
+
+def draw_profiles(path: Path) -> None:
+    if not all(map(runs_on, GAMES)):
+        return
+    bands = {"dqn-vec": (THRESHOLDS, profile(our_scores(GAMES), THRESHOLDS))}
+    for index, peer in enumerate(PEERS):
+        shares = profile(peer_scores(index, GAMES), THRESHOLDS).centre
+        bands[f"{peer}, the games' means"] = (THRESHOLDS, Estimate(shares, shares, shares))
+    save_figure(bands_figure(bands, "human-normalised score", "share of runs above it"), path)
+
+
+TABLES = {
+    "atari_100k_games": Table(by_game, "atari-100k"),
+    "atari_100k_summary": Table(summary),
+    "atari_100k_costs": Table(costs, "atari 100k-profile"),
+}
+FIGURES = {
+    "atari_100k_iqm": overall_iqm,
+    "atari_100k_failures": lambda: games_where(lambda ours, theirs: ours < min(theirs) / 2),
+    "atari_100k_failures_of_all": lambda: games_where(lambda ours, theirs: max(ours, *theirs) < 0.05),
+    "atari_100k_leads": lambda: games_where(lambda ours, theirs: ours > max(theirs)),
+}
+PLOTS = {"atari-100k.png": draw_profiles}

@@ -1,0 +1,1 @@
+"""What all other folders use: errors, files, seeds, devices, signals, secrets, child processes and the user's code."""

@@ -1,0 +1,1 @@
+"""Building the env that the flags name, with its wrappers."""

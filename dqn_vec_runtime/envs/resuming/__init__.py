@@ -1,0 +1,1 @@
+"""Saving an env's state and bringing it back, without pickling it."""

@@ -1,0 +1,122 @@
+"""What an env keeps between episodes in plain attributes: numbers, text, arrays, generators and containers of those."""
+
+import enum
+import zlib
+from collections import deque
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from dqn_vec_runtime.envs.loading.wrappers import layers_of, package_of
+from dqn_vec_runtime.envs.resuming.freezing import SCALARS, NotPlain, TooLarge, freeze, thaw
+from dqn_vec_runtime.envs.resuming.walking import GENERATORS, attributes_of, owners_in, put_back
+
+MOST_COMPARED = 30_000  # in a container that is compared with its first value at each reset
+RISES = 8  # in a row, which the objects of single episodes will hardly make by chance
+COLLECTIONS = (list, dict, set, deque)
+
+
+def fingerprint(value: Any) -> int:
+    """Of something too large to copy at each reset."""
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return zlib.crc32(np.ascontiguousarray(value.flat[:: 1 + value.size // 10**7]).tobytes())
+    with suppress(NotPlain):
+        return hash(freeze(value, 10 * MOST_COMPARED))
+    return len(value)
+
+
+class Change(NamedTuple):
+    owner: int
+    name: str
+    frozen: Any
+    in_place: bool
+
+
+def owners_of(env: gym.Env) -> list[Any]:
+    """The env and its wrappers, and the objects that they hold, such as a curriculum, two levels down."""
+    layers = layers_of(env)
+    roots = {f"{index}.": layer for index, layer in enumerate(layers) if not keeps_own_state(layer)}
+    return list(owners_in(roots, attributes_of, depth=2, skipped=layers).values())
+
+
+def keeps_own_state(layer: gym.Env) -> bool:
+    is_emulator = package_of(layer) == "ale_py"
+    return is_emulator or isinstance(layer, gym.wrappers.RecordVideo) or getattr(layer, "keeps_own_state", False)
+
+
+class Attributes:
+    """Made just after an env's first reset. Only what changes from then on is put back on a resume, so that ports,
+    handles and whatever else the env set up for itself stay those of the new copy."""
+
+    def __init__(self, env: gym.Env) -> None:
+        self.owners = owners_of(env)
+        self.first = [dict(vars(owner)) for owner in self.owners]  # the objects themselves
+        self.copies: dict[tuple[int, str], Any] = {}  # of the mutable ones
+        self.large: dict[tuple[int, str], int] = {}  # fingerprints
+        self.collections: dict[tuple[int, str], tuple[int, int]] = {}  # of objects: the length, and its rises in a row
+        self.opaque: set[tuple[int, str]] = set()  # collections that held objects from the start
+        self.resets = 0
+        self.is_complete = True  # nothing that had changed was too large
+        for index, values in enumerate(self.first):
+            for name, value in values.items():
+                if type(value) in SCALARS or isinstance(value, enum.Enum) or name == "run_state":
+                    continue
+                try:
+                    self.copies[index, name] = thaw(freeze(value, MOST_COMPARED))
+                except TooLarge:
+                    self.large[index, name] = fingerprint(value)
+                except NotPlain:
+                    if isinstance(value, COLLECTIONS):
+                        self.opaque.add((index, name))
+
+    def note_objects(self, place: tuple[int, str], value: Any) -> None:
+        """Objects cannot be saved. A collection of them that is longer at every reset outlives the episodes."""
+        if isinstance(value, COLLECTIONS):
+            length, rises = self.collections.get(place, (0, 0))
+            self.collections[place] = len(value), (rises + 1 if len(value) > length else 0)
+            self.is_complete &= rises < RISES
+
+    def is_as_at_first(self, place: tuple[int, str], value: Any) -> bool:
+        if place not in self.copies:
+            return True
+        with suppress(ValueError, RuntimeError):  # arrays inside have no one truth value
+            if isinstance(value, np.ndarray):
+                return np.array_equal(value, self.copies[place])
+            return bool(value == self.copies[place])
+        return False
+
+    def changes(self) -> list[tuple]:
+        self.resets += 1
+        changes = []
+        for index, (owner, first) in enumerate(zip(self.owners, self.first, strict=True)):
+            for name, value in vars(owner).items():
+                is_same = name in first and first[name] is value
+                if is_same and (index, name) in self.opaque:
+                    self.note_objects((index, name), value)
+                if name == "run_state" or (is_same and self.is_as_at_first((index, name), value)):
+                    continue
+                try:
+                    in_place = is_same and not isinstance(value, (*GENERATORS, tuple))
+                    if in_place or type(value) is dict or not isinstance(value, dict):
+                        changes.append(tuple(Change(index, name, freeze(value), in_place)))
+                except TooLarge:
+                    if is_same:  # one that was replaced is this episode's own, such as a scenario
+                        self.large[index, name] = fingerprint(self.copies.pop((index, name)))
+                        self.is_complete &= fingerprint(value) == self.large[index, name]
+                except NotPlain:
+                    self.note_objects((index, name), value)
+        if self.resets.bit_count() == 1:  # ever more rarely, since it reads all of them
+            for (index, name), first_print in self.large.items():
+                self.is_complete &= fingerprint(self.first[index][name]) == first_print
+        return changes
+
+    def restore(self, changes: list[tuple]) -> None:
+        for change in map(Change._make, changes):
+            owner = self.owners[change.owner]
+            if isinstance(change.frozen, tuple) and change.frozen[0] == "enum":
+                saved = type(vars(owner)[change.name])[change.frozen[1]]
+            else:
+                saved = thaw(change.frozen)
+            put_back(owner, change.name, saved, change.in_place)

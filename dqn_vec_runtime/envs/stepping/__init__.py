@@ -1,0 +1,1 @@
+"""What goes round a script's vector env."""

@@ -1,0 +1,62 @@
+"""Files of tensors. Only tensors and plain data are accepted, so such a file cannot run code."""
+
+import io
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dqn_vec_runtime.base.errors import DamagedFile, UserError
+from dqn_vec_runtime.base.files import write_atomically
+from dqn_vec_runtime.folder.foreign import refuse_as_model
+
+CHECKPOINT_VERSION = 3
+STEP_PATTERN = "[0-9]" * 12
+
+
+def checkpoint_path(run_dir: Path, step: int) -> Path:
+    return run_dir / "checkpoints" / f"step_{step:012d}.pt"
+
+
+def list_checkpoints(run_dir: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(run_dir.glob(f"checkpoints/step_{STEP_PATTERN}.pt"))
+
+
+def step_of(path: Path) -> int:
+    return int(path.stem[-12:])
+
+
+def write_tensors(path: Path, contents: dict[str, Any]) -> None:
+    write_atomically(path, partial(torch.save, contents))
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    """A checkpoint, a piece or a model, read whole: Windows cannot delete a file that is mapped into memory."""
+    if not path.exists():
+        hint = f"; did you mean {path}.zip?" if Path(f"{path}.zip").is_file() else ""  # SB3 lets one leave that out
+        raise UserError(f"there is no file or folder {path}{hint}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch itself ignores the checksums
+                raise ValueError
+        contents = dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # damage shows as almost any kind
+        refuse_as_model(path)
+        raise DamagedFile(f"{path} is damaged, or holds more than tensors ({type(error).__name__})") from None
+    if (version := contents.get("format_version", 1)) not in range(1, CHECKPOINT_VERSION + 1):
+        raise UserError(f"{path} has format_version {version!r}; this release reads 1 to {CHECKPOINT_VERSION}")
+    return contents
+
+
+def check_loadable(name: str, state: Any) -> None:
+    """Find out at the start, and not at a resume, that `read_tensors` would refuse this state."""
+    file = io.BytesIO()
+    try:
+        torch.save(state, file)
+        file.seek(0)
+        torch.load(file, map_location="cpu", weights_only=True)
+    except Exception:
+        raise UserError(f"{name}.state_dict() may hold only tensors and plain Python data, not numpy's types") from None

@@ -1,0 +1,35 @@
+"""For the tools: flags, stored settings, secrets, and the user's code that settings name."""
+
+from dqn_vec_runtime.base.secrets import mask_text, mask_value, masked
+from dqn_vec_runtime.base.user_code import HOME, WRAPPERS, code_of, is_library, named_files, split_file, user_files
+from dqn_vec_runtime.folder.stored import read_settings
+from dqn_vec_runtime.settings.configs import find_config
+from dqn_vec_runtime.settings.parsing import parse_flags, typed_names
+from dqn_vec_runtime.settings.rules import INCIDENTAL, NOT_SAVED, SENDING, switches_of
+from dqn_vec_runtime.settings.trust import Stored
+from dqn_vec_runtime.settings.values import in_this_process, laid_over, settings_of
+
+__all__ = [
+    "HOME",
+    "INCIDENTAL",
+    "NOT_SAVED",
+    "SENDING",
+    "Stored",
+    "WRAPPERS",
+    "code_of",
+    "find_config",
+    "in_this_process",
+    "is_library",
+    "laid_over",
+    "mask_text",
+    "mask_value",
+    "masked",
+    "named_files",
+    "parse_flags",
+    "read_settings",
+    "settings_of",
+    "split_file",
+    "switches_of",
+    "typed_names",
+    "user_files",
+]
