@@ -118,6 +118,8 @@ class Args(RuntimeFlags):
 
     reward_scale: float = 1.0
     """learn from this many times the reward; reported returns stay the env's own"""
+    normalize_rewards: bool = False
+    """first divide rewards by the root mean square of all so far that were not 0"""
     gradient_steps: int = 1
     """updates made at each --train-frequency boundary"""
     n_step: int = 1
@@ -172,7 +174,7 @@ class Args(RuntimeFlags):
 # These shape what a checkpoint holds, so --resume refuses to change them. Add any flag of yours that does.
 FIXED_ON_RESUME = ("env_id", "env_kwargs", "wrappers", "action_masks", "num_envs", "seed", "buffer_size",
                    "frame_size", "clip_rewards", "hidden_sizes", "layer_norm", "normalize_obs",
-                   "reward_scale")  # fmt: skip
+                   "reward_scale", "normalize_rewards")  # fmt: skip
 FRAME_STACK = 4
 FRAME_SKIP = 4
 NOOP_MAX = 30
@@ -202,6 +204,7 @@ def learn(args: Args, run: "Run", envs: "Envs", agent: "Agent", replay: "ReplayB
         # Store.
         replay.add(step)
         agent.observe(envs.obs[~envs.void])
+        agent.observe_rewards(step.rewards)
         agent.steps_to_hold[step.done] = 0
 
         # Learn what one env would have learned in these transitions, in the same order.
@@ -360,6 +363,8 @@ class Agent:
     def __init__(self, args: Args, q_network: QNetwork, device: torch.device) -> None:
         self.args = args
         self.device = device
+        if args.normalize_rewards:  # it is the unit of the network's values, so it is saved with the model
+            q_network.reward_sums = nn.Buffer(torch.full((2,), 1e-30))  # of the squares, and their count
         self.q_network = q_network.to(device)
         self.target_network = copy.deepcopy(self.q_network).requires_grad_(False)
         self.params = list(self.q_network.parameters())
@@ -405,6 +410,8 @@ class Agent:
         """Make the update that is owed at this step. Returns the batch's TD errors."""
         if self.args.anneal_lr:
             self.lr.fill_(learning_rate_at(self.args, step))
+        if self.args.normalize_rewards:
+            batch = batch._replace(returns=batch.returns * self.reward_factor())
         self.metrics = self.gradient_step(batch)
         self.updates += 1
         return self.metrics.get("losses/td_errors")
@@ -450,6 +457,15 @@ class Agent:
         is_frozen = self.is_pretrained and self.updates == 0
         if self.q_network.norm is not None and len(obs) > 0 and not is_frozen:
             self.q_network.norm.observe(send(obs, self.device))
+
+    def observe_rewards(self, rewards: np.ndarray) -> None:
+        if self.args.normalize_rewards:
+            sums = np.array([rewards @ rewards, np.count_nonzero(rewards)], np.float32)
+            self.q_network.get_buffer("reward_sums").add_(send(sums, self.device))
+
+    def reward_factor(self) -> Tensor:
+        squares, count = self.q_network.get_buffer("reward_sums")
+        return self.args.reward_scale * (count / squares).sqrt()
 
     def state_dict(self) -> Json:
         """All that changes in training. Add your own state here."""

@@ -117,6 +117,7 @@ BY_GROUP = {
         "huber_delta": Rule(POSITIVE),
         "max_grad_norm": training(),
         "reward_scale": training(POSITIVE),
+        "normalize_rewards": Rule(),
         "random_shift": training(),
         "hidden_sizes": Rule(COUNT),
         "conv_channels": Rule(COUNT),
