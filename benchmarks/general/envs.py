@@ -142,7 +142,7 @@ def shortest_way(env: Any, obs: Any) -> int:
         state, first_action = queue.popleft()
         for action in (2, 0, 1, 3, 5):  # forward, left, right, pick up and toggle
             following = copy.deepcopy(state) if action in (3, 5) else copy.copy(state)
-            _, reward, terminated, _, _ = following.step(action)
+            _, reward, terminated, _, _ = type(env).step(following, action)  # a shallow copy shares the runtime's tap
             first = action if first_action is None else first_action
             if reward > 0:
                 return first
