@@ -1,7 +1,8 @@
 # /// script
 # requires-python = ">=3.11"
 # dependencies = [
-#     "gymnasium>=1.4,<2", "numpy>=2", "tensorboard>=2.20", "torch>=2.11,<2.15", "tqdm>=4.66", "tyro>=1.0.17,<2",
+#     "gymnasium>=1.4,<2", "numpy>=2", "psutil>=6", "tensorboard>=2.20", "torch>=2.11,<2.15", "tqdm>=4.66",
+#     "tyro>=1.0.17,<2",
 # ]
 # ///
 # SPDX-License-Identifier: MIT
@@ -893,6 +894,10 @@ class Run(ExitStack):
     def is_over(self) -> bool:
         return self.global_step >= self.args.total_timesteps or self.stopped
 
+    @property
+    def epsilon(self) -> float:
+        return epsilon_at(self.args, self.global_step)
+
     def start(self, envs: Envs, agent: Agent, replay: ReplayBuffer, **more_parts: Any) -> None:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
         self.envs = envs
@@ -927,13 +932,13 @@ class Run(ExitStack):
         self.learned_until = min(step, self.args.total_timesteps)
         if boundaries(step - self.args.num_envs, step, self.args.log_frequency):
             self.log(step, {tag: value.mean().item() for tag, value in self.agent.metrics.items()})
-            self.log(step, {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(self.args, step)})
+            self.log(step, {"charts/SPS": step / self.seconds, "charts/epsilon": self.epsilon})
             if not all(param.isfinite().all() for param in self.agent.params):
                 raise UserError(f"the weights are not finite at step {step}; try --huber or a lower --learning-rate")
         was_redrawn = self.bar.update(self.learned_until - self.bar.n)
         if was_redrawn or self.is_over:
-            recent = f"{np.mean(self.recent_returns):.1f}" if self.recent_returns else "-"
-            self.bar.set_postfix_str(f"return {recent}, epsilon {epsilon_at(self.args, step):.2f}")
+            recent = f"{np.mean(self.recent_returns):.4g}" if self.recent_returns else "-"
+            self.bar.set_postfix_str(f"return {recent}, epsilon {self.epsilon:.2f}")
         self.supervisor.commit()
 
     def finish(self, **more: Any) -> Json:

@@ -1,8 +1,9 @@
 # /// script
 # requires-python = ">=3.11"
 # dependencies = [
-#     "gymnasium>=1.4,<2", "numpy>=2", "tensorboard>=2.20", "torch>=2.11,<2.15", "tqdm>=4.66", "tyro>=1.0.17,<2",
-#     "ale-py>=0.12.1,<0.13", "opencv-python-headless>=4.10", "stable-baselines3>=2.9,<3",
+#     "gymnasium>=1.4,<2", "numpy>=2", "psutil>=6", "tensorboard>=2.20", "torch>=2.11,<2.15", "tqdm>=4.66",
+#     "tyro>=1.0.17,<2",
+#     "ale-py>=0.12.1,<0.13", "opencv-python-headless>=4.10.0.84", "stable-baselines3>=2.9,<3",
 # ]
 # ///
 # SPDX-License-Identifier: MIT
@@ -128,6 +129,8 @@ class Args(RuntimeFlags):
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
     """lower each target by this share of its action's distance from the best one"""
+    pad_edges: bool = True
+    """pad where a stride would skip an image's last rows and columns"""
     hidden_sizes: tuple[int, ...] = (512,)
     """widths of the fully connected hidden layers"""
     layer_norm: bool = False
@@ -174,7 +177,7 @@ class Args(RuntimeFlags):
 # These shape what a checkpoint holds, so --resume refuses to change them. Add any flag of yours that does.
 FIXED_ON_RESUME = ("env_id", "env_kwargs", "wrappers", "action_masks", "num_envs", "seed", "buffer_size",
                    "frame_size", "clip_rewards", "hidden_sizes", "layer_norm", "normalize_obs",
-                   "reward_scale", "normalize_rewards")  # fmt: skip
+                   "reward_scale", "normalize_rewards", "pad_edges")  # fmt: skip
 FRAME_STACK = 4
 FRAME_SKIP = 4
 NOOP_MAX = 30
@@ -264,9 +267,10 @@ class QNetwork(nn.Module):
         layers: list[nn.Module] = []
         channels, side, _ = obs_shape
         for outputs, kernel, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)]:
-            layers += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)]
+            padding = math.ceil((kernel - side) % stride / 2) if args.pad_edges else 0  # 0 for 84
+            layers += [nn.Conv2d(channels, outputs, kernel, stride, padding), nn.ReLU(inplace=True)]
             channels = outputs
-            side = (side - kernel) // stride + 1
+            side = (side + 2 * padding - kernel) // stride + 1
         self.network = nn.Sequential(*layers, nn.Flatten(), *dense_layers(args, channels * side**2, num_actions))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -927,7 +931,7 @@ class Envs:
         self.show(*self.vector.reset())
 
     def step(self, actions: np.ndarray) -> Step:
-        obs = self.obs[:, -1]
+        obs = self.obs[:, -1].copy()  # contiguous, for a quick upload
         mask = self.mask
         void = self.void
         new_obs, rewards, terminated, truncated, info = self.vector.step(actions)
@@ -1014,6 +1018,10 @@ class Run(ExitStack):
     def is_over(self) -> bool:
         return self.global_step >= self.args.total_timesteps or self.stopped
 
+    @property
+    def epsilon(self) -> float:
+        return epsilon_at(self.args, self.global_step)
+
     def start(self, envs: Envs, agent: Agent, replay: ReplayBuffer, **more_parts: Any) -> None:
         """Begin or resume. Checkpoints hold the `state_dict()` of every part given here."""
         self.envs = envs
@@ -1048,13 +1056,13 @@ class Run(ExitStack):
         self.learned_until = min(step, self.args.total_timesteps)
         if boundaries(step - self.args.num_envs, step, self.args.log_frequency):
             self.log(step, {tag: value.mean().item() for tag, value in self.agent.metrics.items()})
-            self.log(step, {"charts/SPS": step / self.seconds, "charts/epsilon": epsilon_at(self.args, step)})
+            self.log(step, {"charts/SPS": step / self.seconds, "charts/epsilon": self.epsilon})
             if not all(param.isfinite().all() for param in self.agent.params):
                 raise UserError(f"the weights are not finite at step {step}; try --huber or a lower --learning-rate")
         was_redrawn = self.bar.update(self.learned_until - self.bar.n)
         if was_redrawn or self.is_over:
-            recent = f"{np.mean(self.recent_returns):.1f}" if self.recent_returns else "-"
-            self.bar.set_postfix_str(f"return {recent}, epsilon {epsilon_at(self.args, step):.2f}")
+            recent = f"{np.mean(self.recent_returns):.4g}" if self.recent_returns else "-"
+            self.bar.set_postfix_str(f"return {recent}, epsilon {self.epsilon:.2f}")
         self.supervisor.commit()
 
     def finish(self, **more: Any) -> Json:

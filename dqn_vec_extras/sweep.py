@@ -1,10 +1,11 @@
 """Train over envs, seeds and flags. Repeating the command skips finished runs and resumes broken ones."""
 
 import itertools
+import json
 import math
 import sys
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from dqn_vec_extras._running.earlier_sweeps import in_earlier_folders
 from dqn_vec_extras._running.jobs import Job, defaults_for, plan_job
 from dqn_vec_extras._running.workers import Workers
 from dqn_vec_runtime import UserError, flag, say
-from dqn_vec_runtime.public.settings import typed_names
+from dqn_vec_runtime.public.settings import ENV_KWARGS, text_in, typed_names
 
 MAX_RUNS = 10_000
 
@@ -74,6 +75,8 @@ def plan(options: Options, flags: list[str]) -> list[Job]:
         raise UserError(f"--seeds, --env-ids and --grid make {runs:,} runs; give fewer values, for up to {MAX_RUNS:,}")
     choices = (dict(zip(axes, choice, strict=True)) for choice in itertools.product(*axes.values()))
     jobs = [plan_job(options.script, [*flags, *joined(choice, defaults)], options.output) for choice in choices]
+    in_grid = [json.loads(value) for axis in grid if axis.name in ENV_KWARGS for value in axis.values]
+    jobs = [replace(job, public_text=tuple(sorted(text_in(in_grid)))) for job in jobs]
     return in_earlier_folders(list({job.folder: job for job in jobs}.values()), options.output)
 
 

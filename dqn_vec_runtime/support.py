@@ -16,7 +16,9 @@ from dqn_vec_runtime.base.devices import check_device, in_float32
 from dqn_vec_runtime.base.errors import UserError, explained_system_errors, tell
 from dqn_vec_runtime.base.interface import BATCHED, AnyArgs, AnyScript, Json, Make, Purpose, Run, Script, Settings
 from dqn_vec_runtime.base.seeds import seeded_globals
-from dqn_vec_runtime.base.user_code import forget_edited_files
+from dqn_vec_runtime.base.stale_code import refuse_stale
+from dqn_vec_runtime.base.user_code import with_local_imports
+from dqn_vec_runtime.envs.batched.scoring import guard_scored_batch, plays_whole_batch
 from dqn_vec_runtime.envs.batched.single import load_one
 from dqn_vec_runtime.envs.batched.vector import guard_batch
 from dqn_vec_runtime.envs.checking import fit
@@ -90,11 +92,13 @@ class Support(Generic[AnyArgs]):
 
     def completed(self, args: AnyArgs) -> Any:
         script = self.script_for(args)
-        forget_edited_files()
+        maker = maker_for(script, type(args))
+        if maker.file and Path(maker.file).is_file():
+            refuse_stale(with_local_imports(Path(maker.file)), script.make_envs)
         with explained_system_errors():
             args = merging.with_stored_settings(args, script.fixed_on_resume, script.path.parent)
         checks.check_settings(args)
-        check_device(args.device)
+        check_device(args.device, args.cuda)
         if script.finish_settings:
             args = script.finish_settings(args)
         return portable.settled(args)
@@ -150,10 +154,12 @@ class Support(Generic[AnyArgs]):
         return checked
 
     def vectorize(self, build: Callable, factories: list[Any], args: AnyArgs, purpose: Purpose) -> GuardedVector:
-        if purpose != "training":  # on any back end, each evaluation episode has an env and a seed of its own
-            return guard(build, factories, args, purpose)
         script = self.script_for(args)
         make = factories[0].func
+        if purpose != "training":
+            if plays_whole_batch(args) and len(factories) == args.num_envs:
+                return guard_scored_batch(make, args, purpose, script)
+            return guard(build, factories, args, purpose)  # each episode has an env and a seed of its own
         findings = rehearse_evaluation_env(make, args, resizes_frames=script.frames is not None)
         if args.vector_env == "ale" and script.frames:
             vector: GuardedVector = ale.guard_games(args, script.frames)

@@ -3,6 +3,7 @@ import importlib
 import os
 import signal
 import sys
+import tempfile
 from functools import partial
 
 import pytest
@@ -13,8 +14,10 @@ from shortcuts import *  # noqa: F403
 import dqn_vec
 import dqn_vec_atari
 
+CACHE = tempfile.TemporaryDirectory()
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+os.environ["XDG_CACHE_HOME"] = CACHE.name
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with these two ignored
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 os.register_at_fork(after_in_child=gc.freeze)  # earlier tests' garbage can abort a lone script's worker

@@ -11,6 +11,7 @@ from probe_envs import numbers
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from test_learning import agent_and_batch
 
+import dqn_vec_atari
 import dqn_vec_atari as atari
 
 
@@ -165,3 +166,12 @@ def test_bf16_is_close_to_float32_and_keeps_float32_weights():
     torch.testing.assert_close(half.q_network(batch.obs), plain.q_network(batch.obs), atol=0.01, rtol=0)
     half.update(batch, 100)
     assert {param.dtype for param in half.params} == {torch.float32}
+
+
+@pytest.mark.parametrize("size", [37, 42, 64, 84])
+def test_the_last_pixel_of_a_frame_of_any_size_reaches_the_values(size):
+    torch.manual_seed(0)
+    network = dqn_vec_atari.QNetwork(dqn_vec_atari.Args(frame_size=size, hidden_sizes=(16,)), (4, size, size), 3)
+    frames = torch.zeros(2, 4, size, size, dtype=torch.uint8)
+    frames[1, :, -1, -1] = 255
+    assert not torch.equal(*network(frames))

@@ -152,10 +152,10 @@ def test_an_unedited_copy_keeps_every_promise_and_leaves_nothing_behind(capsys, 
     assert not Path("runs").exists()
 
 
-COUNTER = ("self.target_syncs = 0", "self.target_syncs = self.age = 0")
-AGEING = ("self.updates += 1\n", "self.updates += 1\n        self.age += 1\n        self.lr.div_(self.age)\n")
+COUNTER = ("self.target_syncs = 0", "self.target_syncs, self.ages = 0, (age for age in range(1, 10**9))")
+AGEING = ("self.updates += 1\n", "self.updates += 1\n        self.lr.div_(next(self.ages))\n")
 BROKEN = {
-    "state left out of state_dict": ("resume", "agent.age did not come back", COUNTER, AGEING),
+    "state that cannot be saved": ("resume", "agent.ages", COUNTER, AGEING),
     "bootstraps through a termination": (
         "values", "through a termination", ("~self.terminated[last_slots]", "np.ones_like(returns)")
     ),

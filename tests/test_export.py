@@ -192,3 +192,14 @@ def test_a_batched_envs_agent_is_exported_as_any_other():
     obs = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
     [q_values] = onnxruntime.InferenceSession("agent.onnx").run(["q_values"], {"obs": obs})
     np.testing.assert_allclose(q_values, dqn_vec.load_policy("run").q_values(obs), atol=1e-5)
+
+
+def test_wrappers_that_change_observations_or_actions_have_to_be_accepted(capsys):
+    brief = {"env_id": "MountainCar-v0", "total_timesteps": 8, "eval_episodes": 1, "hidden_sizes": (4,)}
+    dqn_vec.train(dqn_vec.Args(**brief, wrappers=("RescaleObservation(-1.0, 1.0)",), run_dir="rescaled"))
+    assert "--wrapped" in refusal(export.main, ["rescaled"], capsys)
+    export.main(["rescaled", "--wrapped", "--check-steps", "4"])
+    assert "as the wrappers give them" in capsys.readouterr().out
+    dqn_vec.train(dqn_vec.Args(**brief, wrappers=("ClipReward(-0.5, 0.5)", "TimeLimit(50)"), run_dir="clipped"))
+    export.main(["clipped", "--check-steps", "4"])
+    assert Path("clipped/policy.onnx").exists()

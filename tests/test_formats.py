@@ -8,6 +8,8 @@ The release that brought a version wrote its samples, which are never changed. I
 
 v3/ has a stopped run of each program in the same form, with its record.json and the files that it reads. It also has
 a sweep, and a saved report and a search's state for a task that never ends.
+
+v4/ has a stopped run whose env counts its episodes with an iterator.
 """
 
 import json
@@ -109,6 +111,13 @@ def test_a_version_3_run_finds_its_program_and_ends_as_the_unbroken_one(name, ca
     [model] = Path("run").glob("*.cleanrl_model")
     assert_same_model(torch.load(model), torch.load("unbroken.cleanrl_model"))
     assert "warning" not in capsys.readouterr().err
+    assert read("run/summary.json")["reproducible"]
+
+
+def test_a_version_4_run_ends_as_the_unbroken_one(capsys):
+    unpack(V3.with_name("v4") / "dqn_vec_stopped.tar.xz")
+    assert newest_checkpoint("run")["format_version"] == 4
+    assert_same_model(resume("dqn_vec", capsys), torch.load("unbroken.cleanrl_model", weights_only=True))
     assert read("run/summary.json")["reproducible"]
 
 

@@ -190,7 +190,7 @@ def test_a_presets_settings_that_cloning_has_no_use_for_are_not_recorded():
 def test_a_resume_refuses_a_damaged_demonstration_unless_the_data_is_typed(capsys):
     assert gail.train(settings(run_dir="run", total_timesteps=60))["reproducible"]
     min(Path("demos").iterdir()).write_text("junk")
-    assert "add --demos demos" in refusal(gail.main, ["--resume", "run", "--total-timesteps", "80"], capsys)
+    assert "the files of --demos changed" in refusal(gail.main, ["--resume", "run", "--total-timesteps", "80"], capsys)
     summary = gail.train(gail.Args(resume="run", total_timesteps=80, demos="demos"))
     assert (summary["reproducible"], summary["demos_skipped"]) == (False, 1)
     assert not gail.train(gail.Args(resume="run", total_timesteps=100))["reproducible"]

@@ -10,6 +10,7 @@ RUNTIME = [
     "folder",
     "settings",
     "envs.spaces",
+    "envs.layout",
     "envs.loading",
     "envs.checking",
     "envs.resuming",

@@ -183,3 +183,23 @@ def test_on_the_pretend_gpu():
     """In a forked process, since the pretend device must be registered before any backward pass."""
     code, output = Program(train_on_the_pretend_gpu, []).wait()
     assert code == 0, output
+
+
+@pytest.mark.parametrize("shape", [(64, 64, 1), (120, 160, 3), (17, 13, 2)])
+def test_an_images_last_row_and_column_reach_the_values(shape):
+    class Shows(gym.Env):
+        observation_space = gym.spaces.Dict(image=gym.spaces.Box(0, 255, shape, np.uint8))
+        action_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return {"image": np.zeros(shape, np.uint8)}, {}
+
+        def step(self, action):
+            return self.reset()[0], 0.0, True, False, {}
+
+    brief = {"total_timesteps": 8, "buffer_size": 16, "batch_size": 2, "eval_episodes": 1, "image_features": 16}
+    multi_input.train(multi_input.Args(env_id=Shows, run_dir="run", **brief))
+    policy = multi_input.load_policy("run", env_id=Shows)
+    dark, marked = np.zeros((2, *shape), np.uint8)
+    marked[-1, -1] = 255
+    assert not np.array_equal(policy.q_values({"image": dark}), policy.q_values({"image": marked}))

@@ -98,7 +98,7 @@ def test_a_resume_is_exact_and_refuses_another_log(env):
     assert scalars("run").get("eval/episodic_return", [None])[0] == ([10, 20] if env else None)
 
     write_log([(0, 1), (1, 2)] * 10)
-    with pytest.raises(UserError, match="is not that of the saved run"):
+    with pytest.raises(UserError, match="the files of --log changed"):
         offline.train(offline.Args(resume="run", updates=25))
     assert not offline.train(offline.Args(resume="run", updates=25, log="log.csv"))["reproducible"]
 
@@ -113,8 +113,11 @@ def test_a_network_is_not_given_its_columns_in_another_order():
     Path("log.csv").write_text("obs_a,obs_b,action,reward,terminated,truncated\n1,2,0,1,1,0\n")
     offline.train(small(updates=1))
     Path("log.csv").write_text("obs_b,obs_a,action,reward,terminated,truncated\n2,1,0,1,1,0\n")
+    offline.train(small(init_from="run", run_dir="next", updates=1))
+    assert json.loads(Path("next/spaces.json").read_text())["columns"] == ["obs_a", "obs_b"]
+    Path("log.csv").write_text("obs_c,obs_a,action,reward,terminated,truncated\n2,1,0,1,1,0\n")
     with pytest.raises(UserError, match="had the columns"):
-        offline.train(small(init_from="run", run_dir="next"))
+        offline.train(small(init_from="run", run_dir="last"))
 
 
 def test_a_minari_data_set_gives_its_own_spaces_to_the_policy_and_its_export(monkeypatch, capsys):
@@ -126,7 +129,7 @@ def test_a_minari_data_set_gives_its_own_spaces_to_the_policy_and_its_export(mon
     episode = EpisodeBuffer(observations=[0, 2, 1], actions=[5, 5], rewards=[1.0, 2.0], infos={}, **ends)
     spaces = {"observation_space": gym.spaces.Discrete(3), "action_space": gym.spaces.Discrete(2, start=4)}
     minari.create_dataset_from_buffers("toy/set-v0", [episode], **spaces)
-    assert Log("toy/set-v0").transitions.next_obs.tolist() == [[0, 0, 1], [0, 1, 0]]
+    assert Log("toy/set-v0").transitions.next_obs.tolist() == [[2], [1]]
     offline.train(small(log="toy/set-v0", method="cloning", learning_rate=0.1))
     assert dqn_vec.load_policy("run")(2) == 5
     export.main(["run", "--check-steps", "10"])
@@ -154,7 +157,7 @@ def test_recorded_grids_reach_the_network_as_the_envs_do():
     args = small(env_id="grid.py:Grid", conv_channels=(2,), log="demos", eval_episodes=1)
     demos.record(args, lambda obs: 1, 2, Path("demos"))
     assert offline.train(args)["log_transitions"] == 2
-    replay = LogReplay(args, Log("demos").transitions, (3, 3, 3), CPU)
+    replay = LogReplay(args, Log("demos"), CPU)
     assert replay.gather(np.array([0])).obs[0].tolist() == np.arange(27).reshape(3, 3, 3).transpose(2, 0, 1).tolist()
 
 
@@ -204,3 +207,34 @@ def test_the_pages_steps_lead_from_a_log_to_a_held_out_score_and_an_exported_age
     assert names["profits"]["Then in the simulator"] == pytest.approx(summary["eval_return"])
     assert names["agent"].make_env().unwrapped.weeks == (104, 152)
     assert names["crates"].tolist() == [names["agent"]([2, weekday]) for weekday in (5, 6)]
+
+
+def record_minari(monkeypatch, observations, actions, **spaces):
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(Path("minari").resolve()))
+    ends = {"terminations": [False, True], "truncations": [False, False]}
+    episode = EpisodeBuffer(observations=observations, actions=actions, rewards=[1.0, 2.0], infos={}, **ends)
+    minari.create_dataset_from_buffers("set-v0", [episode], **spaces)
+    return "set-v0"
+
+
+def test_a_minari_data_set_may_have_joint_actions_text_and_masks(monkeypatch):
+    shown = gym.spaces.Dict(
+        cue=gym.spaces.Discrete(2), mission=gym.spaces.Text(4), action_mask=gym.spaces.Box(0, 1, (5,), np.int8)
+    )
+    masks = np.int8([[1, 1, 1, 1, 1], [0, 1, 0, 0, 1], [1, 1, 1, 1, 1]])
+    observations = {"cue": np.array([0, 1, 0]), "mission": ["go"] * 3, "action_mask": masks}
+    spaces = {"observation_space": shown, "action_space": gym.spaces.MultiDiscrete([2, 3])}
+    name = record_minari(monkeypatch, observations, np.array([[1, 2], [1, 2]]), **spaces)
+    log = Log(name)
+    assert (log.transitions.actions.tolist(), log.next_masks[0].nonzero()[0].tolist()) == ([5, 5], [5])
+    offline.train(small(log=name, method="cloning", learning_rate=0.1))
+    assert dqn_vec.load_policy("run")({"cue": 0, "mission": "go"}).tolist() == [1, 2]
+
+
+def test_a_minari_data_sets_images_may_be_jpeg(monkeypatch):
+    spaces = {"observation_space": gym.spaces.Box(0, 255, (32, 32), np.uint8), "action_space": gym.spaces.Discrete(2)}
+    name = record_minari(monkeypatch, np.full((3, 32, 32), 90, np.uint8), np.array([0, 1]), **spaces)
+    assert Log(name).transitions.obs == pytest.approx(90, abs=2)

@@ -9,8 +9,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from helpers import CPU
 
+from dqn_vec_extras._common import tables
 from dqn_vec_extras.demos.files import write_episode
-from dqn_vec_extras.offline import Args, csv_rows, rows
+from dqn_vec_extras.offline import Args, rows
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
 from dqn_vec_runtime.base.errors import UserError
@@ -78,9 +79,9 @@ def test_a_file_as_people_save_it_gives_the_clean_files_transitions(way):
         (CLEAN.replace("obs_1", "obs_2"), "row 1: the column 'obs_1' is missing"),
         (CLEAN.replace("obs_1", "OBS_0"), "row 1: the column 'obs_0' is there twice"),
         (CLEAN.replace("truncated", "truncated,next_obs_0"), "row 1: the column 'next_obs_1' is missing"),
-        (CLEAN.replace("3.5,4", "3.5,"), "row 5: 'obs_1' is empty, a gap"),
+        (CLEAN.replace("3.5,4", "3.5,"), "row 5: 'obs_1' is empty"),
         ("title\n" + CLEAN.replace("\n3.5,4", "\n\nNaN,4"), "row 7: 'obs_0' is 'NaN'"),
-        (CLEAN.replace("-2", "1e39"), "row 3: 'reward' is .*finite as a float32"),
+        (CLEAN.replace("-2", "1e39"), "row 3: 'reward' is .*of a size under"),
         (CLEAN.replace("-2", '"1,234"'), "row 3: 'reward' is '1,234'"),
         (SAVED_AS["with decimal commas"].replace("-2", "1.234"), "row 4: 'reward' is '1.234'"),
         (CLEAN.replace("0.5", "0,5"), "row 2: it has more cells"),
@@ -98,8 +99,8 @@ def test_a_file_as_people_save_it_gives_the_clean_files_transitions(way):
     ],
 )
 def test_a_fault_is_refused_with_its_row(text, message, monkeypatch):
-    monkeypatch.setattr(csv_rows, "CHUNK_CELLS", 0)
-    monkeypatch.setattr(csv_rows, "LEAST_CHUNK_ROWS", 3)  # so that row 5 begins a chunk
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 0)
+    monkeypatch.setattr(tables, "LEAST_CHUNK_ROWS", 3)  # so that row 5 begins a chunk
     with pytest.raises(UserError, match=message):
         read(text)
 
@@ -122,7 +123,8 @@ def test_a_dicts_parts_are_matched_by_name_and_flattened_as_gymnasium_does():
     space = Dict(day=Discrete(5, start=1), stock=Box(0, 9, (1,)))
     named = CLEAN.replace("obs_0,obs_1", "obs_stock,obs_day")
     wanted = gym.spaces.flatten(space, {"stock": [1.5], "day": 2})
-    assert read(named, space, Discrete(3)).transitions.obs[1].tolist() == wanted.tolist()
+    log = read(named, space, Discrete(3))
+    assert log.one_hot.widen(log.transitions.obs)[1].tolist() == wanted.tolist()
     with pytest.raises(UserError, match="row 6: the observation 6 is not one of 1 to 5"):
         read(named.replace("4.5,5", "4.5,6"), space, Discrete(3))
     with pytest.raises(UserError, match="'obs_week' is named for none"):
@@ -173,7 +175,7 @@ BASIC = ["obs_0", "action", "reward", "terminated", "truncated"]
 )
 def test_n_step_returns_stay_in_their_episode_whatever_the_order(order, more, n):
     log = read(table(reordered(order), BASIC + more))
-    replay = LogReplay(Args(n_step=3, gamma=0.5, held_out=0, reward_scale=2), log.transitions, (1,), CPU)
+    replay = LogReplay(Args(n_step=3, gamma=0.5, held_out=0, reward_scale=2), log, CPU)
     batch = replay.gather(np.arange(replay.added))
     usable = [length - (episode % 2 == 0 and "next_obs_0" not in more) for episode, length in enumerate(LENGTHS)]
     assert len(batch.obs) == sum(usable)
@@ -200,14 +202,14 @@ def test_a_missing_or_misplaced_step_is_refused():
 
 def test_held_out_episodes_are_whole_and_never_drawn():
     log = read(table(played_steps(), [*BASIC, "next_obs_0"]))
-    replay = LogReplay(Args(held_out=0.5), log.transitions, (1,), CPU)
+    replay = LogReplay(Args(held_out=0.5), log, CPU)
     held, drawn = (set(log.transitions.obs[ids, 0] // 10) for ids in (replay.held_out_ids, replay.draw(500)))
     assert len(held) == len(drawn) == 3 and not held & drawn
 
 
 def test_of_one_long_episode_the_end_is_held_out_and_no_return_reaches_it():
     steps = [{"obs_0": step, "action": 0, "reward": step, "terminated": 0, "truncated": 0} for step in range(11)]
-    replay = LogReplay(Args(held_out=0.2, n_step=3, gamma=1), read(table(steps, BASIC)).transitions, (1,), CPU)
+    replay = LogReplay(Args(held_out=0.2, n_step=3, gamma=1), read(table(steps, BASIC)), CPU)
     assert replay.held_out_ids.tolist() == [8, 9]
     assert replay.gather(np.array([5, 6, 7])).returns.tolist() == [5 + 6 + 7, 6 + 7, 7]
 

@@ -19,7 +19,7 @@ from dqn_vec_extras.report.figures import curves_figure, seeds_figure
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.intervals import difference_interval, interval, iqm, share_interval
 from dqn_vec_extras.report.lines import parse_lines
-from dqn_vec_extras.report.records import read_records
+from dqn_vec_extras.report.records import read_records, read_run
 from dqn_vec_runtime.base.files import write_json
 
 
@@ -386,3 +386,12 @@ def test_a_released_run_groups_with_a_new_run_of_its_settings():
     dqn_vec.main(["--config", "settings.json", "--seed", "2"])
     [labelled] = group(read_records([released, Path("runs")])[0]).values()
     assert {label: len(runs) for label, runs in labelled.items()} == {"dqn_vec": 2}
+
+
+def test_an_sb3_folder_with_only_monitor_files_is_read():
+    for env, rows in enumerate(["3.0,10,0.5\n5.0,10,2.5\n", "4.0,20,1.5\n"]):
+        path = Path(f"CartPole-v1/dqn_1/{env}.monitor.csv")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text('#{"t_start": 100.0, "env_id": "CartPole-v1"}\nr,l,t\n' + rows)
+    run = read_run(path.parent)
+    assert (run.summary["train_return"], run.summary["global_step"]) == (4, 40)

@@ -214,17 +214,17 @@ def test_a_file_of_reference_scores_sets_the_scale(text):
 @pytest.mark.parametrize(
     "contents, cause",
     [
-        (b"", "no column named env"),
-        (b"env;low;high\nA;0;1", "parted by commas"),
+        (b"", "no header row"),
+        (b"name,low,high\nA,0,1", "no column named env"),
         (b"env,low,random,high\nA,0,0,1", "2 columns named low or random"),
         (b"env,low,high\nB,0,1", "no row for 'A'"),
-        (b"env,low,high\nA,0,7,127.7", "row 2 has 4 cells"),
-        (b'env,low,high\nA,0,"0,5"', "row 2 has '0,5'"),
-        (b"env,low,high\nA,nan,1", "row 2 has 'nan'"),
+        (b"env,low,high\nA,0,7,127.7", "row 2: it has more cells"),
+        (b'env,low,high\nA,0,"0,5"', "row 2: 'high' is '0,5'"),
+        (b"env,low,high\nA,nan,1", "row 2: 'low' is 'nan'"),
         (b"env,low,high\nA,1,1", "above the low one"),
-        (b"env,low,high\nA,0,1\na,0,2", "row 3 gives 'a' other scores"),
+        (b"env,low,high\nA,0,1\na,0,2", "row 3: it gives 'a' other scores"),
         ("env,low,high".encode("utf-16"), "UTF-8"),
-        pytest.param(b"\n" * 1_000_001, "over the limit", id="large"),
+        pytest.param(b"env,low,high\n" + b"A,0,1\n" * 100_001, "over the limit", id="large"),
     ],
 )
 def test_a_bad_file_of_reference_scores_is_refused_before_anything_is_written(contents, cause, capsys):

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from helpers import refusal
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import dqn_vec
 import dqn_vec_atari
@@ -204,3 +204,26 @@ def test_config_and_the_other_script_name_them_too(capsys):
     for path, words in [("dqn.YML", "an RL Zoo YAML file"), ("mine.yaml", "a YAML file"), ("agent.zip", "SB3 model")]:
         assert words in refusal(dqn_vec.main, ["--config", path], capsys)
     assert "use dqn_vec.py" in refusal(dqn_vec_atari.main, ["--evaluate", "agent.zip"], capsys)
+
+
+def test_statistics_one_folder_up_are_seen(capsys):
+    envs = VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")]))
+    DQN("MlpPolicy", envs, buffer_size=10).save("logs/best/best_model.zip")
+    envs.save("logs/vecnormalize.pkl")
+    assert "VecNormalize" in refusal(dqn_vec.main, ["--evaluate", "logs/best/best_model.zip"], capsys)
+
+
+def test_a_model_that_had_a_frame_stack_gets_its_padding_or_is_refused():
+    envs = VecFrameStack(DummyVecEnv([lambda: gym.make("CartPole-v1")]), 3)
+    model = DQN("MlpPolicy", envs, buffer_size=10)
+    model.save("model.zip")
+    with pytest.raises(dqn_vec.UserError, match="padding_type='zero'"):
+        dqn_vec.load_policy("model.zip", wrappers=("FrameStackObservation(3)", "FlattenObservation"))
+    wrappers = ("FrameStackObservation(3, padding_type='zero')", "FlattenObservation")
+    policy = dqn_vec.load_policy("model.zip", wrappers=wrappers)
+    envs.seed(5)
+    envs.reset()
+    theirs = model.q_net(torch.as_tensor(envs.step(np.array([1]))[0]))[0].detach().numpy()
+    with policy.make_env() as env:
+        env.reset(seed=5)
+        assert policy.q_values(env.step(1)[0]) == pytest.approx(theirs, abs=1e-6)

@@ -21,7 +21,7 @@ from dqn_vec_runtime.folder.tensors import list_checkpoints
 def write(count, invalid=(), folder="set"):
     Path(folder).mkdir(exist_ok=True)
     for number in range(count):
-        Path(folder, f"{number}.txt").write_text("junk" if number in invalid else str(number))
+        Path(folder, f"{number}.txt").write_text(f"junk {number}" if number in invalid else str(number))
     return folder
 
 
@@ -215,7 +215,7 @@ def test_a_resume_refuses_other_files_unless_they_are_typed(capsys):
     for change in (lambda: write(13), lambda: Path("set/3.txt").write_text("4"), lambda: write(12, invalid=[5])):
         shutil.copytree("elsewhere", "set")
         change()
-        assert "not those of the saved run" in refusal(dqn_vec.main, ["--resume", "run"], capsys)
+        assert "--env-kwargs folder changed" in refusal(dqn_vec.main, ["--resume", "run"], capsys)
         shutil.rmtree("set")
     shutil.copytree("elsewhere", "set", copy_function=shutil.copy)
     assert dqn_vec.train(dqn_vec.Args(resume="run"))["reproducible"]
@@ -248,3 +248,13 @@ def test_the_benchmark_watches_a_real_run():
     env_id = f"{streaming.__file__}:make"
     figures = json.loads(json.dumps(streaming.watch(Path(), 80, env_id, {"folder": str(folder)})))
     assert min(figures.values()) > 0 and not Path("run").exists()
+
+
+def test_copies_of_a_scenario_lie_in_its_split():
+    write(40)
+    for number in range(40):
+        Path("set", f"{number} - Copy.txt").write_text(str(number))
+    training = draws(64, held_out=0.2)
+    test = draws(8, held_out=0.2, evaluation=True)
+    assert len(set(training)) == 32 and len(set(test)) == 4 and set(training).isdisjoint(test)
+    assert all(training.count(number) == 2 for number in training)

@@ -28,7 +28,7 @@ OWN = {
 }
 # The only differences in all other functions: the Atari script's words, and dqn_vec.py's.
 WORDS = {
-    "self.obs[:, -1]": "self.obs",
+    "self.obs[:, -1].copy()  # contiguous, for a quick upload": "self.obs",
     "self.show(new_obs, info, terminated | truncated)": "self.show(new_obs, info)",
     " | episodes_in(info)": "",
     "envs.mask_size)": "envs.mask_size, envs.obs_dtype)",
@@ -109,4 +109,4 @@ def test_the_header_lists_what_a_script_imports(script):
     assert set(listed) <= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     imported = set(re.findall(r"(?m)^(?:from|import) (\w+)", source)) - sys.stdlib_module_names
     packages = {"opencv-python-headless" if name == "cv2" else name.replace("_", "-") for name in imported}
-    assert packages | {"tensorboard"} == {line.partition(">")[0] for line in listed}
+    assert packages | {"psutil", "tensorboard"} == {line.partition(">")[0] for line in listed}

@@ -98,8 +98,8 @@ def test_presets_are_valid(path):
     programs |= {"key-door": self_imitation, "driving-pixels": self_imitation}
     script = programs.get(path.stem, dqn_vec)
     args, stored = script.checked(script.Args(config=str(path))), json.loads(path.read_text())
-    assert args.total_timesteps == stored["total_timesteps"]
-    assert path.stem == "atari-100k" or args.env_id == stored["env_id"]  # that one is for any game
+    assert args.learning_rate == stored["learning_rate"]
+    assert path.stem in ("atari-100k", "general") or args.env_id == stored["env_id"]  # those are for any env
 
 
 @one_script
@@ -122,15 +122,15 @@ def test_a_used_run_dir_is_left_alone(script, capsys):
 def test_a_pipe_gets_plain_lines_and_a_screen_one_bar(script, where, capsys, monkeypatch):
     script.train(small(script))
     piped = capsys.readouterr().out
-    assert "\r" not in piped and len(piped.splitlines()) == 15
-    assert all(word in "".join(piped.splitlines()[-3:]) for word in ("eval_return=", "updates=20", "run folder: runs/"))
+    assert "\r" not in piped and len(piped.splitlines()) == 16
+    assert all(word in "".join(piped.splitlines()[-4:]) for word in ("eval_return=", "updates=20", "run folder: runs/"))
     if where == "terminal":
         monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     else:
         monkeypatch.setitem(sys.modules, "ipykernel", None)
     script.train(small(script))
     lines = capsys.readouterr().out.split("\n")
-    assert len(lines) == 7 and all(word in lines[1] for word in ("\r100%|", "240/240", "return", "epsilon", "steps/s"))
+    assert len(lines) == 8 and all(word in lines[1] for word in ("\r100%|", "240/240", "return", "epsilon", "steps/s"))
 
 
 @pytest.mark.parametrize(

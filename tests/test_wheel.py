@@ -28,7 +28,8 @@ def test_the_wheel_holds_the_commands_both_packages_and_the_presets_and_nothing_
 
     modules = {path.relative_to("source").as_posix() for path in Path("source").glob("dqn_vec_*/**/*.py")}
     presets = {f"dqn_vec_runtime/presets/{path.name}" for path in Path("source/presets").glob("*.json")}
-    assert names == {"dqn_vec.py", "dqn_vec_atari.py", "dqn_vec_runtime/py.typed"} | modules | presets
+    others = {"dqn_vec_runtime/py.typed", "dqn_vec_runtime/shipped.txt"}
+    assert names == {"dqn_vec.py", "dqn_vec_atari.py"} | modules | presets | others
     assert {"dqn_vec_extras/_running/jobs.py", "dqn_vec_runtime/runs/claiming.py"} <= names
     assert "dqn-vec = dqn_vec_extras.__main__:main" in points
     assert "dqn-vec-atari = dqn_vec_atari:main" in points

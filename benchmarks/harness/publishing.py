@@ -46,7 +46,7 @@ def as_row(run: Record, origin: dict[str, str], folder: Path) -> Record:
 
 def sweep_rows(suite: Suite, sweep: Sweep) -> list[Record]:
     """Exactly one finished run for each seed, so that none is dropped or chosen."""
-    runs = [read_run(folder) for folder in suite.runs_of(sweep)]
+    runs = [read_run(folder, shows_text=True) for folder in suite.runs_of(sweep)]
     rows = []
     for seed in sweep.seeds:
         found = [run for run in runs if run.seed == seed]

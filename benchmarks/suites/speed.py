@@ -10,4 +10,5 @@ PARTS = [
     Command("pong", "python -m benchmarks.measure.speed pong --rounds 7 --results $RESULTS"),
     Command("long_runs", "python -m benchmarks.measure.long_runs --results $RESULTS"),
     Command("check_costs", "python -m benchmarks.measure.check_costs --results $RESULTS"),
+    Command("identity_cost", "python -m benchmarks.measure.identity_cost --results $RESULTS"),
 ]

@@ -63,7 +63,13 @@ def check_costs() -> str:
     return markdown_table(["Training", "Of that, checks", "Recording episodes", "Before the first step"], [row])
 
 
+def identity_cost() -> str:
+    rows = [[data, *(f"{time:.2f} s" for time in times)] for data, times in figures("identity-cost")["seconds"].items()]
+    return markdown_table(["Data", "The first time", "Once it has been seen"], rows)
+
+
 TABLES = {
+    "identity_cost": Table(identity_cost, "speed identity_cost"),
     "cartpole_speed": Table(partial(race, "cartpole", ("SB3", "SBX")), "speed cartpole", "gpu cartpole"),
     "pong_speed": Table(partial(race, "pong", ("SB3",)), "speed pong", "gpu pong"),
     "num_envs": Table(num_envs, "speed num_envs"),

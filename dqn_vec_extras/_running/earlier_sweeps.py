@@ -54,7 +54,7 @@ def earlier_folder(job: Job, settings_in: Callable[[str, Path], dict[str, Any]])
 
     output = job.folder.parent
     settings = job.settings | left_open(job.settings)
-    folder = folder_for(job.script, settings, job.defaults | earlier_defaults(settings), bytes_named(job), output)
+    folder = folder_for(job.script, settings, job.defaults | earlier_defaults(settings), bytes_named(job), output, {})
     if has_its_code(folder):
         return folder
     namesakes = sorted(output.glob(job.folder.name.rpartition("__")[0] + "__*"))

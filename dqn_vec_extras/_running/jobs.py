@@ -22,9 +22,9 @@ from dqn_vec_extras._common.earlier_defaults import left_open
 from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras._running.fingerprints import fingerprint
-from dqn_vec_runtime import UserError, flag
-from dqn_vec_runtime.public.runs import MODULES
-from dqn_vec_runtime.public.settings import SENDING, WRAPPERS, settings_of
+from dqn_vec_runtime import Flags, Json, UserError, flag
+from dqn_vec_runtime.public.runs import MODULES, Identity, changes_since, identity_of
+from dqn_vec_runtime.public.settings import FROM_A_GRID, SENDING, WRAPPERS, settings_of
 from dqn_vec_runtime.public.system import file_name, starter, write_json
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
@@ -45,6 +45,8 @@ class Job:
     folder: Path
     user_code: str  # the fingerprint of the user's own code and data, if the run names any
     defaults: dict[str, Any]  # the script's
+    identity: Identity  # of its code and data
+    public_text: tuple[str, ...] = ()  # in its env's arguments, since a grid gave it
     launcher: tuple[str, ...] = ()  # a module and its first arguments; its `main` then gets the script and the flags
 
     @property
@@ -67,6 +69,8 @@ class Job:
         if (self.folder / "config.json").exists():
             return ["--resume", folder, *typed]
         write_json(self.folder / "job.json", self.settings)
+        if self.public_text:
+            write_json(self.folder / FROM_A_GRID, {"text": self.public_text})
         if self.user_code:  # so that a report keeps runs of different code apart
             write_text(self.folder / STAMP, self.user_code)
         return ["--config", f"{folder}/job.json", "--run-dir", folder, *typed]
@@ -85,6 +89,14 @@ def typed_flags(settings: dict[str, Any]) -> list[str]:
     return flags + [flag(name) for name in SENDING if settings.get(name)]
 
 
+def holds_another_experiment(folder: Path, settings: dict[str, Any], identity: Identity) -> bool:
+    if holds_other_settings(folder, settings):
+        return True
+    with suppress(UserError):  # its record is damaged, which its resume will say
+        return bool(changes_since(folder, identity))
+    return False
+
+
 def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
     path = folder / "config.json"
     try:
@@ -97,14 +109,14 @@ def holds_other_settings(folder: Path, settings: dict[str, Any]) -> bool:
         return os.path.exists(folder)  # if --output itself is unusable, no other name in it would do better
 
 
-def folder_for(script: str, settings: dict[str, Any], defaults: dict[str, Any], code: bytes, output: Path) -> Path:
-    """Its name follows from the settings and the user's code, so changing either makes it another run."""
+def folder_for(script: str, settings: Json, defaults: Json, code: bytes, output: Path, identity: Identity) -> Path:
+    """Its name follows from the settings and the user's code. A namesake with another identity gets a number."""
     chosen = {name: value for name, value in settings.items() if value != defaults[name]}
     digest = hashlib.sha256(json.dumps([Path(script).stem, chosen], sort_keys=True).encode() + code).hexdigest()
     env_name = settings["env_id"].rpartition(":")[2]
     name = file_name(f"{env_name}__{settings['exp_name']}__{settings['seed']}__{digest[:8]}")
     folders = (output / (f"{name}-{number}" if number else name) for number in itertools.count())
-    return next(folder for folder in folders if not holds_other_settings(folder, settings))
+    return next(folder for folder in folders if not holds_another_experiment(folder, settings, identity))
 
 
 def plan_job(script: str, flags: list[str], output: Path) -> Job:
@@ -115,7 +127,10 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
     settings = settings_of(args)
     defaults = settings_of(type(args)())
     code = fingerprint(script, settings)
-    return Job(script, settings, folder_for(script, settings, defaults, code.encode(), output), code, defaults)
+    has_runtime = isinstance(args, Flags)
+    identity = identity_of(args) if has_runtime else {}  # an old copy of a script may run alone
+    folder = folder_for(script, settings, defaults, code.encode(), output, identity)
+    return Job(script, settings, folder, code, defaults, identity)
 
 
 def process_context(preload: list[str]) -> Any:

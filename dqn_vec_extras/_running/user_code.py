@@ -25,7 +25,7 @@ def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
 def own_files() -> dict[str, Path]:
     """The two scripts and the two packages, with the presets, by their paths in a clone."""
     patterns = ["dqn_vec.py", "dqn_vec_atari.py", "dqn_vec_runtime/presets/*.json"]
-    patterns += ["dqn_vec_runtime/**/*.py", "dqn_vec_extras/**/*.py"]
+    patterns += ["dqn_vec_runtime/shipped.txt", "dqn_vec_runtime/**/*.py", "dqn_vec_extras/**/*.py"]
     return {path.relative_to(HOME).as_posix(): path for pattern in patterns for path in HOME.glob(pattern)}
 
 

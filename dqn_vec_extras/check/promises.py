@@ -68,7 +68,7 @@ def on_the_probe(settings: Json, obs_shape: tuple[int, ...], pixels: bool) -> Js
         "env_id": f"{probe.__name__}:Probe",
         "env_kwargs": {"shape": list(shape), "pixels": pixels, "n_step": settings["n_step"] > 1},
         "wrappers": (), "eval_env_kwargs": {}, "eval_wrappers": None, "log_info": (), "action_masks": None,
-        "vector_env": "sync", "num_envs": 4, "init_from": None, "reward_scale": 1.0,
+        "vector_env": "sync", "num_envs": 4, "init_from": None, "reward_scale": 1.0, "normalize_rewards": False,
     }  # fmt: skip
     learning = {
         "gamma": probe.GAMMA, "start_e": 1.0, "end_e": 1.0, "learning_rate": 3e-4 if pixels else 2e-3,

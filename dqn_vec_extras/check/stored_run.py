@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dqn_vec_extras.report.records import read_all_events
-from dqn_vec_runtime import Json, UserError
+from dqn_vec_extras.report.states import ends_in_mid_event
+from dqn_vec_runtime import Json, UserError, tell
 from dqn_vec_runtime.public.runs import (
     list_checkpoints,
     maker_of,
@@ -40,6 +41,8 @@ def is_compared(tag: str) -> bool:
 
 def logged_values(run_dir: Path) -> list[Logged]:
     """In the order of their steps."""
+    for path in filter(ends_in_mid_event, sorted(run_dir.glob("*tfevents*"))):
+        tell(f"note: {path} is cut short, so what it logged from there on cannot be compared")
     values = []
     for tag, (steps, numbers, _) in read_all_events(run_dir)[0].items():
         if is_compared(tag):

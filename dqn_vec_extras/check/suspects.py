@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dqn_vec_extras.check.stored_run import StoredRun
 from dqn_vec_runtime import Json
-from dqn_vec_runtime.public.runs import read_record
+from dqn_vec_runtime.public.runs import changes_since, identities_of_run, read_record
 from dqn_vec_runtime.public.settings import code_of, mask_value
 
 NAMES = {
@@ -51,9 +51,17 @@ def changed_code(stored_dir: Path, new_dir: Path) -> Iterator[str]:
                 yield f"the code: {'the script' if key == 'script' else key} is not as in the run's copy, {copy}"
 
 
+def changed_data(stored_dir: Path, new_dir: Path) -> Iterator[str]:
+    for now in identities_of_run(new_dir)[-1:]:
+        for name in changes_since(stored_dir, now):
+            if name in read_record(new_dir)["history"][-1]["data"]:
+                yield f"the data: {name}"
+
+
 def differences(stored: StoredRun, new_dir: Path, origin: Json, flags: list[str]) -> list[str]:
     typed = [f"the typed flags: {shlex.join(mask_value(flags))}"] if flags else []
-    return [*typed, *changed_code(stored.dir, new_dir), *changed_origin(stored.summary, origin)]
+    made_from = [*changed_code(stored.dir, new_dir), *changed_data(stored.dir, new_dir)]
+    return [*typed, *made_from, *changed_origin(stored.summary, origin)]
 
 
 def advice(stored: StoredRun, origin: Json, found: list[str]) -> list[str]:
@@ -70,6 +78,6 @@ def advice(stored: StoredRun, origin: Json, found: list[str]) -> list[str]:
     if not stored.settings.get("portable") and then.get("cpu") != origin.get("cpu"):
         lines.append("Only a run with --portable is the same on another kind of CPU.")
     if not (found or lines):
-        lines.append("Its data or its files may have changed, or something draws numbers that --seed does not decide.")
-        lines.append("`check --script` tests for the last.")
+        lines.append("A file that its env opens by itself may have changed.")
+        lines.append("Or something draws numbers that --seed does not decide, which `check --script` tests for.")
     return lines

@@ -12,6 +12,7 @@ from dqn_vec_extras.demos.minari_sets import MinariSet, find_data
 from dqn_vec_extras.scenarios.contents import contents_digest
 from dqn_vec_extras.scenarios.listing import list_files
 from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.envs import Actions
 from dqn_vec_runtime.public.system import write_atomically
 
 DEMO_VERSION = 1
@@ -60,10 +61,14 @@ def read_npz(path: Path) -> dict[str, Any]:
     return arrays
 
 
-def open_source(demos: str, observation_space: Any, action_space: Any, option: str = "--demos") -> Source:
+def open_source(
+    demos: str, observation_space: Any, action_space: Any, option: str = "--demos", may_be_lossy: bool = False
+) -> Source:
     """A folder of .npz files, one such file, or a Minari data set's folder or local id. A space may be None."""
     if data := find_data(demos):
         dataset = MinariSet(data, observation_space, action_space, option)
+        if not may_be_lossy:
+            dataset.check_lossless()
         spaces = (dataset.observation_space, dataset.action_space)
         return Source(dataset.names(), dataset.read, lambda: contents_digest(data, list_files(data, "*")), *spaces)
     path = Path(demos).expanduser()
@@ -124,8 +129,9 @@ def as_demonstration(
     if actions.shape[1:] not in ((), (1,)) or not actions.size:
         raise ValueError(f"its actions have the shape {actions.shape}; give one number for each step")
     steps = actions.size
-    first = int(action_space.start)
-    if not np.isin(actions, np.arange(first, first + action_space.n)).all():
+    choices = Actions(action_space, "")
+    first = choices.table[0] if choices.is_single else 0  # joint actions come by their numbers
+    if not np.isin(actions, np.arange(first, first + len(choices))).all():
         raise ValueError(f"its actions are not all in the env's {action_space}")
     if len(obs) not in (steps, steps + 1):
         raise ValueError(f"it has {len(obs)} observations for {steps} actions")

@@ -11,7 +11,7 @@ import numpy as np
 from dqn_vec_extras._common.messages import reason_of
 from dqn_vec_extras._common.options import require
 from dqn_vec_runtime import UserError
-from dqn_vec_runtime.public.envs import parts_of
+from dqn_vec_runtime.public.envs import Actions, parts_of
 
 MASK = "action_mask"
 UNBOUNDED = 1e30  # releases of one env write "no bound" as infinity or as the largest float
@@ -66,15 +66,20 @@ class MinariSet:
             observation_space = without_mask(stored) if has_mask else stored
         if action_space is None:
             action_space = self.dataset.action_space
-            if not isinstance(action_space, gym.spaces.Discrete):
-                raise UserError(f"{self.name} has the actions {action_space}; DQN needs Discrete ones")
+            if isinstance(action_space, gym.spaces.MultiBinary):
+                action_space = gym.spaces.MultiDiscrete(np.full(action_space.shape, 2))
+            if not isinstance(action_space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+                raise UserError(f"{self.name} has the actions {action_space}; DQN needs discrete ones")
+        else:
+            self.check_space("actions", self.dataset.action_space, action_space)
+        self.choices = Actions(action_space, self.name)
         self.observation_space, self.action_space = observation_space, action_space
         self.drops_mask = has_mask and not same_space(stored, observation_space)
         seen = without_mask(stored) if self.drops_mask else stored
+        self.is_as_given = same_space(seen, observation_space)
         if not same_space(seen, gym.spaces.flatten_space(observation_space)):
             self.check_space("observations", seen, observation_space)
-        self.check_space("actions", self.dataset.action_space, action_space)
-        self.check_lossless()
+        self.has_mask = has_mask
 
     def check_space(self, kind: str, stored: gym.Space, own: gym.Space) -> None:
         if not same_space(stored, own):
@@ -93,5 +98,14 @@ class MinariSet:
         return [f"episode {number}" for number in range(self.dataset.total_episodes)]
 
     def read(self, name: str) -> dict[str, Any]:
-        arrays = vars(self.dataset[int(name.split()[1])])
-        return arrays | {"observations": without_mask(arrays["observations"])} if self.drops_mask else arrays
+        """Joint actions come by their numbers."""
+        arrays = vars(self.dataset[int(name.split()[1])]) | {"is_as_given": self.is_as_given}
+        shown = arrays["observations"] if self.has_mask else arrays.get("infos") or {}
+        if isinstance(shown.get(MASK), np.ndarray):
+            arrays["masks"] = shown[MASK]
+        if self.drops_mask:
+            arrays["observations"] = without_mask(arrays["observations"])
+        if not self.choices.is_single:
+            from_0 = arrays["actions"] - self.choices.table[0]
+            arrays["actions"] = np.ravel_multi_index(from_0.reshape(len(from_0), -1).T, self.choices.sizes)
+        return arrays

@@ -12,11 +12,14 @@ from dqn_vec_extras.diagnose.evidence import Evidence, Logs
 from dqn_vec_extras.diagnose.findings import Finding, examine
 from dqn_vec_extras.diagnose.gif import write_gif
 from dqn_vec_extras.diagnose.page import draw_page
+from dqn_vec_extras.diagnose.preset import preset_finding
 from dqn_vec_extras.diagnose.subject import Subject
 from dqn_vec_runtime import Json, UserError, flag, plain_errors, say
 from dqn_vec_runtime.public.envs import NO_ENV
 from dqn_vec_runtime.public.settings import mask_text, parse_flags
 from dqn_vec_runtime.public.system import configured_torch, file_name
+
+MAX_EPISODES = 100_000
 
 
 @dataclass
@@ -71,6 +74,10 @@ def describe_run(evidence: Logs) -> list[str]:
     if not isinstance(evidence, Evidence):
         return [title, "It has no env, so only its logged values are checked; --env-id names one to play in."]
     agent, random = evidence.agent, evidence.random
+    if evidence.has_own_scores:
+        summary = subject.summary
+        score = f"{summary['eval_return']:.4g} in the {len(summary['eval_returns'])} episodes of its evaluation"
+        return [title, f"Its last network gets {score}; a random player gets {evidence.random_return:.4g}."]
     baseline = f"a random player gets {random.mean:.4g} ± {random.error:.2g}"
     if not agent:
         return [title, f"It has saved no network yet, so this goes by its logs; {baseline}."]
@@ -83,8 +90,8 @@ def describe_run(evidence: Logs) -> list[str]:
 
 def describe_findings(findings: list[Finding]) -> list[str]:
     lines = []
-    for number, (title, reason, changes) in enumerate(findings, 1):
-        advice = f" Try {' '.join(as_flags(changes))}" if changes else ""
+    for number, (title, reason, changes, shorthand) in enumerate(findings, 1):
+        advice = f" Try {shorthand or ' '.join(as_flags(changes))}" if changes else ""
         lines.append(f"{number}. {title}. {reason}{advice}")
     return lines or ["Nothing wrong was found."]
 
@@ -92,7 +99,7 @@ def describe_findings(findings: list[Finding]) -> list[str]:
 def next_command(subject: Subject, findings: list[Finding], options: Options) -> str | None:
     """It leaves out --env-kwargs, which may hold a secret. The script asks for those that the run did not save."""
     changes: Json = {}
-    for finding in findings:
+    for finding in findings[:1] if findings and findings[0].shorthand else findings:  # a preset is tried as it is
         for name, value in finding.changes.items():
             changes.setdefault(name, value)  # where two disagree, the likelier wins
     words = ["python", *subject.command, "--config", str(subject.folder / "config.json")]
@@ -107,6 +114,8 @@ def check_options(options: Options) -> None:
     at_least(1, options, "max_steps")
     if options.episodes is not None:
         at_least(2, options, "episodes")
+        if options.episodes > MAX_EPISODES:
+            raise UserError(f"--episodes {options.episodes} is out of range; use at most {MAX_EPISODES:,}")
     if options.output.resolve().is_relative_to(options.run.resolve()):
         raise UserError(f"--output {options.output} is in the run's folder, which is never changed; name one outside")
     if options.output.is_file():
@@ -122,7 +131,13 @@ def diagnose(options: Options) -> list[Finding]:
     with configured_torch(args.seed, args.torch_threads, args.torch_deterministic):
         evidence = Logs(subject) if args.env_id == NO_ENV else Evidence(subject, options.episodes, options.max_steps)
         findings = [fitted(finding, subject) for finding in examine(evidence)]
-        verdict = list(map(printable, describe_run(evidence) + describe_findings(findings)))
+        preset = preset_finding(evidence)
+        if preset and any(finding.changes for finding in findings):
+            findings.insert(0, preset)
+        lines = describe_run(evidence) + describe_findings(findings)
+        if preset and not findings:
+            lines.append(f"It had the script's default settings, and {preset.shorthand} often does better.")
+        verdict = list(map(printable, lines))
         say("\n".join(verdict))
         if command := next_command(subject, findings, options):
             say(f"To train again with that: {printable(command)}")

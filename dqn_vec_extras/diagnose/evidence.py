@@ -28,6 +28,9 @@ class Logs:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.args = subject, subject.args
         self.scalars = read_all_events(subject.folder)[0]
+        if VALUES in self.scalars:  # in the units of the rewards
+            steps, values, times = self.scalars[VALUES]
+            self.scalars[VALUES] = (steps, values / subject.reward_factor, times)
         self.step = int(max([subject.network_step() or 0, *(steps[-1] for steps, _, _ in self.scalars.values())]))
 
     def curve(self, tag: str) -> Curve:
@@ -52,6 +55,9 @@ class Evidence(Logs):
         self.random = play(subject, None, episodes, max_steps)
         self.agent = play(subject, self.policy, episodes, max_steps) if self.policy else None
         self.plays = [self.random, self.agent] if self.agent else [self.random]
+        is_as_evaluated = episodes is None and not (subject.typed or subject.has_evaluation_env)
+        self.has_own_scores = bool(self.agent) and is_as_evaluated and subject.summary.get("random_return") is not None
+        self.random_return = subject.summary["random_return"] if self.has_own_scores else self.random.mean
         self.earlier: dict[Path, Play] = {}
         could_be_much_worse = self.progress < 0.5
         for path in subject.earlier_networks() if could_be_much_worse else ():

@@ -35,6 +35,7 @@ class Finding(NamedTuple):
     title: str
     reason: str
     changes: dict[str, Any]  # to the run's settings
+    shorthand: str = ""  # for all of them
 
 
 def more_exploration(args: Any) -> dict[str, Any]:
@@ -112,6 +113,8 @@ def no_reward(evidence: Evidence) -> Finding | None:
 
 
 def rewards_out_of_scale(evidence: Evidence) -> Finding | None:
+    if evidence.args.normalize_rewards:
+        return None
     scale = evidence.args.reward_scale
     size = evidence.largest_earned
     if size < SMALL_RETURN:  # training may have met a reward that these few episodes did not
@@ -159,7 +162,7 @@ def largest_possible_value(evidence: Evidence) -> float:
     per_step = returns / evidence.curve(LENGTHS).values
     largest_reward = per_step.max(initial=np.abs(evidence.rewards).max())
     in_training = min(returns.max(initial=0), largest_reward * evidence.horizon)
-    return max(1.0, evidence.largest_earned, in_training)
+    return max(1 / evidence.subject.reward_factor, evidence.largest_earned, in_training)
 
 
 def steadier_values(args: Any) -> dict[str, Any]:
@@ -192,7 +195,7 @@ def values_past_the_log(logs: Logs) -> Finding | None:
     values, mean_return = logs.curve(VALUES).values, logs.subject.summary.get("log_return")
     if not (logs.subject.learns_from_rewards and len(values)) or mean_return is None:
         return None
-    if abs(values[-1]) <= TOO_HIGH**2 * max(1, abs(mean_return) * logs.args.reward_scale):
+    if abs(values[-1]) <= TOO_HIGH**2 * max(1 / logs.subject.reward_factor, abs(mean_return) * logs.args.reward_scale):
         return None
     return diverged(logs, f"Their mean is {values[-1]:.3g}, where the log's episodes return {mean_return:.3g}.")
 

@@ -33,7 +33,7 @@ def draw_returns(axes: Any, evidence: Evidence) -> None:
     if stretches := evidence.stretches():
         axes.plot([part.steps.mean() for part in stretches], [part.values.mean() for part in stretches], color="C0")
     draw_curve(axes, evidence, EVALUATIONS, "o-", color="C1", markersize=4, label="evaluations")
-    axes.axhline(evidence.random.mean, color="grey", linestyle="--", label="random player")
+    axes.axhline(evidence.random_return, color="grey", linestyle="--", label="random player")
     axes.set_title("Return")
 
 

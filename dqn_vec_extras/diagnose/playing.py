@@ -97,7 +97,8 @@ class Player:
         if len(legal) > 1:
             self.play.choices.append(int(best))
         explores = self.rng.random() < self.policy.args.eval_epsilon
-        return random_action if explores else best, float(values[best])
+        factor = float(agent.reward_factor()) if agent.args.normalize_rewards else 1.0  # type: ignore[attr-defined]
+        return random_action if explores else best, float(values[best]) / factor
 
     def play_trajectory(self, envs: Any) -> None:
         play = self.play

@@ -1,5 +1,7 @@
 """The run that is examined: which program made it, and its settings and networks as that program reads them."""
 
+import math
+from functools import cached_property
 from pathlib import Path
 
 from dqn_vec_extras._common.programs import open_run
@@ -10,6 +12,7 @@ from dqn_vec_runtime.public.runs import (
     holds_a_run,
     list_checkpoints,
     model_path,
+    read_weights,
     settings_of_run,
     step_of,
 )
@@ -45,6 +48,14 @@ class Subject:
 
     def load(self, weights: Path) -> Policy:
         return self.program.load_policy(weights, **self.typed)
+
+    @cached_property
+    def reward_factor(self) -> float:
+        """By which --normalize-rewards had multiplied the rewards, when the last network was saved."""
+        if not (self.args.normalize_rewards and self.has_network):
+            return 1.0
+        squares, count = read_weights(self.folder)["reward_sums"].tolist()
+        return self.args.reward_scale * math.sqrt(count / squares)
 
     @property
     def learns_from_rewards(self) -> bool:

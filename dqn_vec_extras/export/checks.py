@@ -76,6 +76,8 @@ def compare(session: Any, inputs: dict[str, np.ndarray], states: States, choices
     ties = 0
     for exported, own, values in zip(actions, states.actions, states.q_values, strict=True):
         if abs(values[choices.index_of(exported)] - values[choices.index_of(own)]) > 2 * gap:
-            raise UserError(f"the exported policy plays {exported} where the network plays {own}; nothing was written")
+            cause = f"the file would play {exported}, the best Q-value's action, where the agent plays {own}"
+            way = "an edited `greedy` is not exported, so move its rule into the network's `forward`"
+            raise UserError(f"{cause}, and nothing was written; {way}")
         ties += not np.array_equal(exported, own)
     return float(gap), ties

@@ -20,7 +20,9 @@ from dqn_vec_extras._common.room import check_fits
 from dqn_vec_extras._running.user_code import shipped_settings
 from dqn_vec_extras.export.checks import carry_state, compare, play
 from dqn_vec_extras.export.graph import STATE, RememberingPolicy, WholePolicy
-from dqn_vec_runtime import Policy, UserError, plain_errors
+from dqn_vec_runtime import BATCHED, Policy, UserError, plain_errors
+from dqn_vec_runtime.public.envs import NO_ENV, columns_of
+from dqn_vec_runtime.public.runs import changes_observations_or_actions
 from dqn_vec_runtime.public.settings import masked, parse_flags
 from dqn_vec_runtime.public.system import write_atomically
 
@@ -43,6 +45,8 @@ class Options:
     """for a model with no config.json beside it, or an env file that has moved"""
     check_steps: int = 200
     """states of the env on which to compare the file with the network"""
+    wrapped: bool = False
+    """accept a file that takes what the run's --wrappers give, and gives the actions that they take"""
 
 
 def load(options: Options) -> Policy:
@@ -54,6 +58,16 @@ def load(options: Options) -> Policy:
     if options.env_id:
         settings["env_id"] = options.env_id
     return program.load_policy(options.run, **settings)
+
+
+def check_no_wrapper_matters(policy: Policy) -> None:
+    """The file holds the network alone, so a wrapper that changes observations or actions would be left out."""
+    if not policy.args.wrappers:
+        return
+    names = " ".join(masked({"wrappers": list(policy.args.wrappers)})["wrappers"])
+    if policy.args.vector_env in BATCHED or changes_observations_or_actions(policy.args):
+        cause = f"--wrappers {names} may change observations or actions, and an ONNX file cannot hold them"
+        raise UserError(f"{cause}; add --wrapped if your program will apply them itself")
 
 
 def to_onnx(module: WholePolicy, inputs: dict[str, np.ndarray], about: dict[str, Any]) -> Any:
@@ -88,6 +102,8 @@ def export(options: Options) -> Path:
     if (output := options.output or usual).suffix != ".onnx":
         raise UserError(f"--output {output} does not end in .onnx")
     policy = load(options)
+    if not options.wrapped:
+        check_no_wrapper_matters(policy)
     state_floats = 2 * gym.spaces.flatdim(policy.reader.observation_space) + 4 * len(policy.actions)
     state_floats += 2 * getattr(policy.args, "memory_size", 0)
     check_fits(options.check_steps * state_floats, f"--check-steps {options.check_steps}")
@@ -95,8 +111,17 @@ def export(options: Options) -> Path:
     kind = RememberingPolicy if policy.memory else WholePolicy
     module = kind(policy, len(states.masks[0]) if states.masks else 0).eval()
     inputs = module.feed(states.observations, states.masks)
-    env_id = masked(shipped_settings({"env_id": policy.args.env_id}))["env_id"]  # without the folders of an env's file
-    about = {"format_version": module.VERSION, "env_id": env_id, "actions": json.dumps(module.actions.tolist())}
+    named = {"env_id": policy.args.env_id, "wrappers": policy.args.wrappers}
+    named = masked(shipped_settings(named))  # without the folders of the user's files
+    about = {
+        "format_version": module.VERSION,
+        "env_id": named["env_id"],
+        "actions": json.dumps(module.actions.tolist()),
+    }
+    if options.wrapped:
+        about["wrappers"] = json.dumps(named.get("wrappers", []))
+    if columns := columns_of(options.run) if policy.args.env_id == NO_ENV else []:
+        about["columns"] = json.dumps(columns)
     contents = to_onnx(module, inputs, about).SerializeToString()
     session = require("onnxruntime", "export").InferenceSession(contents, providers=["CPUExecutionProvider"])
     if policy.memory:
@@ -110,8 +135,11 @@ def export(options: Options) -> Path:
     for role, arrays in [("input", inputs), ("output", outputs)]:
         for name, values in arrays.items():
             print(f"{role} {name}: {values.dtype} [{', '.join(['batch', *map(str, values.shape[1:])])}]")
+    if columns:
+        print(f"the columns of obs, in order: {', '.join(columns)}")
     verdict = f"{ties} actions differ, each between tied values" if ties else "every action is the same"
-    print(f"checked on {options.check_steps} states: {verdict}, and Q-values differ by at most {gap:.1e}")
+    under = ", as the wrappers give them" if options.wrapped and policy.args.wrappers else ""
+    print(f"checked on {options.check_steps} states{under}: {verdict}, and Q-values differ by at most {gap:.1e}")
     print(f"wrote {output}")
     return output
 

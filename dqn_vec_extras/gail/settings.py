@@ -24,6 +24,7 @@ class Args(dqn_vec.Args):
 
     EXAMPLES = ("--env-id CartPole-v1 --demos demos/cartpole",)
     RULES = {
+        "demos": Rule(names_data=True),
         "demo_buffer_size": Rule(Range(1)),
         "demo_reuse": Rule(Range(LEAST_REUSE)),
         "codes": Rule(Range(1, MAX_CODES)),
@@ -31,6 +32,7 @@ class Args(dqn_vec.Args):
         "reward_clip": Rule(Range(0, excludes_low=True)),
     }
     IDLE = (
+        Idle(("normalize_rewards",), "method", "on a critic's rewards", lambda args: True),
         Idle(("code", "recognition_weight"), "codes", "without --codes of 2 or more", lambda args: args.codes == 1),
         Idle(NOT_FOR_CLONING, "method", "with --method cloning", lambda args: args.method == "cloning"),
     )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 import dqn_vec
@@ -52,9 +51,8 @@ def explain_rotation(args: Args, pool: DemoPool, step: int) -> None:
 
 def read_demos(args: Args) -> DemoPool:
     with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, 0, args.action_masks)) as env:
-        if isinstance(env.env.action_space, gym.spaces.Discrete):  # joint actions are recorded by their number
-            env.action_space = env.env.action_space
-        is_typed = "demos" in args.chosen
+        env.action_space = env.env.action_space  # as a Minari set has it
+        is_typed = "demos" in args.chosen or args.inexact_resume
         return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed, is_typed)
 
 

@@ -22,6 +22,11 @@ def kernel_and_stride(side: int) -> tuple[int, int]:
     return min(3, side), 1
 
 
+def padding_for(side: int, kernel: int, stride: int) -> int:
+    """The least on each end with which the last window reaches the last pixel."""
+    return math.ceil((kernel - side) % stride / 2)
+
+
 class ImageEncoder(nn.Module):
     def __init__(self, args: Args, space: Any) -> None:
         super().__init__()
@@ -35,9 +40,11 @@ class ImageEncoder(nn.Module):
         layers: list[nn.Module] = []
         for outputs in args.image_channels:
             kernel, stride = kernel_and_stride(min(height, width))
-            layers += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)]
+            rows, columns = (padding_for(side, kernel, stride) if args.pad_edges else 0 for side in (height, width))
+            layers += [nn.Conv2d(channels, outputs, kernel, stride, (rows, columns)), nn.ReLU(inplace=True)]
             channels = outputs
-            height, width = ((side - kernel) // stride + 1 for side in (height, width))
+            height = (height + 2 * rows - kernel) // stride + 1
+            width = (width + 2 * columns - kernel) // stride + 1
         dense = nn.Linear(channels * height * width, args.image_features)
         self.layers = nn.Sequential(*layers, nn.Flatten(), dense, *activation(args, (args.image_features,)))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -10,7 +10,7 @@ from dqn_vec_runtime.public.envs import is_image
 
 IMAGE_SIZES = ("image_channels", "image_features")
 VECTOR_SIZES = ("vector_features",)
-FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *IMAGE_SIZES, *VECTOR_SIZES)
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *IMAGE_SIZES, *VECTOR_SIZES, "pad_edges")
 WIDEST = 4096
 
 
@@ -27,6 +27,8 @@ class Args(dqn_vec.Args):
     """channels of each image's convolutions, in place of --conv-channels"""
     image_features: int = 256
     """width of the dense layer that follows them"""
+    pad_edges: bool = True
+    """pad where a stride would skip an image's last rows and columns"""
     vector_features: int = 64
     """width of the dense layer that encodes each vector or discrete part"""
 

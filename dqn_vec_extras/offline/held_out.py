@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import torch
 
-from dqn_vec import Agent
+from dqn_vec import Agent, only_legal
 from dqn_vec_extras.offline.learners import Cloner
 from dqn_vec_extras.offline.replay import LogReplay
 
@@ -22,9 +22,12 @@ def measure(agent: Agent, replay: LogReplay, ids: np.ndarray) -> dict[str, float
     td_errors = agreements = 0.0
     for start in range(0, len(ids), BLOCK):
         batch = replay.gather(ids[start : start + BLOCK])
+        if agent.args.normalize_rewards:
+            batch = batch._replace(returns=batch.returns * agent.reward_factor())
         _, metrics = Agent.loss(own_target, batch)
         td_errors += metrics["losses/td_errors"].abs().sum().item()
-        agreements += (agent.q_network(batch.obs).argmax(1) == batch.actions).sum().item()
+        greedy = only_legal(agent.q_network(batch.obs), batch.mask).argmax(1)
+        agreements += (greedy == batch.actions).sum().item()
     if isinstance(agent, Cloner):  # its outputs are no values
         return {"agreement": agreements / len(ids)}
     return {"td_error": td_errors / len(ids), "agreement": agreements / len(ids)}

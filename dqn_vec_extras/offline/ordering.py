@@ -31,7 +31,7 @@ def by_episode(rows: Rows) -> Rows:
     for name in arrays:
         arrays[name] = arrays[name][order]
     place = rows.place
-    return Rows(arrays, lambda index: place(order[index]))
+    return Rows(arrays, lambda index: place(order[index]), rows.step_title)
 
 
 def episode_ends(rows: Rows) -> np.ndarray:
@@ -55,7 +55,9 @@ def check_steps(rows: Rows, ends: np.ndarray) -> None:
     usual = strides[goes_on & (strides > 0)].min(initial=np.iinfo(np.int64).max)
     if (is_gap := goes_on & (strides != usual)).any():
         index = int(is_gap.argmax())
-        raise rows.refuse(index + 1, f"a gap, since step {steps[index + 1]} follows step {steps[index]}; {WAY_TO_END}")
+        title = rows.step_title
+        problem = f"a gap, since {title} {steps[index + 1]} follows {title} {steps[index]}; {WAY_TO_END}"
+        raise rows.refuse(index + 1, problem + ("" if title.lower() == "step" else ", or rename that column"))
 
 
 def breaks_in(rows: Rows, ends: np.ndarray) -> np.ndarray:

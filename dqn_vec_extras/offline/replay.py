@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import dqn_vec
-from dqn_vec_extras.offline.ordering import Transitions
+from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.settings import Args
 
 
@@ -29,19 +29,43 @@ def as_grids(flat: np.ndarray, own_shape: tuple[int, ...]) -> np.ndarray:
 class LogReplay(dqn_vec.ReplayBuffer):
     """It has one env, whose episodes follow each other, so the script's n-step returns stop where they should."""
 
-    def __init__(self, args: Args, log: Transitions, own_shape: tuple[int, ...], device: torch.device) -> None:
-        super().__init__(replace(args, num_envs=1, buffer_size=len(log.done)), (0,), device)  # with no observations
-        observations = [log.obs, log.next_obs]
-        if args.conv_channels:
-            observations = [as_grids(obs, own_shape) for obs in observations]
-        self.obs, self.next_obs = dqn_vec.allocate(observations, device)
-        self.actions, self.terminated = log.actions, log.terminated
-        self.rewards = log.rewards * np.float32(args.reward_scale)
+    def __init__(self, args: Args, log: Log, device: torch.device) -> None:
+        steps = log.transitions
+        super().__init__(replace(args, num_envs=1, buffer_size=len(steps.done)), (0,), device)  # with no observations
+        self.log = log
+        observations = [steps.obs, steps.next_obs]
+        if log.one_hot:  # they stay on the host, where each batch is widened
+            self.obs, self.next_obs = map(torch.from_numpy, observations)
+        elif args.conv_channels:
+            grids = [as_grids(obs, log.observation_space.shape or ()) for obs in observations]
+            self.obs, self.next_obs = dqn_vec.allocate(grids, device)
+        else:
+            self.obs, self.next_obs = dqn_vec.allocate(observations, device)
+        self.actions = steps.actions
+        self.terminated = steps.terminated
+        if log.uses_masks:  # as in an env: where no action is left, nothing is valued
+            self.terminated = steps.terminated | ~log.next_masks.any(1)
+            self.masks, self.next_masks = dqn_vec.allocate(
+                [log.masks, log.next_masks | self.terminated[:, None]], device
+            )
+        self.rewards = steps.rewards * np.float32(args.reward_scale)
         self.added = self.slots
 
-        is_held = choose_held_out(log.done, args.held_out)
-        self.training_ids, self.held_out_ids = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        self.done = log.done | (is_held != np.roll(is_held, -1))  # no return may reach into the held-out rows
+        is_held = choose_held_out(steps.done, args.held_out)
+        self.training_ids = np.flatnonzero(~is_held)
+        self.held_out_ids = np.flatnonzero(is_held)
+        self.done = steps.done | (is_held != np.roll(is_held, -1))  # no return may reach into the held-out rows
+
+    def take(self, array: torch.Tensor, slots: np.ndarray) -> torch.Tensor:
+        if self.log.one_hot and (array is self.obs or array is self.next_obs):
+            return dqn_vec.send(self.log.one_hot.widen(array.numpy()[slots]), self.device)
+        return super().take(array, slots)
+
+    def gather(self, ids: np.ndarray) -> dqn_vec.Batch:
+        batch = super().gather(ids)
+        if self.log.uses_masks:
+            return batch
+        return batch._replace(mask=None, next_mask=None)
 
     def draw(self, count: int) -> np.ndarray:
         return self.training_ids[self.rng.integers(len(self.training_ids), size=count)]

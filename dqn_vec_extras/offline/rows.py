@@ -14,10 +14,11 @@ COPIES = 3  # of its arrays that a log may need while it is loaded
 @dataclass
 class Rows:
     """Arrays with a row for each step: obs, action, reward, terminated and truncated, and any of next_obs, episode
-    and step."""
+    and step. An observation's last columns may be its mask."""
 
     arrays: dict[str, np.ndarray]
     place: Callable[[int], str]  # of the row that was read as this one, for a message
+    step_title: str = "step"
 
     def refuse(self, index: int, problem: str) -> UserError:
         return UserError(f"{self.place(index)}: {problem}")

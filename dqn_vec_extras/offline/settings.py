@@ -12,13 +12,13 @@ FOR_PLAYING = (
     *("start_e", "end_e", "exploration_fraction", "exploration_hold"),
 )
 FOR_AN_ENV = (
-    *("env_kwargs", "wrappers", "vector_env", "action_masks", "log_info", "capture_video", "upload_model"),
+    *("env_kwargs", "wrappers", "vector_env", "log_info", "capture_video", "upload_model"),
     *("eval_episodes", "eval_epsilon", "eval_max_steps", "eval_frequency", "stop_return", "save_best"),
     *("num_envs", "eval_env_kwargs", "eval_wrappers"),
 )
 FOR_VALUES = (
     *("cql_weight", "gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta"),
-    *("tau", "target_network_frequency", "reward_scale"),
+    *("tau", "target_network_frequency", "reward_scale", "normalize_rewards"),
 )
 
 FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "method", "held_out", "num_actions")
@@ -30,6 +30,7 @@ class Args(dqn_vec.Args):
 
     EXAMPLES = ("--log log.csv --updates 20000", "--log log.csv --env-id CartPole-v1")
     RULES = {
+        "log": Rule(names_data=True),
         "updates": Rule(Range(1), Role.ENDS),
         "held_out": Rule(Range(0, 1, excludes_high=True)),
         "num_actions": Rule(Range(1, MAX_JOINT_ACTIONS)),

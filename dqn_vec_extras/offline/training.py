@@ -17,10 +17,9 @@ from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
 from dqn_vec_extras.offline.settings import FIXED_ON_RESUME, Args, finish_settings
-from dqn_vec_runtime import Support, UserError, plain_errors, say
-from dqn_vec_runtime.public.envs import NO_ENV, CheckedEnv, StandIn, write_spaces
-from dqn_vec_runtime.public.runs import check_finite, folder_of
-from dqn_vec_runtime.public.settings import read_settings
+from dqn_vec_runtime import Support, UserError, plain_errors, say, tell
+from dqn_vec_runtime.public.envs import NO_ENV, CheckedEnv, Layout, StandIn, columns_of, layout_of, write_spaces
+from dqn_vec_runtime.public.runs import check_finite, folder_of, read_record
 
 MOST_MEASURED = 4096  # held-out transitions behind a figure that is logged on the way
 
@@ -76,20 +75,22 @@ def learn(args: Args, run: Run, agent: Agent, replay: LogReplay) -> None:
         run.commit()
 
 
+def inputs_of(earlier_run: str | None) -> list[str] | Layout | None:
+    """With no env, only names say what each of a saved network's inputs means."""
+    if not earlier_run:
+        return None
+    observations = (read_record(folder_of(earlier_run)).get("spaces") or {}).get("observations", [])
+    return columns_of(earlier_run) or (layout_of(observations) if len(observations) > 1 else None)
+
+
 def read_log(args: Args) -> Log:
+    name = str(args.log)
+    uses_masks = args.action_masks is not False
     if args.env_id == NO_ENV:
-        return Log(str(args.log), None, gym.spaces.Discrete(args.num_actions) if args.num_actions else None)
+        actions = gym.spaces.Discrete(args.num_actions) if args.num_actions else None
+        return Log(name, None, actions, uses_masks, inputs_of(args.resume or args.init_from))
     with closing(CheckedEnv(dqn_vec.support.load_env(args, None), args.env_id, 0, args.action_masks)) as env:
-        actions = env.actions.space if env.actions.is_single else env.action_space  # joint ones go by their number
-        return Log(str(args.log), env.observation_space, actions)
-
-
-def check_same_columns(earlier_run: str, log: Log) -> None:
-    """With no env, only the columns' names say what each of the network's inputs means."""
-    path = folder_of(earlier_run) / "spaces.json"
-    earlier = read_settings(path).get("columns") if path.is_file() else None
-    if earlier and log.columns and earlier != log.columns:
-        raise UserError(f"the run in {path.parent} had the columns {earlier}; give --log {log.name} those, in order")
+        return Log(name, env.observation_space, env.actions.space, uses_masks)
 
 
 def make_stand_in(log: Log, args: Args, index: int, num_envs: int, purpose: Purpose, _: Path | None) -> gym.Env:
@@ -97,14 +98,16 @@ def make_stand_in(log: Log, args: Args, index: int, num_envs: int, purpose: Purp
 
 
 def make_agent(args: Args, envs: Envs, replay: LogReplay) -> Agent:
-    """With --normalize-obs, it has the statistics of the log from the start. A saved network brings its own."""
+    """It has the statistics of the log from the start. A saved network brings its own."""
     q_network = QNetwork(args, envs.obs_shape, envs.num_actions).to(replay.device)
     if q_network.norm:
         for ids in np.array_split(replay.training_ids, 1 + len(replay.training_ids) // held_out.BLOCK):
             q_network.norm.observe(replay.take(replay.obs, ids))
     if args.method == "cloning":
         return Cloner(args, q_network, replay.device)
-    return (ConservativeAgent if args.cql_weight else Agent)(args, q_network, replay.device)
+    agent = (ConservativeAgent if args.cql_weight else Agent)(args, q_network, replay.device)
+    agent.observe_rewards(replay.rewards[replay.training_ids])
+    return agent
 
 
 def log_figures(log: Log, agent: Agent, replay: LogReplay) -> dict[str, Any]:
@@ -128,15 +131,15 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
     if on_evaluation and args.env_id == NO_ENV:
         raise UserError("without --env-id there is no return to choose by; name an env")
     log = read_log(args)
-    log.accepts_new_data = "log" in args.chosen
-    if earlier_run := args.resume or args.init_from:
-        check_same_columns(earlier_run, log)
+    log.accepts_new_data = "log" in args.chosen or args.inexact_resume
     make = partial(make_stand_in, log) if args.env_id == NO_ENV else dqn_vec.make_env
     with Run(args, on_evaluation) as run, closing(Envs(args, make=make)) as envs:
-        replay = LogReplay(args, log.transitions, log.observation_space.shape or (), run.device)
+        replay = LogReplay(args, log, run.device)
         agent = make_agent(args, envs, replay)
         run.start(envs, agent, replay, log=log)
         say(f"{log.name}: {log.describe()}")
+        for note in log.notes:
+            tell(f"note: {note}")
         if args.env_id == NO_ENV:
             write_spaces(run.dir, log.observation_space, log.action_space, log.columns)
         learn(args, run, agent, replay)

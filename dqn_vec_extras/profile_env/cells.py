@@ -5,7 +5,7 @@ from typing import Any
 
 from dqn_vec_extras._common.programs import load_script
 from dqn_vec_runtime.public.envs import ale_settings
-from dqn_vec_runtime.public.settings import masked
+from dqn_vec_runtime.public.settings import public_text_of, published
 
 Row = dict[str, Any]  # a Cell's fields, how it was timed, and the outcome
 
@@ -31,7 +31,13 @@ class Cell:
         return None if self.backend == "ray" else self.backend
 
     def row(self) -> Row:
-        return masked(asdict(self))
+        settings = asdict(self)
+        return published(settings, public_text_of(settings))
+
+    @property
+    def has_hidden_text(self) -> bool:
+        """Then its row could be that of another cell."""
+        return self.row()["env_kwargs"] != self.env_kwargs
 
     def args(self) -> Any:
         return load_script(self.script).Args(

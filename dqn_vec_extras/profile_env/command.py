@@ -137,7 +137,7 @@ def profile(options: Options) -> list[Row]:
     for cell in tqdm(plan(options), unit="cell", disable=None):
         row = next((row for row in saved if is_of(row, cell)), {})
         code = fingerprint(cell.script, {"env_id": cell.env_id, "env_kwargs": cell.env_kwargs})
-        is_current = method.items() <= row.items() and row.get("user_code", "") == code
+        is_current = method.items() <= row.items() and row.get("user_code", "") == code and not cell.has_hidden_text
         if options.overwrite or "steps_per_second" not in row or not is_current:
             kin = (row for row in reversed(rows) if is_of(row | {"num_envs": cell.num_envs}, cell))
             row = measure(cell, next((row for row in kin if "memory_bytes" in row), None), options) | method

@@ -72,7 +72,8 @@ class RainbowNetwork(nn.Module):
         return super().state_dict() | {name: value.detach().clone() for name, value in plain.items()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> Any:  # type: ignore[override]
-        return super().load_state_dict({name: value for name, value in state.items() if name.startswith("rainbow.")})
+        own = {name: value for name, value in state.items() if name.startswith(("rainbow.", "reward_sums"))}
+        return super().load_state_dict(own)
 
 
 def with_parts(args: Parts, plain: nn.Module) -> nn.Module:

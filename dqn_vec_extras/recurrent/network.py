@@ -43,7 +43,7 @@ class QNetwork(nn.Module):
         inputs = torch.cat([features, one_hot.float()], dim=2)
         output, cell = (half.contiguous() for half in state.unsqueeze(0).chunk(2, dim=2))
         outputs, (output, cell) = self.lstm(inputs, (output, cell))
-        return self.head(outputs), torch.cat([output[0], cell[0]], dim=1)
+        return self.head(outputs), torch.cat([output, cell], dim=-1).reshape(-1, 2 * self.lstm.hidden_size)
 
     def step(self, obs: Tensor, last_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The same for a single step, [batch, ...]."""

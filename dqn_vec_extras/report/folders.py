@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from dqn_vec_runtime.public.runs import differences, leaves, list_checkpoints, read_record
+from dqn_vec_extras.report.monitors import monitored_env
+from dqn_vec_runtime.public.runs import differences, identities_of_run, leaves, list_checkpoints, read_record
 from dqn_vec_runtime.public.settings import INCIDENTAL
-from dqn_vec_runtime.public.system import FORMAT_VERSION
+from dqn_vec_runtime.public.system import FORMAT_VERSION, short_digest
 
 
-class Identity(NamedTuple):
+class Description(NamedTuple):
     settings: dict[str, Any]
     summary: dict[str, Any] | None  # empty if it is damaged
     is_ours: bool  # or a peer's that ran behind our flags
@@ -65,6 +66,22 @@ def settings_by_sitting(folder: Path) -> list[dict[str, Any]]:
     return [stage["settings"] for stage in read_record(folder).get("history", [])]
 
 
+def made_from(folder: Path) -> dict[str, str]:
+    """The run's identity as two settings. One that an earlier release's run does not know is left out."""
+    stages = read_record(folder).get("history", [])
+    identities = identities_of_run(folder)
+    found = {}
+    for setting, is_data in [("code", False), ("data", True)]:
+        digests: list[list[str]] = []
+        for stage, identity in zip(stages, identities, strict=True):
+            of_kind = [digest for name, digest in identity.items() if (name in stage.get("data", ())) == is_data]
+            if (own := sorted(filter(None, of_kind))) not in digests and ("data" in stage or not is_data):
+                digests.append(own)
+        if digests:
+            found[setting] = short_digest(json.dumps(digests))[:6] if any(digests) else ""
+    return found
+
+
 def own_settings(folder: Path) -> dict[str, Any] | None:
     history = read_record(folder).get("history", [])
     # A sweep's run that failed at its start has only job.json.
@@ -76,20 +93,25 @@ def own_settings(folder: Path) -> dict[str, Any] | None:
     if not settings:
         return None
     stamp = folder / "user_code.txt"  # left by a sweep
+    settings |= made_from(folder)
     return settings | changes_in(history) | ({"user_code": stamp.read_text()} if stamp.exists() else {})
 
 
-def identify(folder: Path, hyperparameters: str) -> Identity:
+def identify(folder: Path, hyperparameters: str) -> Description:
     if settings := own_settings(folder):
         summary = read_summary(folder / "summary.json")
         if summary and settings.get("action_masks", False) is None and "used_masks" not in summary:
             summary["used_masks"] = used_masks(folder)
-        return Identity(settings, summary, True)
+        return Description(settings, summary, True)
     if is_a_file_of_ours(folder / "summary.json"):
         raise ValueError("its config.json is missing or damaged")
     if table := dict(re.findall(r"^\|(\w+)\|(.*)\|$", hyperparameters, re.MULTILINE)):  # CleanRL
         table.pop("param", None)
-        return Identity(table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, None, False)
+        return Description(table | {"exp_name": f"CleanRL {table.get('exp_name', '')}".strip()}, None, False)
     # SB3 writes LOG_FOLDER/NAME_1, NAME_2, ... and no settings. The RL Zoo names LOG_FOLDER after the env.
     folder = folder.resolve()
-    return Identity({"env_id": folder.parent.name, "exp_name": "SB3 " + re.sub(r"_\d+$", "", folder.name)}, None, False)
+    env_id = folder.parent.name
+    name = re.sub(r"_\d+$", "", folder.name)
+    if (monitored := monitored_env(folder)) and monitored == name:  # the Zoo's own folders are ALGORITHM/ENV_1
+        name = env_id
+    return Description({"env_id": monitored or env_id, "exp_name": f"SB3 {name}"}, None, False)

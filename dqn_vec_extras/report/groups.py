@@ -12,6 +12,8 @@ from dqn_vec_extras.report.left_to_the_env import what_none_came_to
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.states import State
 from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.runs import has_own_batch, with_earlier_behaviour
+from dqn_vec_runtime.public.settings import ENV_KWARGS
 
 ENOUGH_SEEDS = 5
 ROWS_TO_NAME = 4  # in warnings of their own
@@ -19,12 +21,13 @@ ROWS_TO_NAME = 4  # in warnings of their own
 INCIDENTAL = {
     "log_frequency", "eval_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model", "capture_video",
     "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity", "stop_at", "save_best", "log_info",
+    "inexact_resume",
 }  # fmt: skip
 # Runs of earlier releases lack these settings, and ran as with these values.
 ADDED_LATER = {
     "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
     "action_gap": 0.0, "huber_delta": 1.0, "exploration_hold": 1, "reward_scale": 1.0, "eval_env_kwargs": {},
-    "eval_wrappers": None, "portable": False, "random_shift": 0,
+    "eval_wrappers": None, "portable": False, "random_shift": 0, "normalize_rewards": False,
 }  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 
@@ -38,17 +41,29 @@ def sort_key(value: Any) -> list[tuple[str, float]]:
 
 
 def what_it_learns_by(record: Record, namesakes: list[Record]) -> dict[str, Any]:
-    settings = ADDED_LATER | record.settings | what_none_came_to(record, namesakes)
-    return {name: value for name, value in settings.items() if name not in INCIDENTAL}
+    settings = ADDED_LATER | with_earlier_behaviour(record.settings) | what_none_came_to(record, namesakes)
+    if not has_own_batch(settings | {"env_id": record.env_id}):
+        settings["eval_whole_batch"] = True
+    if "frame_size" in record.settings:
+        settings.setdefault("pad_edges", True)
+    for name in ("code", "data"):  # a run that did not record it joins the others, if they all have the same
+        known = {run.settings[name] for run in namesakes if name in run.settings}
+        settings.setdefault(name, known.pop() if len(known) == 1 else None)
+    flat = {name: value for name, value in settings.items() if name not in (*INCIDENTAL, *ENV_KWARGS)}
+    for name in ENV_KWARGS:  # so that a label has only the keys that differ
+        given = settings.get(name) or {}
+        flat |= {f"{name}.{key}": value for key, value in given.items()} if isinstance(given, dict) else {name: given}
+    return flat
 
 
 def varied_names(rows: list[dict[str, Any]]) -> list[str]:
     """Of the settings that tell these rows apart."""
     names = sorted({name for settings in rows for name in settings})
     varied = [name for name in names if len({str(settings.get(name)) for settings in rows}) > 1]
-    others = [name for name in varied if name != "user_code"]
-    if len({tuple(str(settings.get(name)) for name in others) for settings in rows}) == len(rows):
-        return others  # a hash says nothing that they do not
+    for digest in ("user_code", "data", "code"):
+        others = [name for name in varied if name != digest]
+        if len({tuple(str(settings.get(name)) for name in others) for settings in rows}) == len(rows):
+            varied = others  # it says nothing that they do not
     return varied
 
 

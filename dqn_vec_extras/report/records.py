@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras.report.folders import identify, read_object, settings_by_sitting
+from dqn_vec_extras.report.monitors import read_monitors
 from dqn_vec_extras.report.states import (
     REWARD,
     TRAINING,
@@ -24,12 +26,15 @@ from dqn_vec_extras.report.states import (
     last_step,
     state_of_a_peer,
 )
-from dqn_vec_runtime.public.settings import masked
+from dqn_vec_runtime.public.settings import masked, public_text_of, published
 
 RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
 CURVE_POINTS = 40
 EVALUATION = "eval/episodic_return"
 ALWAYS_SAVED = ("eval/", "info/", "held_out/")  # the tags that begin so
+
+NUMBERED = "<not-saved:text-"
+HIDDEN_TEXTS: dict[tuple[str, Path | None], int] = {}
 
 
 @dataclass
@@ -148,8 +153,14 @@ def read_evaluations(scalars: dict[str, Series], end: float, is_ours: bool) -> l
     return timed(scalars, at, values)
 
 
-def read_run(folder: Path) -> Record:
+def stand_in_for(text: str, origin: Path | None = None) -> str:
+    """Runs that differ in hidden text are not seeds of one experiment, so each text gets a number."""
+    return f"{NUMBERED}{HIDDEN_TEXTS.setdefault((text, origin), len(HIDDEN_TEXTS) + 1)}>"
+
+
+def read_run(folder: Path, shows_text: bool = False) -> Record:
     logged, hyperparameters = read_all_events(folder)
+    logged = logged or read_monitors(folder)
     settings, summary, is_ours = identify(folder, hyperparameters)
     gap = first_gap(logged, summary, settings_by_sitting(folder) or [settings]) if summary else None
     scalars = finite(logged, np.inf if gap is None else gap)
@@ -186,7 +197,7 @@ def read_run(folder: Path) -> Record:
         figures["eval_return"] = evaluations[-1][2] if evaluations else None
     if state != "failed":
         figures |= {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
-    settings = masked(settings)
+    settings = masked(settings) if shows_text else published(settings, public_text_of(settings, folder), stand_in_for)
     seed = settings.pop("seed", None)
     return Record(
         folder.name, str(settings.pop("env_id", "unknown env")), str(settings.pop("exp_name", "dqn")),
@@ -198,7 +209,9 @@ def read_run(folder: Path) -> Record:
 def run_folders(root: Path) -> Iterator[Path]:
     for name, folders, files in os.walk(root):
         folders.sort()
-        if any("tfevents" in file or file in ("job.json", "summary.json") for file in files):
+        if any(
+            "tfevents" in file or file.endswith("monitor.csv") or file in ("job.json", "summary.json") for file in files
+        ):
             yield Path(name)
 
 
@@ -207,6 +220,9 @@ def read_results(path: Path) -> list[Record]:
     if "runs" not in contents:
         raise ValueError("it is neither a run folder nor a file from `report --save`")
     settings = [masked(saved) for saved in contents["settings"]]  # versions 1 and 2 kept secrets
+    # Its numbers for hidden text are its own, and mean nothing in another file.
+    renumbered = re.sub(rf"{NUMBERED}\d+>", lambda old: stand_in_for(old[0], path.resolve()), json.dumps(settings))
+    settings = json.loads(renumbered)
     return [Record(**run | {"settings": settings[run["settings"]]}) for run in contents["runs"]]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import describe, describe_difference, describe_share, digits_for, iqm
+from dqn_vec_extras.report.left_to_the_env import were_capped
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.states import REWARD
 
@@ -39,7 +40,12 @@ def list_scores(runs: list[Record]) -> str:
     scores = column(runs, "eval_return")
     absent = ["-" if run.state == "finished" else run.state for run in runs]
     digits = digits_for(scores)
-    return ", ".join(why if score is None else f"{score:.{digits}f}" for score, why in zip(scores, absent, strict=True))
+    cells = zip(runs, scores, absent, strict=True)
+    return ", ".join(why if score is None else f"{score:.{digits}f}{mark_of([run])}" for run, score, why in cells)
+
+
+def mark_of(runs: list[Record]) -> str:
+    return " (cut off)" if were_capped(runs) else ""
 
 
 def describe_reproducible(runs: list[Record]) -> str:
@@ -92,7 +98,9 @@ def scores_table(groups: Groups, more: list[str]) -> Table:
     rows = []
     for env_id, label, runs in rows_of(groups):
         row = [env_id, label, count_seeds(runs), span(column(runs, "global_step")), span(column(runs, "updates"))]
-        row += [describe(column(runs, name), statistic, digits_for(column(runs, name))) for name, statistic in cells]
+        for name, statistic in cells:
+            figure = describe(column(runs, name), statistic, digits_for(column(runs, name)))
+            row.append(figure + mark_of(runs) if name == "eval_return" else figure)
         row.append(f"{np.median(column(runs, 'train_seconds')):.0f}")
         row += [describe(column(runs, name), digits=digits_for(column(runs, name))) for name in more]
         row.append(list_scores(runs))
@@ -101,6 +109,8 @@ def scores_table(groups: Groups, more: list[str]) -> Table:
         "Brackets and bands are 95% bootstrap intervals over seeds. IQM is the mean of the middle half of the seeds.\n"
         "Evaluation is the final one; training is the return over the last 100 episodes."
     )
+    if any(mark_of(runs) for _, _, runs in rows_of(groups)):
+        note += "\nA score that is cut off has episodes that had not ended at the evaluation's limit of steps."
     if "reward_per_step" in more:
         note += "\nThe reward per step is that of the end of training, with its exploration."
     return Table(header, rows, note)
@@ -132,6 +142,7 @@ def differences_table(groups: Groups, baselines: dict[str, str], more: list[str]
         if (baseline := baselines.get(env_id, label)) != label:
             others = groups[env_id][baseline]
             differences = [describe_difference(column(runs, name), column(others, name)) for name in names]
+            differences[0] += mark_of(runs + others)
             rows.append([env_id, label, baseline, *differences])
     header = ["Env", "Run", "Minus", "Evaluation", "Training", *titles(more)]
     return Table(header, rows, "Differences of means have Welch's 95% intervals.")

@@ -59,18 +59,18 @@ class ScenarioStream(gym.Wrapper):
         self.start_over()
 
     def divide(self) -> Cuts:
-        cuts = find_cuts(len(self.listing.names), self.held_out, self.first_valid)
+        cuts = find_cuts(len(self.listing.distinct), self.held_out, self.first_valid)
         if not self.has_valid_file:
             raise ScenarioError(f"{self.folder} holds no valid scenario file ({self.problem})")
         if cuts is None:
-            cause = f"{self.folder} has too few valid files to give training, validation and test one each"
+            cause = f"{self.folder} has too few valid files that differ to give training, validation and test one each"
             raise ScenarioError(f"{cause}; add files, or set held_out to 0 to be scored on the training files")
         self.listing.cuts[self.held_out] = cuts
         Listing.in_use[self.folder, self.pattern] = self.listing
         return cuts
 
     def first_valid(self, start: int) -> int:
-        names = self.listing.names
+        names = self.listing.distinct
         for tried, name in enumerate(names[start:], 1):
             try:
                 self.loader(self.folder / name)
@@ -88,6 +88,7 @@ class ScenarioStream(gym.Wrapper):
             "files": self.listing.fingerprint,
             "contents": self.listing.contents,
             "first_training": self.cuts.first_training,
+            "goes_by_content": True,
             "passes": 0,
             "cursor": 0,
             "skipped": {},
@@ -115,9 +116,12 @@ class ScenarioStream(gym.Wrapper):
 
     def split(self, evaluation: bool) -> list[str]:
         """The training files, or those of this kind of evaluation. With `held_out` 0, each has all of them."""
-        names = self.listing.names
+        state = self.run_state[self.key]
         if not evaluation:
-            return names[self.run_state[self.key]["first_training"] :]
+            if not state.get("goes_by_content"):  # a run of an earlier release goes on with the files that it had
+                return self.listing.names[state["first_training"] :]
+            return self.listing.training_files(state["first_training"])
+        names = self.listing.distinct
         first_validation, first_training = self.cuts
         if self.run_state.get("validation"):
             return (names[first_validation:first_training] or names)[::-1]

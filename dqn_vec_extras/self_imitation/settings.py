@@ -35,6 +35,7 @@ class Args(dqn_vec_atari.Args):
         "map_batch_size": Rule(Range(1)),
     }
     IDLE = (
+        Idle(("normalize_rewards",), "imitation_weight", "on stored returns; use --reward-scale", lambda args: True),
         needs("imitation_weight", *FOR_IMITATION),
         needs("prediction_weight", "labels", "horizon", *FOR_MAPS),
         Idle(("sequence_batch_size",), "imitation_weight", "while both of the recipe's weights are 0", is_plain_dqn),

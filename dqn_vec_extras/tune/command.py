@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dqn_vec_extras._common.general import GENERAL
 from dqn_vec_extras._common.options import at_least, require
 from dqn_vec_extras._running.command_line import run_tool
 from dqn_vec_extras._running.earlier_sweeps import earlier_fingerprint, restamp
+from dqn_vec_extras._running.jobs import Job
 from dqn_vec_extras._running.workers import Workers
 from dqn_vec_extras.tune.final_runs import Scores, describe_scores, run_final, set_aside_stale_runs
 from dqn_vec_extras.tune.scores import Score
@@ -19,6 +21,7 @@ from dqn_vec_extras.tune.space import flags_of
 from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import open_search, read_search, sole_user
 from dqn_vec_runtime import UserError, flag, tell
+from dqn_vec_runtime.public.runs import changes_since
 from dqn_vec_runtime.public.settings import SENDING, WRAPPERS, masked
 from dqn_vec_runtime.public.system import write_json
 
@@ -37,6 +40,8 @@ class Options:
     """the most trials to make"""
     space: tuple[str, ...] = ()
     """what to search in place of the default space: n-step=1,3 gamma=0.9..0.99 learning-rate=1e-4..1e-2:log"""
+    general: bool = True
+    """search around --config general, unless the runs have a --config or --init-from; else around the defaults"""
     score: Score = "eval"
     """what to maximise: the final evaluation, or for a task that never ends, the reward at the end of training"""
     seeds_per_trial: int = 3
@@ -84,6 +89,12 @@ def how_to_train(config: Path, settings: dict[str, Any]) -> str:
     return shlex.join(words) + ("" if shown == settings else ", with your secrets filled in")
 
 
+def check_same_code_and_data(output: Path, start: Job) -> None:
+    for summary in sorted(output.glob("trials/*/*/summary.json"))[:1]:
+        if changed := changes_since(summary.parent, start.identity):
+            raise UserError(f"{output} holds a search that differs in {changed[0]}; use a new --output")
+
+
 def tune(options: Options, flags: list[str]) -> Scores:
     """Search, write best.json, and return the scores on fresh seeds."""
     at_least(0, options, "workers", "gpus_per_run")
@@ -94,9 +105,11 @@ def tune(options: Options, flags: list[str]) -> Scores:
     for package in ("optuna", "scipy"):
         require(package, "tune")
     state = options.output / "search.json"
-    is_earlier = state.exists() and read_search(state).is_earlier
+    saved = read_search(state) if state.exists() else None
+    is_earlier = saved is not None and saved.is_earlier
+    general = options.general and (saved is None or "general" in saved.task)  # a search goes on as it began
     seeds = options.seeds_per_trial
-    task = Task(options.script, flags, options.space, seeds, options.output, is_earlier, options.score)
+    task = Task(options.script, flags, options.space, seeds, options.output, is_earlier, options.score, general)
     settings = task.start.settings
     if options.score != "eval" and (settings.get("eval_env_kwargs") or settings.get("eval_wrappers") is not None):
         tell("note: --score reward_per_step is earned in training; drop it to tune on the evaluation env")
@@ -104,10 +117,12 @@ def tune(options: Options, flags: list[str]) -> Scores:
     workers.fill([task.start])
     with sole_user(options.output):
         search = open_search(state, task.identity(), earlier_fingerprint(task.start))
+        check_same_code_and_data(options.output, task.start)
         if is_earlier and task.start.user_code:
             for name in ("tuned", "untuned"):
                 restamp(options.output / "final" / name, task.start)
-        print(f"tuning {settings['env_id']} for {task.total:,} steps a run, {workers.count} runs at a time, "
+        around = f" around --config {GENERAL}," if task.is_around_general else ""
+        print(f"tuning {settings['env_id']}{around} for {task.total:,} steps a run, {workers.count} runs at a time, "
               f"from trial {len(search.trials)}\nspace: {shlex.join(task.words)}", flush=True)  # fmt: skip
         best = Searcher(task, search, workers, *budget).run()
         write_json(config := options.output / "best.json", task.settings(best.params))
@@ -118,7 +133,8 @@ def tune(options: Options, flags: list[str]) -> Scores:
         if options.compare and best.params:
             contenders["untuned"] = {}
         scores = run_final(task, workers, contenders, options.final_seeds)
-    print(f"\n{describe_scores(scores, options.score)}")
+    untuned = f"untuned: --config {GENERAL}" if task.is_around_general else "untuned"
+    print(f"\n{describe_scores(scores, options.score, untuned)}")
     print(f"train with: {how_to_train(config, task.plan(best.params).settings)}")
     return scores
 

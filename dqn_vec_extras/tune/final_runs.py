@@ -45,9 +45,10 @@ def run_final(task: Task, workers: Workers, contenders: dict[str, Params], seeds
     }
 
 
-def describe_scores(scores: Scores, kind: str) -> str:
+def describe_scores(scores: Scores, kind: str, untuned: str = "untuned") -> str:
     """A failed seed leaves no mean, since the mean of the others would flatter."""
     rows = [[name, describe(values, digits=digits_for(values)), list_values(values)] for name, values in scores.items()]
     if "untuned" in scores:
+        rows[-1][0] = untuned
         rows.append(["difference", describe_difference(scores["tuned"], scores["untuned"]), ""])
     return markdown_table(["On fresh seeds", f"{TITLES[kind]} (95% interval)", "By seed"], rows)

@@ -24,6 +24,11 @@ FOR_FRAMES = (
     "learning-rate=3e-5..1e-3:log", "batch-size=32,64", "train-frequency=4,8,16",
     "target-network-frequency=500..10000:log",
 )  # fmt: skip
+AROUND_GENERAL = (
+    "learning-rate=5e-4..8e-3:log", "gamma=0.9,0.97,0.99,0.997", "n-step=1,3,5", "batch-size=64,128,256",
+    "train-frequency=4,8,16", "target-network-frequency=50..1000:log", "exploration-fraction=0.1..0.6",
+    "end-e=0.002..0.1:log", "exploration-hold=2,10,100", "action-gap=0,0.5,0.8", "double-dqn=true,false",
+)  # fmt: skip
 # What the presets for vector observations have in common. A search of the default space tries it early.
 GOOD_GUESS: Params = {
     "gamma": "0.99", "n_step": "3", "exploration_fraction": 0.2, "end_e": 0.02, "double_dqn": "true",
@@ -88,6 +93,10 @@ def default_space(total: int, reads_frames: bool, left_alone: set[str]) -> tuple
         sizes = sorted({max(2_000, min(total // share, 1_000_000 // share)) for share in (1, 5)})
         words = [*FOR_VECTORS, f"learning-starts={min(total // 10, 1_000)}", f"buffer-size={','.join(map(str, sizes))}"]
     return tuple(word for word in (*words, *SHARED) if setting_of(word) not in left_alone)
+
+
+def space_around_general(left_alone: set[str]) -> tuple[str, ...]:
+    return tuple(word for word in AROUND_GENERAL if setting_of(word) not in left_alone)
 
 
 def check_spelling(axis: Axis) -> None:

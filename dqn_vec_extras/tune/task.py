@@ -1,18 +1,27 @@
 """What is being tuned: a script, its fixed flags and a space, and the runs that follow from them."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dqn_vec_extras._common.earlier_defaults import earlier_defaults, left_open
+from dqn_vec_extras._common.general import GENERAL, suits_general
 from dqn_vec_extras._running.axes import flags_for, joined, setting_of
 from dqn_vec_extras._running.jobs import Job, defaults_for, plan_job
 from dqn_vec_extras.tune.scores import Score
-from dqn_vec_extras.tune.space import GOOD_GUESS, SHAPE_THE_NETWORK, Params, default_space, parse_space
+from dqn_vec_extras.tune.space import (
+    GOOD_GUESS,
+    SHAPE_THE_NETWORK,
+    Params,
+    default_space,
+    parse_space,
+    space_around_general,
+)
 from dqn_vec_runtime import Flags, IdleSetting, UserError, flag
 from dqn_vec_runtime.public.envs import NO_ENV
 from dqn_vec_runtime.public.runs import RECENT_LOGS
-from dqn_vec_runtime.public.settings import laid_over, masked, settings_of, typed_names
+from dqn_vec_runtime.public.settings import ENV_KWARGS, laid_over, masked, settings_of, text_in, typed_names
 
 EVALUATIONS = 5  # in a run, unless the user gives an --eval-frequency
 FIRST_SEARCH_SEED = 1001  # the final runs' seeds start at 1
@@ -31,16 +40,28 @@ def time_limits(settings: dict[str, Any], score: Score) -> list[Any]:
 class Task:
     def __init__(
         self, script: str, flags: list[str], words: tuple[str, ...], seeds: int, output: Path, is_earlier: bool = False,
-        score: Score = "eval",
+        score: Score = "eval", general: bool = False,
     ) -> None:  # fmt: skip
-        """A search that `is_earlier`, of version 0.1, keeps the defaults and the default space that it began with."""
-        self.script, self.flags, self.seeds, self.output = script, flags, seeds, output
-        self.is_earlier, self.score = is_earlier, score
+        """A search that `is_earlier`, of version 0.1, keeps the defaults and the default space that it began with.
+
+        With `general`, it starts from that preset, if the script can and the flags name no other.
+        """
+        self.script = script
+        self.flags = flags
+        self.seeds = seeds
+        self.output = output
+        self.is_earlier = is_earlier
+        self.score = score
         typed = typed_names(flags)
         self.defaults = defaults_for(script, flags)
         if chosen := sorted(typed & {"seed", "run_dir", "resume", "auto_resume", "evaluate"}):
             raise UserError(f"a search chooses its runs' seeds and folders itself; drop {flag(chosen[0])}")
-        self.start = plan_job(script, flags, output)
+        self.is_around_general = (
+            general and suits_general(script, self.defaults) and not typed & {"config", "init_from"}
+        )
+        if self.is_around_general:
+            self.flags = ["--config", GENERAL, *flags]
+        self.start = plan_job(script, self.flags, output)
         if self.start.settings.get("stop_return") is not None:
             raise UserError("trials are compared at the end of --total-timesteps; drop --stop-return")
         if self.start.settings["env_id"] == NO_ENV:
@@ -51,7 +72,10 @@ class Task:
         self.eval_frequency = self.start.settings["eval_frequency"] or -(-self.total // EVALUATIONS)
         reads_frames = isinstance(self.defaults, Flags) and self.defaults.declared.frames is not None
         self.pinned = left_open(self.start.settings) if is_earlier else {}
-        self.words = words or default_space(self.total, reads_frames, typed)
+        usual = (
+            space_around_general(typed) if self.is_around_general else default_space(self.total, reads_frames, typed)
+        )
+        self.words = words or usual
         self.space = parse_space(self.words, self.defaults, typed)
         self.left_alone: set[str] = set()
         self.guess: Params = {}
@@ -66,7 +90,7 @@ class Task:
         if not is_earlier:  # whose stored trials name them
             self.words = tuple(word for word in self.words if setting_of(word) not in self.left_alone)
             self.space = parse_space(self.words, self.defaults, typed)
-        if not reads_frames:
+        if not (reads_frames or self.is_around_general):
             self.guess = {name: value for name, value in GOOD_GUESS.items() if name in self.space}
 
     def leaves_a_flag_idle(self, params: Params) -> bool:
@@ -121,6 +145,8 @@ class Task:
         own = {"script": Path(self.script).name, "space": sorted(self.words), "seeds_per_trial": self.seeds}
         if self.score != "eval":  # which searches had before there was a choice
             own["score"] = self.score
+        if self.is_around_general:
+            own["general"] = True
         usual = earlier_defaults(self.start.settings) if self.is_earlier else {}
         settings = {name: value for name, value in self.settings({}).items() if (name, value) not in usual.items()}
         return settings | own | {"user_code": self.start.user_code}
@@ -130,4 +156,5 @@ class Task:
         if self.score == "reward_per_step":  # so that the summary's figure is that of the steps between two evaluations
             frequencies += ["--log-frequency", str(max(1, self.eval_frequency // RECENT_LOGS))]
         job = self.plan(params, *frequencies, *more, "--seed", str(seed))
-        return replace(job, folder=self.output / folder / f"seed-{seed}")
+        searched = text_in([json.loads(str(params[name])) for name in ENV_KWARGS if name in params])
+        return replace(job, folder=self.output / folder / f"seed-{seed}", public_text=tuple(sorted(searched)))

@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, split
 from dqn_vec_runtime.base.errors import UserError, briefly
-from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.base.secrets import mask_text
 from dqn_vec_runtime.base.seeds import seeded_globals
 from dqn_vec_runtime.envs.checking.actions import Actions
@@ -19,7 +19,7 @@ from dqn_vec_runtime.envs.checking.masks import KEY, MaskFinder
 from dqn_vec_runtime.envs.loading.building import KEEPING_OBSERVATIONS, load_env
 from dqn_vec_runtime.envs.loading.taps import tapped
 from dqn_vec_runtime.envs.loading.wrappers import layers_of, wrap
-from dqn_vec_runtime.envs.spaces import conform
+from dqn_vec_runtime.envs.spaces import conform, describe_space
 
 if TYPE_CHECKING:
     from dqn_vec_runtime.agents.policy import Policy
@@ -101,6 +101,8 @@ def wrapped(env: gym.Env, wrappers: Sequence[str]) -> gym.Env:
 class Witness(gym.Wrapper):
     """Under the real wrappers, it keeps what the env last got and gave."""
 
+    steps = 0
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Json]:
         obs, info = self.env.reset(seed=seed)
         self.obs = copy.deepcopy(obs)
@@ -108,8 +110,34 @@ class Witness(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
+        self.steps += 1
         self.action, self.obs = action, copy.deepcopy(result[0])
         return result
+
+
+def changes_observations_or_actions(args: Settings) -> bool:
+    """Do the run's --wrappers, in some steps of random play?"""
+    with seeded_globals(args.seed), closing(load_env(args.env_id, args.env_kwargs)) as real:
+        witness = Witness(real)
+        env = wrapped(witness, args.wrappers)
+        if describe_space(env.observation_space) != describe_space(real.observation_space):
+            return True
+        if env.action_space != real.action_space:
+            return True
+        obs, info = env.reset(seed=0)
+        has_masks = args.action_masks is not False
+        random_action = random_player(env, has_masks, np.random.default_rng(0))
+        for _ in range(TRIAL_STEPS):
+            if not data_equivalence(obs, witness.obs, exact=True):
+                return True
+            action = random_action(obs, info)
+            steps = witness.steps
+            obs, _, terminated, truncated, info = env.step(action)
+            if witness.steps != steps + 1 or not np.array_equal(action, witness.action):
+                return True
+            if terminated or truncated:
+                obs, info = env.reset()
+    return False
 
 
 class RawPolicy:

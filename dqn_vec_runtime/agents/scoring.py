@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,15 +18,16 @@ from dqn_vec_runtime.base.devices import configured_torch
 from dqn_vec_runtime.base.errors import UserError, say, tell
 from dqn_vec_runtime.base.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
 from dqn_vec_runtime.base.seeds import preserved_globals, seeded_globals
+from dqn_vec_runtime.envs.batched.scoring import plays_whole_batch
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
-from dqn_vec_runtime.envs.checking.boundary import boundary_of
+from dqn_vec_runtime.envs.checking.boundary import boundary_of, seeded_layer
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
 from dqn_vec_runtime.envs.loading.no_env import NAME_ONE, NO_ENV, NO_RETURN
 from dqn_vec_runtime.envs.stepping.figures import collected_figures
-from dqn_vec_runtime.folder.stored import settings_near
+from dqn_vec_runtime.folder.stored import folder_of, read_settings, settings_near
+from dqn_vec_runtime.folder.tensors import list_checkpoints, read_tensors
 from dqn_vec_runtime.settings.values import for_evaluation
 
-RANDOM_EPISODES = 20
 MOST_BATCHES = 10  # of one env each, in which an evaluation plays a batched env
 
 
@@ -48,10 +49,13 @@ class Rehearsed:
     make: Make
     findings: Findings
     run_seed: int
+    longest_episode: int = 0  # that training has seen end
 
-    def __call__(self, *arguments: Any) -> gym.Env:
+    def __call__(self, args: Settings, *place: Any) -> gym.Env:
         with seeded_globals(self.run_seed):
-            env = self.make(*arguments)
+            env = self.make(args, *place)
+        if args.eval_max_steps is None:  # the default cap is for episodes that never end
+            seeded_layer(env).cap = max(seeded_layer(env).cap, 2 * self.longest_episode)
         boundary_of(env).seeds_once = self.findings.restarts_on_seed
         return env
 
@@ -65,7 +69,15 @@ def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
     findings = rehearse_for(factories, run_seed, args.env_id, args.vector_env == "async", together)
     if findings.normalizes and list(args.wrappers) != saved.get("wrappers"):  # an earlier release's run still opens
         refuse_statistics(args.env_id)
-    return Rehearsed(make, findings, run_seed)
+    return Rehearsed(make, findings, run_seed, longest_episode_of(folder_of(str(args.evaluate))))
+
+
+def longest_episode_of(run_dir: Path) -> int:
+    with suppress(UserError, LookupError, TypeError, ValueError):
+        if (run_dir / "summary.json").exists():
+            return int(read_settings(run_dir / "summary.json")["longest_episode"])
+        return int(read_tensors(list_checkpoints(run_dir)[-1])["counters"]["tally"]["longest_episode"])
+    return 0
 
 
 def play_episodes(
@@ -74,7 +86,11 @@ def play_episodes(
     if args.env_id == NO_ENV:
         raise UserError(NAME_ONE)
     args = for_evaluation(args)
-    if make.findings.restarts_on_seed or make.findings.remembers:  # several copies would all play its first episodes
+    if plays_whole_batch(args):
+        if video_dir:  # of a batch of one
+            play_episodes(script, replace(args, num_envs=1, eval_episodes=1), agent, make, purpose, video_dir)
+        args = replace(args, eval_episodes=math.ceil(args.eval_episodes / args.num_envs) * args.num_envs)
+    elif make.findings.restarts_on_seed or make.findings.remembers:  # several copies would all play its first episodes
         args = replace(args, num_envs=1)
     elif args.vector_env in BATCHED:
         args = replace(args, num_envs=min(args.num_envs, MOST_BATCHES))
@@ -92,8 +108,8 @@ def score(script: AnyScript, agent: Agent, make: Rehearsed, purpose: Purpose, vi
 
 
 def score_random_player(script: AnyScript, agent: Agent, make: Rehearsed) -> float:
-    """Its mean return on the first of the episodes that the agent is scored on."""
-    args = replace(agent.args, eval_epsilon=1.0, eval_episodes=min(agent.args.eval_episodes, RANDOM_EPISODES))
+    """Its mean return on the episodes that the agent is scored on."""
+    args = replace(agent.args, eval_epsilon=1.0)
     return float(np.mean([episode.score for episode in play_episodes(script, args, agent, make, "scoring")]))
 
 
@@ -113,10 +129,18 @@ def summarize(episodes: Sequence[Episode], figures: list[dict[str, float]], keys
     return result
 
 
+def readable(score: float) -> str:
+    """With two decimals, or more where a score is too small for those."""
+    return f"{score:.2g}" if 0 < abs(score) < 0.1 else f"{score:.2f}"
+
+
 def describe_evaluation(result: Json, keys: Iterable[str] = ()) -> str:
     if not (returns := result["eval_returns"]):
         return NO_RETURN
-    words = [f"eval_return={result['eval_return']:.2f} (std {np.std(returns):.2f} over {len(returns)} episodes)"]
+    spread = f"std {readable(float(np.std(returns)))} over {len(returns)} episodes"
+    words = [f"eval_return={readable(result['eval_return'])} ({spread})"]
+    if capped := result.get("eval_capped"):
+        words.append(f"({capped} cut off)")
     for key in keys:
         if result[f"eval_{key}"] is not None:
             words.append(f"eval_{key}={result[f'eval_{key}']:.3g}")

@@ -1,48 +1,85 @@
 """The devices and memory that this machine has, and torch's process-wide settings."""
 
-import math
-import os
+import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import torch
 
 from dqn_vec_runtime.base.errors import UserError, tell
 from dqn_vec_runtime.base.seeds import preserved_globals, seed_globals
 
 CPU = torch.device("cpu")
+PROC = Path("/proc")
+CGROUPS = Path("/sys/fs/cgroup")
 ONE_RUN = threading.RLock()
 LARGE_BLOCK = 30 * 2**20  # bytes; glibc takes no hint from one of over 32 MiB
 
 
-def check_device(name: str | None) -> None:
-    if name in (None, "cpu"):
-        return
+def check_device(name: str | None, wants_cuda: bool) -> None:
     present = ["cpu"]
-    if torch.backends.mps.is_available():
+    if name not in (None, "cpu") and torch.backends.mps.is_available():
         present.append("mps")
-    if torch.cuda.is_available():
+    if name != "cpu" and (name or wants_cuda) and torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if name not in present:
+    if name is not None and name not in present:
         raise UserError(f"--device {name} is not available; this machine has {', '.join(present)}")
+    if "cuda" in present and name != "mps":
+        check_architecture(torch.device(name or "cuda"))
+
+
+def check_architecture(device: torch.device) -> None:
+    """torch calls an old GPU available, though its first kernel would fail."""
+    built = [int(digits) for name in torch.cuda.get_arch_list() for digits in re.findall(r"^sm_(\d+)", name)]
+    if not built:  # as with ROCm
+        return
+    major, minor = torch.cuda.get_device_capability(device)
+    if 10 * major + minor < min(built):
+        cause = f"this torch is built for sm_{min(built)} and up, and the GPU is sm_{major}{minor}"
+        build = "pip install torch --force-reinstall --index-url https://download.pytorch.org/whl/cu126"
+        raise UserError(f"{cause}; add --device cpu, or install a build for older GPUs: {build}")
 
 
 def warn_of_slow_precision(precision: str | None, device: torch.device) -> None:
     if precision == "bf16" and device == CPU and torch.backends.cpu.get_cpu_capability() == "AVX2":
         tell("warning: this CPU has no bfloat16 arithmetic, so --precision bf16 is slower than fp32")
+    if precision == "bf16" and device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
+        tell("warning: this GPU has no bfloat16 arithmetic, so --precision bf16 is slower than fp32")
+
+
+def container_limits() -> Iterator[float]:
+    """What this process's control groups, and those above them, still allow. Cached files are given back on demand."""
+    with suppress(OSError):
+        for line in (PROC / "self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers:
+                continue
+            top = CGROUPS / "memory" if controllers else CGROUPS
+            limit_file, used_key = ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+            for folder in [top / group.strip("/"), *(top / above for above in Path(group.strip("/")).parents)]:
+                with suppress(OSError, ValueError):  # there is no such group here, or its limit is "max"
+                    statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / limit_file).read_text()) - int(statistics.get(used_key, 0))
+
+
+def process_limits() -> Iterator[float]:
+    """What `ulimit -v` and `ulimit -d` still allow."""
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, in_use in [(psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)]:
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - in_use
 
 
 def free_bytes(device: torch.device) -> float:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    free = math.inf
-    with suppress(AttributeError, ValueError, OSError):  # each line that this system supports narrows the answer
-        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        free = 1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0])
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))  # a container's limit
-    return free
+    return max(0, min([psutil.virtual_memory().available, *container_limits(), *process_limits()]))
 
 
 def check_room(buffer_size: int, needed: int, option: str = "--buffer-size") -> None:

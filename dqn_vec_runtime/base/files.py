@@ -20,7 +20,7 @@ def file_name(text: str) -> str:
 
 def write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
     """`path` gets all that `write` writes, or stays as it was."""
-    temporary = path.with_name(path.name + ".tmp")
+    temporary = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(temporary, "wb") as file:

@@ -92,6 +92,8 @@ class Settings(Protocol):
     keep_checkpoints: int
     resume: str | None
     auto_resume: bool
+    inexact_resume: bool
+    eval_whole_batch: bool
     init_from: str | None
     upload_model: bool
     hf_entity: str
@@ -113,6 +115,7 @@ class Agent(Part, Protocol):
     last_actions: np.ndarray
     steps_to_hold: np.ndarray
     is_pretrained: bool
+    metrics: dict[str, Tensor]
 
     @property
     def args(self) -> Settings: ...
@@ -184,6 +187,8 @@ class Run(Protocol):
     def replay(self) -> Replay: ...
     @property
     def is_over(self) -> bool: ...
+    @property
+    def epsilon(self) -> float: ...
     def log(self, step: int, values: dict[str, float]) -> None: ...
     def enter_context(self, manager: AbstractContextManager[T], /) -> T: ...
 

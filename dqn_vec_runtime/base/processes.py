@@ -20,6 +20,7 @@ from dqn_vec_runtime.base.signals import STOP_SIGNALS
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LOOKS = 0.5
+LIFELINE = "dqn_vec worker's lifeline"
 
 
 class ChildDied(Exception):
@@ -38,11 +39,13 @@ def exit_with(parent: BaseProcess) -> None:
 
 def prepare_worker() -> None:
     """A signal may reach the whole process group, but a worker ends when the main process says so, or dies."""
+    if any(thread.name == LIFELINE for thread in threading.enumerate()):  # a kept worker gets another env
+        return
     gc.freeze()  # a fork inherits the parent's garbage, whose destructors may wait for threads that it lacks
     multiprocessing.current_process().daemon = False  # or the env could not start a process of its own
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
-    threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], daemon=True).start()
+    threading.Thread(target=exit_with, args=[multiprocessing.parent_process()], name=LIFELINE, daemon=True).start()
 
 
 @contextmanager

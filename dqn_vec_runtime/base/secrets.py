@@ -1,11 +1,13 @@
 """Keeping keys and passwords out of all that is logged or sent."""
 
 import re
+from collections.abc import Callable, Collection
 from typing import Any
 
 from dqn_vec_runtime.base.interface import Json
 from dqn_vec_runtime.base.states import leaves
 
+ENV_KWARGS = ("env_kwargs", "eval_env_kwargs")
 HIDDEN = "<not-saved:hidden>"
 WORDS = r"key|pass|pwd|pin|jwt|auth|authorization|cookies?|dsn|bearer|signature|sig"
 PARTS = r"passw|passphrase|secret|credential|tokens?$|token_|(?:api|access|private|account|licen[cs]e)[\W_]?key"
@@ -50,6 +52,22 @@ def masked(settings: Json) -> Json:
     return {name: mask_value(value, name) for name, value in settings.items()}
 
 
-def secrets_in(settings: Json) -> list[str]:
-    shown = dict(leaves(masked(settings)))
-    return [str(value) for path, value in leaves(settings) if shown[path] != value]
+def published(settings: Json, public: Collection[str], hide: Callable[[str], str] = lambda _: HIDDEN) -> Json:
+    """For all that is logged, reported or sent. Any text in the env's arguments may be a secret, unless it is known
+    to be `public`."""
+
+    def without_text(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_text(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return list(map(without_text, value))
+        is_private = isinstance(value, str) and value and value not in public and not value.startswith("<not-saved:")
+        return hide(value) if is_private else value
+
+    shown = masked(settings)
+    return shown | {name: without_text(shown[name]) for name in ENV_KWARGS if name in shown}
+
+
+def secrets_in(settings: Json, public: Collection[str]) -> list[Any]:
+    shown = dict(leaves(published(settings, public)))
+    return [value for path, value in leaves(settings) if shown[path] != value]

@@ -50,22 +50,13 @@ def import_file(path: Path, setting: str) -> types.ModuleType:
             raise UserError(f"{setting}: there is no file {path}")
         sys.path.append(str(path.parent))  # the file may import its neighbours
         module = sys.modules[name] = types.ModuleType(name)
-        vars(module).update(__file__=str(path), __source__=path.read_bytes())
+        module.__file__ = str(path)
         try:
-            exec(compile(module.__source__, path, "exec"), vars(module))
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def forget_edited_files() -> None:
-    """Called before a run and not during it, so that one run never mixes two versions of an env."""
-    for name in [name for name in list(sys.modules) if name.startswith(PREFIX)]:
-        module = sys.modules[name]
-        with suppress(OSError):
-            if Path(str(module.__file__)).read_bytes() != vars(module).get("__source__"):
-                del sys.modules[name]
 
 
 def raised_by_a_library(error: BaseException) -> bool:
@@ -194,3 +185,10 @@ def without_comments(code: bytes) -> str:
         return ast.unparse(ast.parse(code))
     except (SyntaxError, ValueError, RecursionError):
         return repr(code)
+
+
+def instructions_of(code: types.CodeType) -> tuple:
+    """What a function does, whichever lines it stands on."""
+    constants = [instructions_of(part) if isinstance(part, types.CodeType) else part for part in code.co_consts]
+    ordered = [sorted(part, key=repr) if isinstance(part, frozenset) else part for part in constants]
+    return code.co_code, code.co_names, ordered

@@ -9,7 +9,12 @@ from torch import Tensor
 from dqn_vec_runtime.base.states import dicts_with
 from dqn_vec_runtime.envs.resuming.episodes import Start
 from dqn_vec_runtime.envs.stepping.tally import Tally
-from dqn_vec_runtime.folder.migrations import as_they_took_effect
+from dqn_vec_runtime.folder.migrations import (
+    as_they_took_effect,
+    has_batch_masks,
+    lacked_inner_masks,
+    with_earlier_behaviour,
+)
 
 
 def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection[str]) -> None:
@@ -21,6 +26,18 @@ def upgrade(checkpoint: dict[str, Any], parts: Collection[str], ring: Collection
     for _, agent in dicts_with("counts", checkpoint["agent"]):  # from before --exploration-hold
         agent.setdefault("holds", [[0] * checkpoint["settings"]["num_envs"]] * 2)
     checkpoint["counters"].setdefault("tally", Tally().state_dict())
+    if checkpoint["format_version"] < 4:
+        from_version_3(checkpoint)
+
+
+def from_version_3(checkpoint: dict[str, Any]) -> None:
+    if lacked_inner_masks(checkpoint["settings"]) and not has_batch_masks(checkpoint):
+        checkpoint["settings"]["action_masks"] = False
+    checkpoint["settings"] = with_earlier_behaviour(checkpoint["settings"])
+    checkpoint["counters"]["tally"]["longest_episode"] = 0
+    checkpoint["added_state"] = {"values": {}, "lost": []}
+    if "snapshot" in checkpoint["envs"]:
+        checkpoint["envs"] |= {"lost": [], "is_whole": True}
 
 
 def from_version_1(checkpoint: dict[str, Any]) -> None:

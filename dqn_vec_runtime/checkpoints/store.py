@@ -1,7 +1,7 @@
 """A run's checkpoints: what goes into one, and which one a resume takes."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from dqn_vec_runtime.base.errors import DamagedFile, UserError, tell
 from dqn_vec_runtime.base.interface import BATCHED, AnyScript, Json, Part, Run
 from dqn_vec_runtime.base.seeds import global_random_state, set_global_random_state
 from dqn_vec_runtime.checkpoints import migrations, optimizers
+from dqn_vec_runtime.checkpoints.added_state import AddedState
 from dqn_vec_runtime.checkpoints.pieces import Pieces
 from dqn_vec_runtime.envs.stepping.vector import guard_of
 from dqn_vec_runtime.folder import tensors
@@ -35,6 +36,8 @@ class Checkpoints:
         self.pieces = Pieces(run.replay, self.ring, run_dir / "checkpoints")
         states = {name: part.state_dict() for name, part in parts.items()}
         self.first_groups = optimizers.groups_in(states)
+        self.added_state = AddedState(run, parts)
+        self.said_lost: set[str] = set()
         for name, state in states.items():
             tensors.check_loadable(name, state)
 
@@ -44,7 +47,7 @@ class Checkpoints:
     def save(self, more_counters: Json) -> None:
         run = self.run
         check_finite(run.agent.q_network, run.global_step)
-        checkpoint = {
+        checkpoint: Json = {
             "format_version": tensors.CHECKPOINT_VERSION,
             "settings": settings_of(run.args),
             "spaces": self.spaces(),
@@ -52,6 +55,7 @@ class Checkpoints:
             "recent_returns": list(run.recent_returns),
             "random": global_random_state(),
             "envs": guard_of(run.envs.vector).state_dict() | {"obs": torch.tensor(run.envs.obs)},
+            "added_state": self.added_state.state_dict(),
             "first_groups": self.first_groups,
             "optimizer_class": type(run.agent.optimizer).__name__,
             "frames": self.pieces.save() if self.ring else None,
@@ -60,6 +64,21 @@ class Checkpoints:
         checkpoint |= {name: part.state_dict() for name, part in self.parts.items()}
         tensors.write_tensors(tensors.checkpoint_path(self.run_dir, run.global_step), checkpoint)
         self.prune(run.args.keep_checkpoints)
+        lost = {*guard_of(run.envs.vector).lost_names(), *checkpoint["added_state"]["lost"]} - self.said_lost
+        if lost and not run.is_over:
+            self.said_lost |= lost
+            tell(f"note: checkpoints cannot hold {', '.join(sorted(lost))}, so a resume will need --inexact-resume")
+
+    def accept_loss(self, names: Sequence[str]) -> None:
+        """Of state that would start again, and so change what the env or the agent does from here on."""
+        if not names or self.run.is_over:
+            return
+        cause = f"the checkpoint could not hold {', '.join(names)}, which would start again"
+        if not self.run.args.inexact_resume:
+            way = "Add --inexact-resume to accept that. For later runs, keep such state in numbers, lists or arrays"
+            raise UserError(f"--resume {self.run_dir}: {cause}. {way}")
+        tell(f"warning: {cause}, so this run is not bit-exact")
+        self.is_exact = False
 
     def prune(self, keep: int) -> None:
         paths = tensors.list_checkpoints(self.run_dir)
@@ -79,12 +98,13 @@ class Checkpoints:
             return None
         path, checkpoint = self.newest_whole(paths)
         check_network()
-        self.load_parts(checkpoint)
+        lost = self.load_parts(checkpoint)
         for damaged in paths[paths.index(path) + 1 :]:  # or pruning would keep them in place of whole ones
             damaged.replace(damaged.with_suffix(".damaged"))
         for name in COUNTERS:
             setattr(self.run, name, checkpoint["counters"][name])
         self.run.recent_returns.extend(checkpoint["recent_returns"])
+        self.accept_loss(lost)
         self.load_envs(checkpoint["envs"])
         if self.run.args.total_timesteps != checkpoint["settings"]["total_timesteps"]:
             tell("note: the schedules follow the new --total-timesteps, so epsilon and the rate may rise again")
@@ -118,7 +138,8 @@ class Checkpoints:
         if args.total_timesteps != saved["total_timesteps"] and args.total_timesteps <= step:
             raise UserError(f"--total-timesteps {args.total_timesteps} is not past the {step} steps already made")
 
-    def load_parts(self, checkpoint: dict[str, Any]) -> None:
+    def load_parts(self, checkpoint: dict[str, Any]) -> list[str]:
+        """Returns the names of what could not be brought back."""
         agent = self.run.agent
         if missing := [name for name in self.parts if name not in checkpoint]:
             raise UserError(f"--resume {self.run_dir} has no {missing[0]}; resume it with the program that started it")
@@ -127,6 +148,7 @@ class Checkpoints:
         states = {name: checkpoint[name] for name in self.parts}
         was_annealed = checkpoint["settings"]["anneal_lr"]  # then the rate was no state, but followed from the step
         optimizers.apply_changed_options(states, checkpoint["first_groups"], self.first_groups, was_annealed)
+        homeless = self.added_state.load_state_dict(checkpoint["added_state"])  # first, so an edit's own loading wins
         for name, part in self.parts.items():
             part.load_state_dict(states[name])
         self.run.replay.load_state_dict(checkpoint["replay"])
@@ -136,13 +158,18 @@ class Checkpoints:
         if (saved := checkpoint.get("optimizer_class", own)) != own:
             way = f"make the {saved} again at the top of Agent.load_state_dict"
             raise UserError(f"--resume: the run had changed to a {saved} optimizer, and this agent has {own}; {way}")
+        return checkpoint["added_state"]["lost"] + self.added_state.still_missing(homeless)
 
     def load_envs(self, state: dict[str, Any]) -> None:
         envs = self.run.envs
-        data_is_typed = bool({"env_id", "env_kwargs"} & self.run.args.chosen)
-        fresh, is_exact = guard_of(envs.vector).rebuild(state, envs.reset, data_is_typed)
+        args = self.run.args
+        accepts_new_data = args.inexact_resume or bool({"env_id", "env_kwargs"} & args.chosen)
+        fresh, is_exact, warning, lost = guard_of(envs.vector).rebuild(state, envs.reset, accepts_new_data)
+        self.accept_loss(lost)
+        if warning and not lost:
+            tell(f"warning: {warning}, so this run is not bit-exact")
         parts_are_exact = all(getattr(part, "is_exact", True) for part in self.parts.values())
-        self.is_exact = is_exact and parts_are_exact and self.pieces.is_whole
+        self.is_exact &= is_exact and parts_are_exact and self.pieces.is_whole
         for env in np.flatnonzero(~fresh):
             envs.obs[env] = state["obs"][env].numpy()  # a stack also holds earlier frames
         if fresh.any():

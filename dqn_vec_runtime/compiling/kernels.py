@@ -1,5 +1,6 @@
 """From a traced graph to Inductor's code."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch import Tensor
 from torch._decomp import get_decompositions
 from torch._inductor.test_operators import realize
 
+from dqn_vec_runtime.base.errors import tell
+
 Kernel = Callable[[list[Tensor]], list[Tensor]]
 FOR_CPU = {
     "cpp_wrapper": True,
@@ -15,6 +18,8 @@ FOR_CPU = {
     "layout_optimization": False,
     "size_asserts": False,  # `Watch` makes these checks itself, and more quickly
 }
+
+FOR_GPU = {"deterministic": True}  # or Inductor would choose its reductions by timing them
 
 
 def addmm(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -48,11 +53,14 @@ def build_kernel(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Kernel:
     """The bare code, if the wrappers round it would change neither inputs nor outputs."""
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
+    if inputs[-1].is_cuda and not importlib.util.find_spec("triton"):  # as on Windows; it can still be a CUDA graph
+        tell("note: without Triton, --compile records torch's own kernels and fuses none")
+        return lambda given: graph(*given)
     bare: dict[tuple[int, int], Any] = {}
 
     def compile_inner(inner: Any, *arguments: Any, **options: Any) -> Any:
         return bare.setdefault(count_inputs_and_outputs(inner), compile_fx_inner(inner, *arguments, **options))
 
     wanted = count_inputs_and_outputs(graph)
-    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if inputs[-1].is_cpu else {})
+    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if inputs[-1].is_cpu else FOR_GPU)
     return bare[wanted].current_callable if wanted in bare else lambda given: wrapped(*given)

@@ -25,6 +25,8 @@ def describe_space(space: gym.Space) -> list[str]:
             return f"Discrete({part.n}, start={part.start})"
         if isinstance(part, gym.spaces.MultiDiscrete):
             return f"MultiDiscrete({part.nvec.tolist()}, start={part.start.tolist()})"
+        if isinstance(part, gym.spaces.Text):
+            return f"text of length {part.max_length}"
         return f"array of shape {part.shape}"
 
     return ["".join(f"{key}: " for key in path) + describe(part) for path, part in parts_of(space)]
@@ -38,6 +40,8 @@ def example_of(space: Any) -> Any:
         return tuple(map(example_of, space))
     if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
         return space.start
+    if isinstance(space, gym.spaces.Text):
+        return space.characters[0] * space.max_length
     counts = np.arange(math.prod(space.shape)).reshape(space.shape)
     if space.dtype.kind == "f":
         return (3 * np.sin(1 + counts)).astype(space.dtype)

@@ -1,6 +1,7 @@
 """record.json: the run's program, which settings held from which step, the env's spaces, and its code's copies."""
 
 import itertools
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,13 +51,6 @@ def is_recorded_code(spec: str, recorded: list[Source]) -> bool:
     return bool(code) and sorted(map(code_of, user_sources(spec))) == code
 
 
-def check_same_code(run_dir: Path, specs: list[str], when: str) -> None:
-    for spec in specs:
-        if (recorded := sources_of(run_dir, spec)) and not is_recorded_code(spec, recorded):
-            problem = f"the code of {source_key(spec)} cannot change {when}"
-            raise UserError(f"{problem}; the run's own is {recorded[0].copy}. Use that, or start a new run")
-
-
 def keep_copies(run_dir: Path, files: list[Path]) -> list[Json]:
     """In source/, laid out as they are. Code that has changed goes into source/2/, and so on."""
     root = next(folder for folder in files[0].parents if all(file.is_relative_to(folder) for file in files))
@@ -75,26 +69,19 @@ def is_same_code(first: Path, second: Path) -> bool:
     return first.read_bytes() == second.read_bytes() or code_of(first) == code_of(second)
 
 
-def env_copies(stage: Json) -> dict[str, list[str]]:
-    return {key: [file["copy"] for file in files] for key, files in stage["sources"].items() if key != "script"}
-
-
-def write_record(run_dir: Path, step: int, settings: Json, shape: Json, program: Path) -> bool:
-    """Note what holds from this step on. `shape` has the run's maker, its spaces and its network's fingerprint.
-
-    Returns whether the env's code has been the same all along.
-    """
+def write_record(run_dir: Path, step: int, settings: Json, about: Json, program: Path, made_from: Json) -> None:
+    """Note what holds from this step on. `about` is of the whole run, and `made_from` has the digests of its data."""
     sources = {source_key(spec): user_sources(spec) for spec in code_specs(settings)}
     if program.is_file():
         sources["script"] = with_local_imports(program)
     copies = {key: keep_copies(run_dir, files) for key, files in sources.items() if files}
-    stage = {"from_step": step, "settings": settings, "sources": copies}
-    history = [earlier for earlier in read_record(run_dir).get("history", []) if earlier["from_step"] < step]
-    if not history or (history[-1]["settings"], history[-1]["sources"]) != (settings, copies):
-        history.append(stage)
-    write_json(run_dir / "record.json", {"folder": str(run_dir.resolve()), **shape, "history": history})
-    env_code = list(map(env_copies, history))
-    return all(code == env_code[0] for code in env_code)
+    stage = {"settings": settings, "sources": copies, **made_from}
+    record = read_record(run_dir)
+    history = [earlier for earlier in record.get("history", []) if earlier["from_step"] < step]
+    if not history or not stage.items() <= history[-1].items():
+        history.append({"from_step": step, **stage})
+    kept = {"outputs": record.get("outputs", [])}
+    write_json(run_dir / "record.json", {"folder": str(run_dir.resolve()), **about, **kept, "history": history})
 
 
 def check_spaces(run_dir: Path, spaces: Json | None, env_id: str, only_order: bool, ignored: str = "") -> None:
@@ -102,6 +89,8 @@ def check_spaces(run_dir: Path, spaces: Json | None, env_id: str, only_order: bo
     saved = read_record(run_dir).get("spaces") or {}
     for kind in (saved.keys() & (spaces or {}).keys()) - {ignored}:
         then, now = saved[kind], (spaces or {})[kind]
+        if any(part.endswith("shape None") for part in then):  # as an earlier release described a Text
+            now = [re.sub(r"text of length \d+$", "array of shape None", part) for part in now]
         if then != now and (not only_order or sorted(then) == sorted(now)):
             way = "give the env the spaces, in the order, that it had"
             raise UserError(f"the run in {run_dir} had the {kind} {then}, and --env-id {env_id} has {now}; {way}")

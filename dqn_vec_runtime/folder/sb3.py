@@ -100,9 +100,9 @@ def check_not_normalized(path: Path) -> None:
     """The model does not say whether VecNormalize was used, so we look where its statistics are usually saved."""
     folder = path.resolve().parent
     zoo_folder = folder / re.sub(r"_\d+$", "", folder.name)  # the RL Zoo's is ENV_1/ENV
-    for place in (folder, zoo_folder, folder / path.stem):
+    for place in (folder, zoo_folder, folder / path.stem, folder.parent):  # EvalCallback's is in a folder of its own
         for statistics in filter(is_vec_normalize, place.glob("*.pkl")):
-            cause = f"has SB3's VecNormalize statistics beside it, in {statistics}, and those are not supported"
+            cause = f"has SB3's VecNormalize statistics near it, in {statistics}, and those are not supported"
             raise UserError(f"{path} {cause}; if its observations were not normalized, move it to another folder")
 
 

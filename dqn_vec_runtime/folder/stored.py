@@ -11,7 +11,12 @@ from dqn_vec_runtime.base.files import FORMAT_VERSION, MAX_JSON_BYTES, parse_jso
 from dqn_vec_runtime.base.interface import Json
 from dqn_vec_runtime.folder import sb3
 from dqn_vec_runtime.folder.foreign import is_sb3_model, refuse_as_model, refuse_as_settings
-from dqn_vec_runtime.folder.migrations import as_they_took_effect
+from dqn_vec_runtime.folder.migrations import (
+    as_they_took_effect,
+    has_batch_masks,
+    lacked_inner_masks,
+    with_earlier_behaviour,
+)
 from dqn_vec_runtime.folder.record import read_record
 from dqn_vec_runtime.folder.tensors import list_checkpoints, read_tensors
 
@@ -61,7 +66,9 @@ def settings_in_checkpoint(path: Path) -> Json:
     checkpoint = read_tensors(path)
     if not isinstance(settings := checkpoint.get("settings"), dict):
         return {}
-    return as_they_took_effect(settings) if checkpoint.get("format_version", 1) < 3 else settings
+    return with_earlier_behaviour(
+        as_they_took_effect(settings) if checkpoint.get("format_version", 1) < 3 else settings
+    )
 
 
 def without_folders(specs: Any) -> list[str]:
@@ -81,6 +88,23 @@ def differences(first: Json, second: Json) -> list[str]:
 
 
 def settings_of_run(run_dir: Path) -> Json:
+    """With which today's programs do what the run did."""
+    settings = settings_as_stored(run_dir)
+    if lacked_inner_masks(settings) and not used_masks(run_dir):
+        settings["action_masks"] = False
+    return with_earlier_behaviour(settings)
+
+
+def used_masks(run_dir: Path) -> bool:
+    """Of a run with a batched env."""
+    with suppress(UserError, LookupError):
+        return bool(read_settings(run_dir / "summary.json")["used_masks"])
+    with suppress(UserError, LookupError):
+        return has_batch_masks(read_tensors(list_checkpoints(run_dir)[-1]))
+    return True
+
+
+def settings_as_stored(run_dir: Path) -> Json:
     """Those of its record, or else of its newest whole checkpoint, or else of its config.json, if that is ours."""
     path, record = run_dir / "config.json", read_record(run_dir)
     has_config = path.is_file() and path.stat().st_size > 0

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import torch
 
 from dqn_vec_runtime.base.errors import DamagedFile, UserError
 from dqn_vec_runtime.base.files import write_atomically
+from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.folder.foreign import refuse_as_model
 
-CHECKPOINT_VERSION = 3
+CHECKPOINT_VERSION = 4
 STEP_PATTERN = "[0-9]" * 12
 
 
@@ -51,12 +53,21 @@ def read_tensors(path: Path) -> dict[str, Any]:
     return contents
 
 
-def check_loadable(name: str, state: Any) -> None:
-    """Find out at the start, and not at a resume, that `read_tensors` would refuse this state."""
+def is_loadable(state: Any) -> bool:
     file = io.BytesIO()
-    try:
+    with suppress(Exception):
         torch.save(state, file)
         file.seek(0)
         torch.load(file, map_location="cpu", weights_only=True)
-    except Exception:
-        raise UserError(f"{name}.state_dict() may hold only tensors and plain Python data, not numpy's types") from None
+        return True
+    return False
+
+
+def check_loadable(name: str, state: Any) -> None:
+    """Find out at the start, and not at a resume, that `read_tensors` would reject this state."""
+    if not is_loadable(state):
+        key, value = next(((key, value) for key, value in leaves(state) if not is_loadable(value)), ("", state))
+        way = "convert it with torch.as_tensor or tolist(), or leave it out, since attributes are saved by themselves"
+        raise UserError(
+            f"{name}.state_dict() has a {type(value).__name__} under {key!r}, which is no plain data; {way}"
+        )

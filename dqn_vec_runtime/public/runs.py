@@ -1,10 +1,13 @@
 """For the tools: stored runs, their weights and their programs, and watching a live one."""
 
+from dqn_vec_runtime.agents.raw import changes_observations_or_actions
 from dqn_vec_runtime.agents.scoring import describe_evaluation, preserved_modes
 from dqn_vec_runtime.base.schedule import crossed
 from dqn_vec_runtime.base.states import first_difference, leaves
 from dqn_vec_runtime.envs.stepping.tally import RECENT_LOGS
+from dqn_vec_runtime.folder.identity import Identity, changes_since, identities_of_run
 from dqn_vec_runtime.folder.makers import MODULES, RECIPES, command_for, maker_of
+from dqn_vec_runtime.folder.migrations import has_own_batch, with_earlier_behaviour
 from dqn_vec_runtime.folder.record import read_record, sources_of
 from dqn_vec_runtime.folder.stored import differences, folder_of, holds_a_run, settings_near, settings_of_run
 from dqn_vec_runtime.folder.tensors import list_checkpoints, step_of
@@ -12,14 +15,18 @@ from dqn_vec_runtime.folder.weights import Weights, check_finite, copy_weights, 
 from dqn_vec_runtime.runs.claiming import claim_run_dir, locked
 from dqn_vec_runtime.runs.provenance import provenance
 from dqn_vec_runtime.runs.watching import SeenEnough, watched
+from dqn_vec_runtime.settings.data import identity_of
 from dqn_vec_runtime.settings.handover import class_in, refuse_users_run
 
 __all__ = [
+    "Identity",
     "MODULES",
     "RECENT_LOGS",
     "RECIPES",
     "SeenEnough",
     "Weights",
+    "changes_observations_or_actions",
+    "changes_since",
     "check_finite",
     "claim_run_dir",
     "class_in",
@@ -30,7 +37,10 @@ __all__ = [
     "differences",
     "first_difference",
     "folder_of",
+    "has_own_batch",
     "holds_a_run",
+    "identities_of_run",
+    "identity_of",
     "leaves",
     "list_checkpoints",
     "locked",
@@ -46,4 +56,5 @@ __all__ = [
     "sources_of",
     "step_of",
     "watched",
+    "with_earlier_behaviour",
 ]

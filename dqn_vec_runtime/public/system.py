@@ -1,5 +1,6 @@
 """For the tools: files, memory, seeds, child processes and portable arithmetic."""
 
+from dqn_vec_runtime.base.contents import UNREADABLE, file_digests, short_digest, stamps_of
 from dqn_vec_runtime.base.devices import CPU, check_room, configured_torch, free_bytes
 from dqn_vec_runtime.base.files import FORMAT_VERSION, file_name, write_atomically, write_json
 from dqn_vec_runtime.base.processes import ChildDied, call_in_child
@@ -11,16 +12,20 @@ __all__ = [
     "CPU",
     "ChildDied",
     "FORMAT_VERSION",
+    "UNREADABLE",
     "call_in_child",
     "check_room",
     "configured_torch",
     "derive_seed",
+    "file_digests",
     "file_name",
     "free_bytes",
     "pin_or_restart",
     "pinned",
     "preserved_globals",
     "seeded_globals",
+    "short_digest",
+    "stamps_of",
     "starter",
     "write_atomically",
     "write_json",

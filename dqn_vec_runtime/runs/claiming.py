@@ -16,9 +16,9 @@ from dqn_vec_runtime.base.files import file_name, write_json
 from dqn_vec_runtime.base.interface import Caller, Json, Settings
 from dqn_vec_runtime.base.secrets import mask_text
 from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs
-from dqn_vec_runtime.folder.record import check_same_code
 from dqn_vec_runtime.folder.stored import holds_a_run, read_settings, settings_of_run, without_version
 from dqn_vec_runtime.runs.evaluations import reached
+from dqn_vec_runtime.settings.data import check_same_identity
 from dqn_vec_runtime.settings.merging import check_unchanged
 from dqn_vec_runtime.settings.rules import INCIDENTAL
 from dqn_vec_runtime.settings.trust import Stored
@@ -120,4 +120,4 @@ def check_finished_run(args: Settings, run_dir: Path) -> None:
     names = [name for name in wanted if name not in INCIDENTAL]
     when = "in a run that has no step left to make (--evaluate scores it anew)"
     check_unchanged(wanted, settings_of_run(run_dir), wanted, names, run_dir, when)
-    check_same_code(run_dir, code_specs(wanted), when)
+    check_same_identity(run_dir, args, when)

@@ -4,21 +4,23 @@ import copy
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from torch import nn
 from torch.utils.tensorboard import SummaryWriter
 
-from dqn_vec_runtime.agents.scoring import Rehearsed, score, score_random_player
+from dqn_vec_runtime.agents.scoring import Rehearsed, readable, score, score_random_player
 from dqn_vec_runtime.base.errors import say
 from dqn_vec_runtime.base.interface import Agent, AnyScript, Json, Purpose, Run
 from dqn_vec_runtime.base.signals import StopSignals
 from dqn_vec_runtime.envs.loading.no_env import NO_ENV
+from dqn_vec_runtime.envs.stepping.kept_workers import KeptWorkers
 from dqn_vec_runtime.envs.stepping.vector import guard_of
 from dqn_vec_runtime.folder.tensors import write_tensors
 from dqn_vec_runtime.folder.weights import copy_weights, model_path
 
+SHORTEST_CAP = 10_000  # of the scripts' default caps on an evaluation's episodes
 TO_CHOOSE_FROM = 20  # evaluations in a run that chooses by them, unless --eval-frequency is given
 
 
@@ -32,7 +34,7 @@ class Evaluations:
     def __init__(self, script: AnyScript, run: Run, run_dir: Path, signals: StopSignals) -> None:
         self.script, self.run, self.run_dir, self.signals = script, run, run_dir, signals
         args = run.args
-        self.make = Rehearsed(run.envs.make, guard_of(run.envs.vector).evaluation_findings, args.seed)
+        self.workers = run.enter_context(closing(KeptWorkers()))
         self.chooses = bool(args.save_best or args.stop_return is not None or run.on_evaluation)
         self.frequency = args.eval_frequency
         if self.chooses and not self.frequency:
@@ -40,7 +42,15 @@ class Evaluations:
         self.evaluated_at = -1  # the newest step whose evaluation was logged
         self.best: Json = {}  # with --save-best: the step, the return and the weights
         self.stopped: Json = {}  # if an evaluation ended the run: the summary's `stopped_` figures
+        self.random_returns: dict[int, float] = {}  # by what decides the cap
         self.has_news = False  # a choice that no checkpoint holds yet
+
+    @property
+    def make(self) -> Rehearsed:
+        vector = guard_of(self.run.envs.vector)
+        return Rehearsed(
+            self.run.envs.make, vector.evaluation_findings, self.run.args.seed, vector.tally.longest_episode
+        )
 
     def state_dict(self) -> Json:
         return {"evaluated_at": self.evaluated_at, "best": self.best, "stopped": self.stopped}
@@ -60,15 +70,19 @@ class Evaluations:
         self.run.clock += time.perf_counter() - began
 
     def play(self, agent: Agent, purpose: Purpose, video_dir: Path | None = None) -> Json:
-        with self.off_the_clock(), self.signals.waiting():
+        with self.off_the_clock(), self.signals.waiting(), self.workers.in_use():
             return score(self.script, agent, self.make, purpose, video_dir)
 
-    @cached_property
+    @property
     def random_return(self) -> float | None:
         if self.run.args.env_id == NO_ENV:
             return None
-        with self.off_the_clock(), self.signals.waiting():
-            return score_random_player(self.script, self.run.agent, self.make)
+        make = self.make
+        cap = make.longest_episode if make.longest_episode > SHORTEST_CAP / 2 else 0
+        if cap not in self.random_returns:
+            with self.off_the_clock(), self.signals.waiting(), self.workers.in_use():
+                self.random_returns[cap] = score_random_player(self.script, self.run.agent, make)
+        return self.random_returns[cap]
 
     def announce(self, result: Json) -> bool:
         """Log a step's first evaluation, and pass it to `on_evaluation`. Returns whether that asks to stop."""
@@ -96,7 +110,9 @@ class Evaluations:
         run = self.run
         result = self.play(run.agent, "choosing" if self.chooses else "scoring")
         mean = result["eval_return"]
-        say(f"step {run.global_step:,}: evaluation return {mean:.2f}; a random player gets {self.random_return:.2f}")
+        cut = f" ({result['eval_capped']} cut off)" if result["eval_capped"] else ""
+        baseline = f"a random player gets {readable(self.random_return or 0.0)}"
+        say(f"step {run.global_step:,}: evaluation return {readable(mean)}{cut}; {baseline}")
         self.keep_if_best(mean)
         if self.announce(result) or reached(run.args.stop_return, mean):
             self.stopped = {"stopped_step": run.global_step, "stopped_seconds": run.seconds, "stopped_return": mean}
@@ -122,6 +138,9 @@ class Evaluations:
         agent = copy.copy(self.run.agent)
         vars(agent)["q_network"] = copy.deepcopy(agent.q_network)
         agent.q_network.load_state_dict(self.best["weights"])
+        for layer in agent.q_network.modules():
+            if isinstance(layer, nn.RNNBase):  # a copy has lost the layout that cuDNN needs
+                layer.flatten_parameters()
         return {
             "best_step": self.best["step"],
             "best_validation_return": self.best["return"],

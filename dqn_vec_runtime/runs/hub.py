@@ -8,8 +8,10 @@ from pathlib import Path
 from dqn_vec_runtime.base.errors import UserError, say
 from dqn_vec_runtime.base.files import FORMAT_VERSION
 from dqn_vec_runtime.base.interface import Json
-from dqn_vec_runtime.base.secrets import masked, secrets_in
+from dqn_vec_runtime.base.secrets import published, secrets_in
 
+# One who may write to a repo, and not create one, gets any of the first three.
+MAY_EXIST = (HTTPStatus.UNAUTHORIZED, HTTPStatus.PAYMENT_REQUIRED, HTTPStatus.FORBIDDEN, HTTPStatus.CONFLICT)
 CARD = """---
 tags:
 - deep-reinforcement-learning
@@ -24,11 +26,13 @@ tags:
 """
 
 
-def contents_of(run_dir: Path, models: list[Path], settings: Json, score: str) -> dict[str, bytes | Path]:
+def contents_of(
+    run_dir: Path, models: list[Path], settings: Json, public: set[str], score: str
+) -> dict[str, bytes | Path]:
     """This run's own files, by name, with no secret in them."""
-    shown = json.dumps({"format_version": FORMAT_VERSION} | masked(settings), indent=2)
+    shown = json.dumps({"format_version": FORMAT_VERSION} | published(settings, public), indent=2)
     card = CARD.format(score=score, settings=textwrap.indent(shown, "    "))
-    secrets = [json.dumps(secret).strip('"').encode() for secret in secrets_in(settings)]
+    secrets = [json.dumps(secret).encode() for secret in secrets_in(settings, public)]
     # An earlier release wrote the settings into its logs as they were.
     logs = [path for path in run_dir.glob("events.out.tfevents.*") if not any(map(path.read_bytes().count, secrets))]
     files = {path.name: path for path in [run_dir / "summary.json", *models, *logs]}
@@ -45,7 +49,7 @@ def upload(name: str, run_dir: Path, run_id: str, contents: dict[str, bytes | Pa
         try:
             repo = api.create_repo(name, private=True)
         except HfHubHTTPError as error:
-            if error.response.status_code != HTTPStatus.CONFLICT:
+            if error.response.status_code not in MAY_EXIST:
                 raise
             repo, folder = api.create_repo(name, private=True, exist_ok=True), f"runs/{run_id}/"
         additions = [CommitOperationAdd(folder + file, content) for file, content in contents.items()]

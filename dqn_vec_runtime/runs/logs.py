@@ -14,7 +14,6 @@ from torch.utils.tensorboard import SummaryWriter
 
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import Json
-from dqn_vec_runtime.base.secrets import masked
 
 BURST_SECONDS = 1
 
@@ -60,7 +59,7 @@ class BurstWriter(SummaryWriter):
         super().close()
 
     def add_settings(self, settings: Json) -> None:
-        code_block = textwrap.indent(json.dumps(masked(settings), indent=2), "    ")  # which stays text
+        code_block = textwrap.indent(json.dumps(settings, indent=2), "    ")  # which stays text
         self.add_text("hyperparameters", code_block, 0)
 
 
@@ -92,7 +91,7 @@ def tracked(project: str, entity: str | None, name: str, run_id: str, settings: 
             name=name,
             id=run_id,
             resume="allow",
-            config=masked(settings),
+            config=settings,
             sync_tensorboard=True,
             settings=wandb.Settings(x_disable_meta=True),  # which would send the command line, with any secret in it
         )

@@ -1,29 +1,58 @@
 """What a run prints about itself."""
 
-from collections.abc import Iterable
+import math
+import shlex
 
+import numpy as np
 from tqdm import tqdm
 
-from dqn_vec_runtime.agents.scoring import describe_evaluation
+from dqn_vec_runtime.agents.scoring import describe_evaluation, readable
 from dqn_vec_runtime.base.errors import say, tell
-from dqn_vec_runtime.base.interface import Json, Settings
+from dqn_vec_runtime.base.interface import Json, Run, Settings
 from dqn_vec_runtime.base.schedule import crossed
 
 
-def say_progress(done: int, total: int, seconds: float, earnings: str) -> None:
+def say_progress(run: Run, earnings: str) -> None:
     """A plain line, where there is no screen for a bar."""
-    say(tqdm.format_meter(done, total, seconds, ncols=0, unit=" steps", postfix=earnings))
+    args = run.args
+    figures = [earnings] if earnings else []
+    if args.declared.steps_envs:
+        figures.append(f"epsilon {run.epsilon:.3g}")
+    if (loss := run.agent.metrics.get("losses/td_loss")) is not None:
+        figures.append(f"loss {float(loss.mean()):.3g}")
+    postfix = ", ".join(figures)
+    say(tqdm.format_meter(run.learned_until, args.total_timesteps, run.seconds, 0, unit=" steps", postfix=postfix))
 
 
-def say_outcome(summary: Json, keys: Iterable[str]) -> None:
+def doubt_about(summary: Json, args: Settings) -> str | None:
+    """What is wrong with the final score, if anything plainly is."""
+    score = summary["eval_return"]
+    random = summary["random_return"]
+    if random is None or not summary["updates"]:
+        return None
+    error = float(np.std(summary["eval_returns"])) / math.sqrt(len(summary["eval_returns"]))
+    if score <= random + error:
+        return "the agent ends no better than a random player"
+    trained = summary["train_return"]
+    has_other_episodes = args.eval_env_kwargs or args.eval_wrappers is not None or summary["eval_capped"]
+    if trained is not None and not has_other_episodes and trained - score > max(2 * error, (trained - random) / 2):
+        return f"the agent ends far below its training returns of {readable(trained)}"
+    return None
+
+
+def say_outcome(summary: Json, args: Settings) -> None:
     if "stopped_step" in summary:
         when = f"at step {summary['stopped_step']}, after {summary['stopped_seconds']:.1f} s of training"
-        say(f"stopped {when}, on a return of {summary['stopped_return']:.2f}")
+        say(f"stopped {when}, on a return of {readable(summary['stopped_return'])}")
     if "best_step" in summary:
-        say(f"best.cleanrl_model, from step {summary['best_step']}: eval_return={summary['best_eval_return']:.2f}")
+        say(
+            f"best.cleanrl_model, from step {summary['best_step']}: eval_return={readable(summary['best_eval_return'])}"
+        )
     if summary["random_return"] is not None:
-        say(f"a random player gets {summary['random_return']:.2f}")
-    say(describe_evaluation(summary, keys))
+        say(f"a random player gets {readable(summary['random_return'])}")
+    say(describe_evaluation(summary, args.log_info))
+    if doubt := doubt_about(summary, args):
+        say(f"{doubt}; to see why, run: dqn-vec diagnose {shlex.quote(summary['run_dir'])}")
     say(" ".join(f"{key}={summary[key]:.0f}" for key in ("global_step", "updates", "target_syncs", "episodes", "sps")))
     say(f"run folder: {summary['run_dir']}")
 

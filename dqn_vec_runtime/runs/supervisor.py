@@ -15,19 +15,21 @@ import torch
 from torch import Tensor
 
 from dqn_vec_runtime.agents.fingerprint import check_same_network, fingerprint
-from dqn_vec_runtime.agents.loading import check_same_spaces, start_from
-from dqn_vec_runtime.agents.scoring import describe_evaluation
+from dqn_vec_runtime.agents.loading import check_same_spaces, keep_contiguous_on_mps, start_from
+from dqn_vec_runtime.agents.scoring import describe_evaluation, readable
 from dqn_vec_runtime.base.devices import check_room, keep_freed_memory, preserved_torch, warn_of_slow_precision
 from dqn_vec_runtime.base.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.base.files import write_json
 from dqn_vec_runtime.base.interface import AnyScript, Json, Replay, Run
 from dqn_vec_runtime.base.schedule import crossed
+from dqn_vec_runtime.base.secrets import published
 from dqn_vec_runtime.base.signals import StopSignals
 from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
 from dqn_vec_runtime.compiling import compile_agent, is_compiled
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.stepping.vector import guard_of
+from dqn_vec_runtime.folder.identity import has_changed_on_the_way, identities_of_run, is_edited
 from dqn_vec_runtime.folder.makers import maker_for
 from dqn_vec_runtime.folder.record import write_record
 from dqn_vec_runtime.folder.tensors import write_tensors
@@ -38,6 +40,8 @@ from dqn_vec_runtime.runs.evaluations import Evaluations
 from dqn_vec_runtime.runs.provenance import provenance
 from dqn_vec_runtime.runs.whole_steps import WholeStep
 from dqn_vec_runtime.settings.checks import repo_name
+from dqn_vec_runtime.settings.data import Outputs, check_resumed_data, data_identity, program_file
+from dqn_vec_runtime.settings.public_text import public_text_of
 from dqn_vec_runtime.settings.values import settings_of
 
 EPISODE_LOG_FREQUENCY = 1000  # of a batched env's episodes, with --log-frequency 0
@@ -58,6 +62,10 @@ class Supervisor:
         self.wandb_id = os.urandom(4).hex()
         self.is_reproducible = True
         args = run.args
+        self.outputs = Outputs(args)  # before any env is built
+        self.data = data_identity(args)
+        if args.resume:
+            check_resumed_data(Path(args.resume), args, self.data)
         self.dir = Path(args.resume) if args.resume else claiming.claim_run_dir(args.run_dir, settings_of(args))
         run.enter_context(self.surroundings())
 
@@ -80,6 +88,7 @@ class Supervisor:
         args, run = self.args, self.run
         parts = {"agent": run.agent} | more_parts
         replay_size = self.measure_replay()
+        keep_contiguous_on_mps(run.agent)
         self.tally = guard_of(run.envs.vector).tally
         self.figures = guard_of(run.envs.vector).figures
         run.agent.is_pretrained = bool(args.init_from)
@@ -157,8 +166,16 @@ class Supervisor:
 
     def write_down(self) -> None:
         run, settings = self.run, settings_of(self.args)
-        program = Path(self.maker.file or self.script.path)
-        self.is_reproducible &= write_record(self.dir, run.global_step, settings, self.shape, program)
+        program = program_file(self.args, self.script)
+        earlier = identities_of_run(self.dir)[-1:]
+        started_from = {name: digest for then in earlier for name, digest in then.items() if "--init-from" in name}
+        made_from = {"is_edited": is_edited(program), "data": started_from | self.data}
+        self.public_text = public_text_of(settings, self.dir)
+        about = self.shape | {"public_text": sorted(self.public_text)}
+        write_record(self.dir, run.global_step, settings, about, program, made_from)
+        if has_changed_on_the_way(self.dir):
+            self.is_reproducible = False
+            tell("note: the run's code or data has changed since it began, so it is not reproducible")
         write_json(self.dir / "config.json", settings)
         if (summary := self.dir / "summary.json").exists():  # only a finished run has one
             self.evaluations.evaluated_at = run.global_step  # its last evaluation came after its last checkpoint
@@ -168,7 +185,9 @@ class Supervisor:
                 summary.unlink()
 
     def open_logs(self) -> None:
-        args, run, settings = self.args, self.run, settings_of(self.args)
+        args = self.args
+        run = self.run
+        settings = published(settings_of(args), self.public_text)
         if args.track:
             name = self.dir.resolve().name
             run.enter_context(logs.tracked(args.wandb_project_name, args.wandb_entity, name, self.wandb_id, settings))
@@ -192,7 +211,7 @@ class Supervisor:
         self.whole_step.mark()
         self.writer.flush_if_due()
         if run.bar.disable and crossed(previous * 10, step * 10, args.total_timesteps):
-            reporting.say_progress(run.learned_until, args.total_timesteps, run.seconds, self.describe_earnings())
+            reporting.say_progress(run, self.describe_earnings())
         if step < args.total_timesteps:  # at the end, `save` and `conclude` do both
             if crossed(previous, step, self.evaluations.frequency):
                 self.evaluations.periodic()
@@ -220,7 +239,7 @@ class Supervisor:
     def describe_earnings(self) -> str:
         """In a task that never ends, there is no return to show."""
         if self.run.recent_returns:
-            return f"return {statistics.fmean(self.run.recent_returns):.1f}"
+            return f"return {readable(statistics.fmean(self.run.recent_returns))}"
         per_step = self.tally.recent_reward_per_step()
         return "" if per_step is None else f"reward/step {per_step:.3g}"
 
@@ -232,6 +251,7 @@ class Supervisor:
         self.evaluations.has_news = False
         self.writer.flush()  # a resumed run does not log these steps again
         own = {"wandb_id": self.wandb_id, "reproducible": self.is_reproducible, "tally": self.tally.state_dict()}
+        self.outputs.look(self.dir)
         self.checkpoints.save(self.evaluations.state_dict() | own)
 
     # ---- The end
@@ -251,16 +271,20 @@ class Supervisor:
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
         summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
+        summary["longest_episode"] = self.tally.longest_episode
+        self.outputs.look(self.dir, is_last=True)
         summary |= provenance(args, self.script)
         self.writer.flush()
         write_json(self.dir / "summary.json", summary)
-        reporting.say_outcome(summary, args.log_info)
+        reporting.say_outcome(summary, args)
         if args.upload_model:
             with self.signals.waiting():
                 name = repo_name(args.hf_entity, args.env_id, args.exp_name, args.seed)
                 names = [args.exp_name, "best"] if "best_step" in summary else [args.exp_name]
                 models = [model_path(self.dir, model) for model in names]
-                contents = hub.contents_of(self.dir, models, settings_of(args), describe_evaluation(summary))
+                contents = hub.contents_of(
+                    self.dir, models, settings_of(args), self.public_text, describe_evaluation(summary)
+                )
                 hub.upload(name, self.dir, self.wandb_id, contents)
         return summary
 

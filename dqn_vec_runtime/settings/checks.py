@@ -10,7 +10,6 @@ from dqn_vec_runtime.base.devices import CPU, check_room, free_bytes
 from dqn_vec_runtime.base.errors import UserError, flag
 from dqn_vec_runtime.base.interface import BATCHED, Settings
 from dqn_vec_runtime.settings.rules import Range, rules_of
-from dqn_vec_runtime.settings.values import settings_of
 from dqn_vec_runtime.settings.wrapper_text import parse_wrapper
 
 MAX_WEIGHTS, MAX_WORKERS, MAX_NAME_BYTES = 10**9, 2048, 200
@@ -61,6 +60,8 @@ def check_sizes(args: Settings) -> None:
     if args.vector_env in BATCHED and args.buffer_size < (least := 2 * args.num_envs):  # one may be all resets
         raise UserError(f"--buffer-size {args.buffer_size} must hold two steps of a batched env; use at least {least}")
     if args.buffer_size < args.batch_size:
+        if not args.declared.steps_envs:
+            raise UserError(f"--batch-size {args.batch_size} is over the limit of {args.buffer_size:,}; lower it")
         raise UserError(f"--buffer-size {args.buffer_size} is less than --batch-size {args.batch_size}; raise it")
     if not args.evaluate:
         check_room(args.buffer_size, args.buffer_size * LEAST_TRANSITION_BYTES)
@@ -80,10 +81,6 @@ def check_names(args: Settings) -> None:
         raise UserError("--exp-name best gives the last model the file name that --save-best needs; use another")
     if taken := OWN_FIGURES & set(args.log_info):
         raise UserError(f"--log-info {min(taken)} would overwrite one of the run's own figures; rename that key")
-    try:
-        settings_of(args)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"--env-kwargs are saved as JSON ({error}); pass such values inside a factory") from None
     for wrapper in [*args.wrappers, *(args.eval_wrappers or ())]:
         parse_wrapper(wrapper)
 

@@ -51,6 +51,7 @@ def trained_with(weights: str | Path, defaults: Settings) -> dict[str, Any]:
         raise UserError(f"{weights} is an SB3 DQN with an MLP policy; use dqn_vec.py")
     if (maker := maker_of(weights)) and maker.reads_frames != reads_frames:
         raise UserError(f"{weights} was trained by {maker.command()}; use that")
-    if unknown := [flag(name) for name in saved if name not in known]:
+    unknown = [flag(name) for name in saved if name not in known]
+    if unknown and not (maker and maker.is_ours):  # our recipes' own flags are no cause for doubt
         tell(f"note: {path} is another program's; ignoring its {textwrap.shorten(' '.join(unknown), 60)}")
     return with_types({name: saved[name] for name in saved if name in known}, defaults, f"{path}: ")

@@ -21,8 +21,8 @@ class Flags:
     IDLE: ClassVar[tuple[Idle, ...]] = IDLE  # likewise
     EXAMPLES: ClassVar[tuple[str, ...]] = (  # for --help
         "--num-envs 8",
-        "--config lunarlander --run-dir runs/lander",
-        "--resume runs/lander",
+        "--config general --env-id my_env.py:MyEnv --total-timesteps 1e5 --run-dir runs/mine",
+        "--resume runs/mine",
     )
 
     # The settings that someone gave, assigned or typed. They override a file's even if they equal the default.
@@ -40,6 +40,8 @@ class Flags:
     """override --env-kwargs in every evaluation, such as for held-out data"""
     eval_wrappers: tyro.conf.DisallowNone[tuple[str, ...] | None] = None
     """in place of --wrappers in every evaluation"""
+    eval_whole_batch: bool = True
+    """score a batched env of yours on all its rows; off, on batches of one"""
     log_info: tuple[str, ...] = ()
     """keys of the env's info whose last value in each episode is logged"""
     eval_frequency: int = 0
@@ -56,6 +58,8 @@ class Flags:
     """continue the run in this folder, with its settings"""
     auto_resume: bool = False
     """start the run in --run-dir, continue it, or say that it is finished"""
+    inexact_resume: bool = False
+    """resume even though some state could not be saved, or the run's data has changed"""
     init_from: str | None = None
     """start from the weights of a run folder, a checkpoint or a .cleanrl_model"""
     upload_model: bool = False

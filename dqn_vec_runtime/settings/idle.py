@@ -9,7 +9,7 @@ from dqn_vec_runtime.base.errors import IdleSetting, flag, tell
 from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.folder.stored import settings_of_run
 from dqn_vec_runtime.settings.rules import FRACTION, Idle, idle_rules_of, rules_of
-from dqn_vec_runtime.settings.values import settings_of
+from dqn_vec_runtime.settings.values import as_json, settings_of
 
 
 def reject_if_asked_for(idle: Idle, name: str, typed: Collection[str], args: Any) -> None:
@@ -17,9 +17,7 @@ def reject_if_asked_for(idle: Idle, name: str, typed: Collection[str], args: Any
     is_configured = name in args.configured and idle.switch not in args.chosen and idle.in_a_config == "rejected"
     if name in typed or is_configured:
         way = "drop it" if idle.when else "add that, or drop it"
-        value = getattr(args, name)
-        shown = f"{flag(name)} {value}" if type(value) in (int, float) else flag(name)
-        raise IdleSetting(f"{shown} has no effect {idle.why}; {way}")
+        raise IdleSetting(f"{flag(name)} has no effect {idle.why}; {way}")
 
 
 def settle_idle(values: Json, defaults: Settings, typed: Collection[str], resumed: Json) -> set[str]:
@@ -31,7 +29,9 @@ def settle_idle(values: Json, defaults: Settings, typed: Collection[str], resume
             continue
         found.update(idle.names)
         usual = {name: resumed.get(name, getattr(defaults, name)) for name in idle.names}
-        changed = [name for name in idle.names if values[name] not in (usual[name], getattr(defaults, name))]
+        changed = [
+            name for name in idle.names if as_json(values[name]) not in as_json([usual[name], getattr(defaults, name)])
+        ]
         for name in changed:
             reject_if_asked_for(idle, name, typed, args)
             values[name] = usual[name]

@@ -10,14 +10,25 @@ import gymnasium as gym
 from dqn_vec_runtime.base.errors import UserError, flag, tell
 from dqn_vec_runtime.base.interface import BATCHED, AnyArgs, Json, Settings
 from dqn_vec_runtime.base.secrets import masked
+from dqn_vec_runtime.base.stale_code import forget_edited, refuse_stale
 from dqn_vec_runtime.base.states import leaves
-from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs
+from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs, user_sources
 from dqn_vec_runtime.folder import stored
-from dqn_vec_runtime.folder.record import check_same_code, read_record
+from dqn_vec_runtime.folder.record import read_record
 from dqn_vec_runtime.settings import configs, idle
+from dqn_vec_runtime.settings.data import check_same_identity
 from dqn_vec_runtime.settings.rules import SENDING, Role, names_with
 from dqn_vec_runtime.settings.trust import Stored
-from dqn_vec_runtime.settings.values import FOR_A_BATCH, laid_over, named, settings_of, values_of, with_types
+from dqn_vec_runtime.settings.values import (
+    FOR_A_BATCH,
+    NamedFactory,
+    as_json,
+    laid_over,
+    named,
+    settings_of,
+    values_of,
+    with_types,
+)
 
 AFRESH = ("num_envs", "seed", "buffer_size")  # fixed on resume, but no part of the env or the network
 PATHS = ("resume", "init_from", "evaluate", "config", "run_dir")
@@ -55,6 +66,11 @@ def run_to_resume(resume: str | None, auto_resume: bool, run_dir: str | None) ->
     return resume
 
 
+def is_same(first: Any, second: Any) -> bool:
+    """An array or a table in `env_kwargs` has no one truth value."""
+    return as_json(first) == as_json(second)
+
+
 def chosen_settings(args: Settings, defaults: Settings) -> dict[str, Any]:
     values = values_of(args)
     if isinstance(values["env_id"], gym.vector.VectorEnv):
@@ -70,7 +86,8 @@ def chosen_settings(args: Settings, defaults: Settings) -> dict[str, Any]:
             raise UserError(f"{flag(name)} is empty, as from a shell variable that is not set; give a path, or drop it")
     if values["evaluate"] and (values["resume"] or values["auto_resume"]):
         raise UserError("--resume trains and --evaluate does not; give one of them")
-    return {name: value for name, value in values.items() if name in args.chosen or value != getattr(defaults, name)}
+    usual = values_of(defaults)
+    return {name: value for name, value in values.items() if name in args.chosen or not is_same(value, usual[name])}
 
 
 def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, fixed: tuple[str, ...]) -> Json:
@@ -150,7 +167,7 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
         idle.refuse_training_flags(given, earlier, defaults)
     if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):
         raise UserError("--init-from has no effect with --resume, which has the run's own weights; drop one of them")
-    asked = {name for name in chosen if chosen[name] != earlier.get(name)}  # more than what the run has already
+    asked = {name for name in chosen if not is_same(chosen[name], earlier.get(name))}  # more than the run has
     idle_names = idle.settle_idle(values, defaults, asked, earlier if given["resume"] else {})
     vet_code(values, layers.origins)
 
@@ -163,7 +180,16 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     return merged
 
 
+def load_code_anew(values: dict[str, Any]) -> None:
+    for spec in code_specs(values):
+        if isinstance(spec, NamedFactory):
+            refuse_stale(user_sources(spec), spec.factory)
+        else:
+            forget_edited(user_sources(spec))
+
+
 def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
+    load_code_anew(values)
     for path, value in leaves({name: values[name] for name in ("env_kwargs", "eval_env_kwargs", *WRAPPERS)}):
         if isinstance(value, str) and "<not-saved:" in value:
             raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
@@ -172,6 +198,7 @@ def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
     for name in WRAPPERS:
         if name in origins and values[name]:
             values[name] = tuple(Stored(text, flag(name), origins[name]).vetted() for text in values[name])
+    load_code_anew(values)  # a stored file may have been found in another place
 
 
 def check_same_job(args: Settings, given: set[str], idle_names: set[str], fixed: tuple[str, ...]) -> None:
@@ -189,7 +216,7 @@ def check_same_job(args: Settings, given: set[str], idle_names: set[str], fixed:
                 saved[name] = first[name]
     names = [name for name in wanted if name in shaping]
     check_unchanged(wanted, saved, wanted, names, run_dir, "with --auto-resume")
-    check_same_code(run_dir, code_specs(settings_of(args)), "with --auto-resume")
+    check_same_identity(run_dir, args, "with --auto-resume")
 
 
 def check_unchanged(wanted: Json, saved: Json, defaults: Json, names: Iterable[str], folder: Path, when: str) -> None:

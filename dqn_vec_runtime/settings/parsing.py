@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any, TypeVar
 
 import tyro
@@ -49,11 +49,13 @@ def parse_flags(options_class: type[T], argv: list[str] | None, **tyro_options: 
     complaint = io.StringIO()
     registry = tyro.constructors.ConstructorRegistry()
     registry.primitive_rule(counts_and_json)
+    help_text = io.StringIO()
     try:
-        with redirect_stderr(complaint):
+        with redirect_stderr(complaint), redirect_stdout(help_text):
             return tyro.cli(options_class, args=argv, registry=registry, **tyro_options)
     except SystemExit as stop:
         if not stop.code:
+            say(help_text.getvalue().rstrip())  # which puts up with a closed pipe
             raise
         raise UserError(f"{first_paragraph(complaint.getvalue())} (see --help)") from None
 

@@ -51,6 +51,7 @@ class Rule:
     range: Range | None = None  # of a number, or of each number in a tuple
     role: Role = Role.SHAPES
     only_trains: bool = False  # so --evaluate rejects it
+    names_data: bool = False  # a file or a folder whose contents are part of the experiment
     group: str | None = None
 
 
@@ -121,6 +122,7 @@ BY_GROUP = {
         "random_shift": training(),
         "hidden_sizes": Rule(COUNT),
         "conv_channels": Rule(COUNT),
+        "pad_edges": Rule(),
         "layer_norm": Rule(),
         "normalize_obs": Rule(),
     },
@@ -138,6 +140,7 @@ BY_GROUP = {
         "eval_max_steps": Rule(AT_LEAST_ONE),
         "eval_env_kwargs": Rule(),
         "eval_wrappers": Rule(),
+        "eval_whole_batch": Rule(),
         "save_best": training(),
         "stop_return": training(ANY_NUMBER, Role.ENDS),
     },
@@ -145,6 +148,7 @@ BY_GROUP = {
         "run_dir": training(role=Role.LOCATES),
         "resume": Rule(role=Role.LOCATES),
         "auto_resume": Rule(role=Role.LOCATES),
+        "inexact_resume": Rule(role=Role.INCIDENTAL),
         "init_from": training(),
         "checkpoint_frequency": training(role=Role.INCIDENTAL),
         "keep_checkpoints": training(AT_LEAST_ONE, Role.INCIDENTAL),

@@ -40,7 +40,14 @@ def values_of(args: Settings) -> dict[str, Any]:
 def settings_of(args: Settings) -> Json:
     """What config.json holds, as plain JSON values."""
     saved = {name: value for name, value in values_of(args).items() if name not in NOT_SAVED}
-    return json.loads(json.dumps(saved, default=stand_in))
+    return as_json(saved)
+
+
+def as_json(value: Any) -> Any:
+    try:
+        return json.loads(json.dumps(value, default=stand_in))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"--env-kwargs are saved as JSON ({error}); pass such values inside a factory") from None
 
 
 def laid_over(lower: Json, upper: Json) -> Json:

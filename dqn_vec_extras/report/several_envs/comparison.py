@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dqn_vec_extras.report.groups import Groups, column, listed
+from dqn_vec_extras.report.left_to_the_env import were_capped
 from dqn_vec_extras.report.several_envs.aggregates import (
     Estimate,
     Scores,
@@ -110,6 +111,8 @@ def compare(
         found.improvements[ours, theirs] = probability_of_improvement(returns[ours], returns[theirs])
     scale = choose_scale(runs, score, reference_file)
     found.doubts += doubts_about_the_runs(ranked, runs) + doubts_about(scale, runs, reference_file)
+    if score == "eval_return" and (cut_off := [env_id for env_id in runs if were_capped(runs[env_id])]):
+        found.doubts.append(f"some evaluation episodes of {listed(cut_off)} were cut off before their end")
     if ranked and len(scale.ends) == len(runs):
         add_normalised(found, ranked, scale)
     return found

@@ -8,7 +8,8 @@ import numpy as np
 from dqn_vec_extras.report.groups import column, listed
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.several_envs import atari, random_player
-from dqn_vec_extras.report.several_envs.reference_file import read_reference_scores, refusal
+from dqn_vec_extras.report.several_envs.reference_file import read_reference_scores
+from dqn_vec_runtime import UserError
 
 Runs = dict[str, list[Record]]  # by env
 
@@ -37,7 +38,8 @@ def scale_from_file(path: Path, envs: list[str]) -> Scale:
         if names:
             ends[env_id] = Ends(*given[names[0].lower()], path.name)
     if lacking := [env_id for env_id in envs if env_id not in ends]:
-        raise refusal(path, f"it has no row for {listed(lacking)}; add one, or name the other envs in --envs")
+        way = "add one, or name the other envs in --envs"
+        raise UserError(f"--reference-scores {path}: it has no row for {listed(lacking)}; {way}")
     return Scale("reference low to high", ends)
 
 

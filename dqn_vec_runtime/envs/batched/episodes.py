@@ -24,6 +24,10 @@ class Episodes:
                 if values.dtype == bool:
                     self.flags.add(key)
 
+    def figures_of(self, env: int) -> dict[str, float]:
+        latest = {key: float(values[env]) for key, values in self.figures.items()}
+        return latest | {key: bool(np.nan_to_num(latest[key])) for key in self.flags}
+
     def end(self, envs: np.ndarray, tally: Tally) -> None:
         """`envs` are indices."""
         figures = {key: latest[envs] for key, latest in self.figures.items()}

@@ -12,6 +12,7 @@ from dqn_vec_runtime.base.errors import UserError, WrongBackEnd, briefly
 from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.base.user_code import import_source
 from dqn_vec_runtime.envs.batched.arrays import to_numpy
+from dqn_vec_runtime.envs.batched.inner import OWN_REWARD, with_inner_boundaries
 from dqn_vec_runtime.envs.batched.pool import Pool
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics
 from dqn_vec_runtime.envs.checking.rehearsal import keeps_statistics
@@ -25,12 +26,24 @@ MODES = "NEXT_STEP, SAME_STEP or DISABLED"
 
 
 class Meter(gym.vector.VectorWrapper):
-    """Lies under --wrappers, where the rewards are the env's own."""
+    """Lies under --wrappers and any NormalizeReward, where the rewards are the env's own."""
 
     def step(self, actions: Any) -> Any:
         result = self.env.step(actions)
         self.rewards = np.array(to_numpy(result[1]))  # a wrapper may change them in place
+        info = result[-1] if isinstance(result[-1], dict) else {}
+        for given in (info, info.get("final_info")):
+            if isinstance(given, dict) and OWN_REWARD in given:
+                self.rewards = np.where(given[f"_{OWN_REWARD}"], given[OWN_REWARD], self.rewards)
         return result
+
+
+def with_meter(env: VectorEnv) -> VectorEnv:
+    normalizers = [layer for layer in vector_layers(env) if isinstance(layer, gym.wrappers.vector.NormalizeReward)]
+    if not normalizers:
+        return Meter(env)
+    normalizers[-1].env = Meter(normalizers[-1].env)
+    return env
 
 
 def vector_layers(env: VectorEnv) -> list[Any]:
@@ -110,18 +123,20 @@ def frame_size_of(args: Any) -> int | None:
     return args.frame_size if args.declared.frames else None
 
 
-def load_batch(args: Settings, num_envs: int, **more_kwargs: Any) -> VectorEnv:
+def load_batch(args: Settings, num_envs: int, is_training: bool, **more_kwargs: Any) -> VectorEnv:
     kwargs = own_copy(args.env_kwargs) | more_kwargs
     if "num_envs" in kwargs:
         raise UserError("--env-kwargs cannot give num_envs; use --num-envs")
     env: VectorEnv
     if args.vector_env == "envpool":
-        env = Pool(args.env_id, num_envs, kwargs, frame_size_of(args))
+        env = Pool(args.env_id, num_envs, kwargs, frame_size_of(args), has_lives=is_training)
     else:
         env = load_native(args.env_id, num_envs, kwargs)
     mode_of(env, args.env_id)
-    if args.wrappers:
-        env = Meter(env)
+    env, has_inner_boundaries = with_inner_boundaries(env, args)
+    normalizes = any(isinstance(layer, gym.wrappers.vector.NormalizeReward) for layer in vector_layers(env))
+    if args.wrappers or has_inner_boundaries or normalizes:
+        env = with_meter(env)
     for text in args.wrappers:
         env = wrap_batch(env, text)
     if any(map(keeps_statistics, vector_layers(env))):

@@ -17,8 +17,8 @@ OURS_IN_GAMES = ("stack_num", "img_height", "img_width", "episodic_life", "rewar
 class Pool(gym.vector.VectorEnv):
     """EnvPool takes its seed only when it is built, so a seeded reset builds it."""
 
-    def __init__(self, env_id: str, num_envs: int, kwargs: Json, frame_size: int | None) -> None:
-        """`frame_size` is the Atari script's."""
+    def __init__(self, env_id: str, num_envs: int, kwargs: Json, frame_size: int | None, has_lives: bool) -> None:
+        """`frame_size` is the Atari script's. With `has_lives`, a lost life ends an episode for learning."""
         import envpool
 
         if env_id not in envpool.list_all_envs():
@@ -31,7 +31,7 @@ class Pool(gym.vector.VectorEnv):
             if key not in options or key in OURS or (self.is_game and key in OURS_IN_GAMES):
                 raise UserError(f"--env-kwargs: with --vector-env envpool, {env_id} takes no argument {key!r}")
         if self.is_game:  # the script stacks the frames, and the score is counted before any clipping
-            kwargs = kwargs | dict(zip(OURS_IN_GAMES, (1, frame_size, frame_size, True, False), strict=True))
+            kwargs = kwargs | dict(zip(OURS_IN_GAMES, (1, frame_size, frame_size, has_lives, False), strict=True))
         self.env_id, self.num_envs, self.kwargs = env_id, num_envs, kwargs
         self.render_mode = kwargs.get("render_mode")
         try:

@@ -10,7 +10,7 @@ from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import AnyScript
 from dqn_vec_runtime.envs.batched import arrays
 from dqn_vec_runtime.envs.batched.loading import frame_size_of
-from dqn_vec_runtime.envs.checking.boundary import CheckedEnv, boundary_of
+from dqn_vec_runtime.envs.checking.boundary import CheckedEnv, boundary_of, seeded_layer
 from dqn_vec_runtime.envs.checking.masks import KEY
 from dqn_vec_runtime.envs.checking.rehearsal import Factory
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
@@ -32,7 +32,8 @@ class Reader:
             self.check_layers(env)
             self.metadata = describe_env(env)
             self.observation_space, self.shape = env.observation_space, env.observation_space.shape or ()
-            self.axes = next(getattr(layer, "axes", ()) for layer in layers_of(env) if hasattr(layer, "next_episode"))
+            self.axes = getattr(seeded_layer(env), "axes", ())
+            self.cap = seeded_layer(env).cap
             self.compare_with(env)
 
     def refuse(self, what: str) -> NoReturn:

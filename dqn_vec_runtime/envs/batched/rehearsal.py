@@ -82,7 +82,10 @@ def find_out(build: Callable[[], Stepper], env_id: str) -> Verdict:
         return Verdict(follows_seed=False)
     if parting is not None:
         refuse_mode(AutoresetMode.NEXT_STEP, env_id, "the step after an episode's end heeded its action")
-    return Verdict(can_be_saved=first_difference(first, take(snapshot=first.snapshot)) is None)
+    try:
+        return Verdict(can_be_saved=first_difference(first, take(snapshot=first.snapshot)) is None)
+    except WrongMode:  # it had kept to its mode, so this only shows that some of its state lies elsewhere
+        return Verdict()
 
 
 def rehearse_batch(build: Callable[[], Stepper], env_id: str) -> Verdict:

@@ -12,7 +12,7 @@ from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.envs.batched.arrays import Misfit, read_flags, read_rewards, rows_of, to_numpy
 from dqn_vec_runtime.envs.batched.loading import load_batch, meter_of, mode_of, vector_layers
 from dqn_vec_runtime.envs.batched.modes import check_ends, unpack_reset, unpack_step
-from dqn_vec_runtime.envs.batched.pool import GAME_OVER, Pool
+from dqn_vec_runtime.envs.batched.pool import Pool
 from dqn_vec_runtime.envs.checking.masks import KEY, has_mask_method
 from dqn_vec_runtime.envs.loading.taps import tapped
 
@@ -78,9 +78,6 @@ class OneEnv(gym.Env):
             truncated = read_flags(truncations, 1, "truncated").item()
         except Misfit as misfit:
             raise UserError(f"env 0 of {self.env_id} gave {misfit}") from None
-        if terminated and not info.get(GAME_OVER, [True])[0]:  # a life was lost, and the next step starts another
-            obs, _, _, _, info = self.batch.step(actions)
-            terminated = False
         if terminated or truncated:
             check_ends(self.mode, obs, info, self.env_id)
             if self.mode == AutoresetMode.SAME_STEP:
@@ -118,7 +115,7 @@ def time_limit_of(batch: VectorEnv) -> int | None:
 
 
 def load_one(args: Settings, **more_kwargs: Any) -> gym.Env:
-    one = OneEnv(load_batch(args, 1, **more_kwargs), args.env_id)
+    one = OneEnv(load_batch(args, 1, is_training=False, **more_kwargs), args.env_id)
     env: gym.Env = one
     if one.meter:
         tapped(one).counts_rewards = True

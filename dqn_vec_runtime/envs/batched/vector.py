@@ -36,7 +36,7 @@ def guard_batch(make: Callable, args: Settings, script: AnyScript) -> "GuardedBa
 
     def build(num_envs: int) -> Stepper:
         with seeded_globals(args.seed):  # an env that draws its layout as it is built is then the same every time
-            return Stepper(load_batch(args, num_envs), reader, args.env_id)
+            return Stepper(load_batch(args, num_envs, is_training=True), reader, args.env_id)
 
     with seeded_globals(args.seed):
         reader = Reader(partial(make, args, 0, 1, "training", None), args, script)
@@ -96,7 +96,7 @@ class GuardedBatch(GuardedVector):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, Json]:
         try:
             info = self.stepper.reset(derive_seed(self.seed, TRAIN_EPISODES, 0))
-            self.snapshots = Snapshots(self.env) if self.can_be_saved else None
+            self.snapshots = None if isinstance(self.env.unwrapped, Pool) else Snapshots(self.env)
             if self.saved and not self.restore(self.saved):
                 self.saved = None
                 info = self.stepper.reset(derive_seed(self.seed, TRAIN_EPISODES, self.steps))
@@ -112,18 +112,18 @@ class GuardedBatch(GuardedVector):
         self.is_whole = False
         try:
             result = self.stepper.step(actions)
-            self.count(result, void)
+            reports = self.count(result, void)
         except Misfit as misfit:
             raise self.explained(misfit) from None
         self.steps += self.num_envs
         self.is_whole = True
         rewards = np.sign(result.rewards) if self.clips else result.rewards
         terminated = result.terminated if void is None else result.terminated | void  # so nothing reaches across it
-        final_info = without_episodes(result.info.get("final_info", {})) | {KEY: result.next_mask}
+        final_info = without_episodes(result.info.get("final_info", {})) | {KEY: result.next_mask} | reports
         info = self.for_the_script(result.info) | {"final_obs": result.next_obs, "final_info": final_info}
         return self.stepper.view.obs, rewards, terminated, result.truncated, info
 
-    def count(self, result: Transitions, void: np.ndarray | None) -> None:
+    def count(self, result: Transitions, void: np.ndarray | None) -> Json:
         episodes, done = self.episodes, result.terminated | result.truncated
         episodes.returns += result.own_rewards
         episodes.lengths += 1 if void is None else ~void
@@ -132,25 +132,43 @@ class GuardedBatch(GuardedVector):
         if episodes.figures:
             episodes.note_figures(result.info, ~done)
             episodes.note_figures(result.final_info, done)
-        if len(ended := result.info.get(GAME_OVER, done).nonzero()[0]):
-            episodes.end(ended, self.tally)
+        return self.end_episodes(result.info.get(GAME_OVER, done))
+
+    def end_episodes(self, done: np.ndarray) -> Json:
+        """Returns what the script is told of them, which in training is nothing."""
+        if len(ended := done.nonzero()[0]):
+            self.episodes.end(ended, self.tally)
+        return {}
 
     # ---- Saving and rebuilding
 
     def state_dict(self) -> Json:
         snapshot = None
-        if self.snapshots and self.is_whole:
+        if self.snapshots:
             with suppress(NotPlain):
                 snapshot = self.snapshots.take()
         view = list(map(as_tensor, self.stepper.view))
-        return {"steps": self.steps, "snapshot": snapshot, "view": view, "episodes": self.episodes.state_dict()}
+        return {
+            "steps": self.steps,
+            "snapshot": snapshot,
+            "is_whole": self.is_whole,
+            "lost": self.lost_names(),
+            "view": view,
+            "episodes": self.episodes.state_dict(),
+        }
+
+    def lost_names(self) -> list[str]:
+        return self.snapshots.lost if self.snapshots else []
 
     def restore(self, state: Json) -> bool:
+        """Returns whether its episodes go on. If they cannot, it still gets back what it has, such as a curriculum."""
         if not self.snapshots or state["snapshot"] is None:
             return False
         try:
             self.snapshots.restore(state["snapshot"])
         except (LookupError, TypeError, ValueError):
+            return False
+        if not (self.can_be_saved and state["is_whole"]):
             return False
         self.stepper.view = View(*(None if part is None else part.numpy() for part in state["view"]))  # type: ignore
         self.episodes.load_state_dict(state["episodes"])
@@ -160,7 +178,5 @@ class GuardedBatch(GuardedVector):
         self.saved, self.steps = state, state["steps"]
         reset()
         is_exact, self.saved = self.saved is not None, None
-        if not is_exact:
-            result = "its episodes are closed as truncated and fresh ones start, so this run is not bit-exact"
-            tell(f"warning: {self.env_id}'s state could not be saved; {result}")
-        return Rebuilt(np.full(self.num_envs, not is_exact), is_exact)
+        warning = f"{self.env_id}'s state could not be saved; its episodes are closed as truncated and fresh ones start"
+        return Rebuilt(np.full(self.num_envs, not is_exact), is_exact, None if is_exact else warning, state["lost"])

@@ -268,3 +268,8 @@ def boundary_of(env: gym.Env) -> CheckedEnv:
 def run_state_of(env: gym.Env) -> Json:
     """What an env remembers between episodes. Look it up anew each time, since an env may assign another dict."""
     return next((layer.run_state for layer in layers_of(env) if hasattr(layer, "run_state")), {})
+
+
+def seeded_layer(env: gym.Env) -> Any:
+    """The script's `SeededEnv`, which counts the episodes and cuts them off."""
+    return next(layer for layer in layers_of(env) if hasattr(layer, "next_episode"))

@@ -138,13 +138,19 @@ def load_env(env_id: str, kwargs: Json, wrappers: Sequence[str] = ()) -> gym.Env
         under_wrappers.append(env.env if type(env) is gym.wrappers.TimeLimit else env)
         env = wrap(env, wrapper)
     drop_shorter_limits(env)
-    for layer in layers_of(env):  # Gymnasium's wrappers pass `options` on, even when there are none
-        if list(inspect.signature(layer.reset).parameters) == ["seed"]:
-            layer.reset = partial(reset_without_options, layer.reset)
-    normalizers = [layer for layer in layers_of(env) if isinstance(layer, gym.wrappers.NormalizeReward)]
-    for layer in [*under_wrappers, *(normalizer.env for normalizer in normalizers)]:
+    for layer in under_wrappers:
         tapped(layer).counts_rewards = True
+    return prepared(env)
+
+
+def prepared(env: gym.Env) -> gym.Env:
+    """With what any env needs, alone or inside a batch."""
     for layer in layers_of(env):
+        if list(inspect.signature(layer.reset).parameters) == ["seed"]:  # Gymnasium's wrappers pass `options` on
+            layer.reset = partial(reset_without_options, layer.reset)
+    for layer in layers_of(env):
+        if isinstance(layer, gym.wrappers.NormalizeReward):
+            tapped(layer.env).counts_rewards = True
         if isinstance(layer, KEEPING_OBSERVATIONS):
             tapped(layer.env).copies_obs = True
     return env

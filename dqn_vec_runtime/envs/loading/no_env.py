@@ -9,6 +9,7 @@ import numpy as np
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.files import write_json
 from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.envs.layout import plain_name
 from dqn_vec_runtime.envs.spaces import example_of
 from dqn_vec_runtime.folder.stored import folder_of, read_settings
 
@@ -42,6 +43,8 @@ def as_json(space: gym.Space) -> Json:
         return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
     if isinstance(space, gym.spaces.MultiDiscrete):
         return {"kind": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, gym.spaces.Text):
+        return {"kind": "Text", "max_length": space.max_length, "characters": "".join(space.character_list)}
     if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary):
         return {"kind": "Box", "shape": list(space.shape)}
     raise UserError(f"the observations {space} have no fixed size")
@@ -56,12 +59,21 @@ def from_json(saved: Json) -> gym.Space:
         return gym.spaces.Discrete(saved["n"], start=saved["start"])
     if saved["kind"] == "MultiDiscrete":
         return gym.spaces.MultiDiscrete(saved["nvec"], start=saved["start"])
+    if saved["kind"] == "Text":
+        return gym.spaces.Text(saved["max_length"], min_length=0, charset=saved["characters"])
     return gym.spaces.Box(-np.inf, np.inf, saved["shape"])
 
 
 def write_spaces(run_dir: Path, observation_space: gym.Space, action_space: gym.Space, columns: list[str]) -> None:
     spaces = {"observations": as_json(observation_space), "actions": as_json(action_space), "columns": columns}
     write_json(run_dir / "spaces.json", spaces)
+
+
+def columns_of(weights: str | Path) -> list[str]:
+    """The names of the network's inputs, if it learned from a table with no env."""
+    path = folder_of(weights) / "spaces.json"
+    columns = read_settings(path).get("columns") if path.is_file() else None
+    return [plain_name(str(name)) for name in columns] if isinstance(columns, list) else []
 
 
 def stand_in_for(weights: str | None) -> StandIn:

@@ -11,7 +11,7 @@ import numpy as np
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import Json
 from dqn_vec_runtime.base.processes import in_worker
-from dqn_vec_runtime.envs.checking.boundary import Ending, boundary_of, run_state_of
+from dqn_vec_runtime.envs.checking.boundary import Ending, boundary_of, run_state_of, seeded_layer
 from dqn_vec_runtime.envs.loading.building import limit_of
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
 from dqn_vec_runtime.envs.resuming.attributes import Attributes
@@ -31,6 +31,8 @@ class Start(NamedTuple):
     attributes: list[tuple] | None = None  # what has changed in the env since its first reset
     first_seed: int | None = None  # of that reset
     seeds_once: bool = False
+    unsaved: tuple[str, ...] = ()  # the names of attributes that are why it is not complete
+    lost: tuple[str, ...] = ()  # those of them on which later episodes are known to depend
 
 
 class SavedEpisode(NamedTuple):
@@ -92,7 +94,7 @@ class RebuildableEnv(gym.Wrapper):
         self.saved: SavedEpisode | None = None  # set on resume, for the next reset
         self.attributes: Attributes | None = None  # from the first reset on
         self.in_worker = in_worker()
-        self.counter = next(layer for layer in layers_of(env) if hasattr(layer, "next_episode"))
+        self.counter = seeded_layer(env)
         self.first_episode = self.counter.next_episode
         self.remembers = bool(run_state_of(env))
         if self.boundary.index == 0:  # a vector env has its first env's metadata
@@ -129,7 +131,11 @@ class RebuildableEnv(gym.Wrapper):
         """A reset. After a lost life it begins no new episode."""
         start = self.describe_start()
         obs, info = self.env.reset(seed=seed, options=options)
-        if self.is_training and not self.attributes:
+        if self.attributes:
+            self.attributes.note_progress()
+            if self.attributes.lost:
+                start = self.with_losses(start)
+        elif self.is_training:
             self.attributes = Attributes(self.boundary.env)
         is_new = self.counter.next_episode != start.episode
         return obs, Letter(self.completed(info, self.boundary.earlier_ending), start if is_new else None)
@@ -143,8 +149,15 @@ class RebuildableEnv(gym.Wrapper):
             snapshot = ale.cloneState(include_rng=True).serialize().hex()  # type: ignore[union-attr]
             emulator = json.dumps([snapshot, self.np_random.bit_generator.state])
         changes = self.attributes.changes() if self.attributes else None
-        is_complete = is_json and (not self.attributes or self.attributes.is_complete)
-        return Start(episode, text, emulator, is_complete, changes, self.boundary.first_seed, self.boundary.seeds_once)
+        start = Start(episode, text, emulator, is_json, changes, self.boundary.first_seed, self.boundary.seeds_once)
+        return self.with_losses(start)
+
+    def with_losses(self, start: Start) -> Start:
+        if not (self.attributes and (unsaved := self.attributes.unsaved | self.attributes.lost)):
+            return start
+        return start._replace(
+            is_complete=False, unsaved=tuple(sorted(unsaved)), lost=tuple(sorted(self.attributes.lost))
+        )
 
     def describe_run_state(self) -> tuple[str, bool]:
         """As JSON, and whether that gives it back as it is."""
@@ -163,11 +176,11 @@ class RebuildableEnv(gym.Wrapper):
         self.boundary.first_seed = start.first_seed
         self.boundary.was_seeded = True
         self.attributes = Attributes(env)
-        self.attributes.is_complete = start.is_complete
+        self.attributes.unsaved.update(start.unsaved)
         try:
             self.attributes.restore(start.attributes or [])
         except (LookupError, TypeError, ValueError, AttributeError):  # it is built otherwise now
-            self.attributes.is_complete = False
+            self.attributes.unsaved.add("its attributes")
 
     def restore_emulator(self, text: str) -> None:
         import ale_py
@@ -190,7 +203,7 @@ class RebuildableEnv(gym.Wrapper):
         obs, letter = self.begin()
         run_state = run_state_of(self.env)
         run_state.pop("accept_new_data", None)
-        is_exact = run_state.pop("is_exact", True) and not (self.attributes and not self.attributes.is_complete)
+        is_exact = run_state.pop("is_exact", True) and not (self.attributes and self.attributes.unsaved)
         return obs, letter._replace(is_exact=is_exact)
 
     def rebuild(self, saved: SavedEpisode) -> tuple[Any, Letter]:

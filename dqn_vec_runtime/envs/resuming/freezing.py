@@ -1,9 +1,11 @@
 """Copying plain values into tuples of scalars, which a checkpoint can hold, and back."""
 
+import ast
 import datetime
 import enum
+import itertools
 import random
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ import torch
 MOST_VALUES = 4000  # in an attribute that is copied at each reset; an array counts one for every 64 bytes
 SCALARS = (type(None), bool, int, float, str)
 SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+
+MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": OrderedDict}
+FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (int, float, bool, str, list, set, dict)}
 
 
 class NotPlain(Exception):
@@ -44,8 +49,12 @@ class Freezer:
             return kind.__name__, value.isoformat()
         if kind is deque:
             return "deque", value.maxlen, *map(self.freeze, value)
-        if kind is dict:
-            return "dict", *map(self.freeze, value.items())
+        if kind in MAPPINGS.values():
+            return kind.__name__, *map(self.freeze, value.items())
+        if kind is defaultdict and value.default_factory in FACTORIES.values():
+            return "defaultdict", value.default_factory.__name__, *map(self.freeze, value.items())
+        if kind is itertools.count:
+            return "count", *ast.literal_eval(f"({repr(value).removeprefix('count(')[:-1]},)")
         if kind is np.random.Generator:
             return "Generator", self.freeze(value.bit_generator.state)
         if kind is np.random.RandomState:
@@ -73,8 +82,12 @@ def thaw(frozen: Any) -> Any:
         return torch.Generator(parts[0]).set_state(thaw(parts[1]))
     if kind == "deque":
         return deque(map(thaw, parts[1:]), parts[0])
-    if kind == "dict":
-        return dict(map(thaw, parts))
+    if kind in MAPPINGS:
+        return MAPPINGS[kind](dict(map(thaw, parts)))
+    if kind == "defaultdict":
+        return defaultdict(FACTORIES[parts[0]], map(thaw, parts[1:]))
+    if kind == "count":
+        return itertools.count(*parts)
     if kind in SEQUENCES:
         return SEQUENCES[kind](map(thaw, parts))
     return thaw_generator(kind, parts[0])
@@ -96,10 +109,17 @@ def thaw_generator(kind: str, frozen: Any) -> Any:
     return generator
 
 
-def freeze(value: Any, room: int = MOST_VALUES) -> Any:
+def freeze(value: Any, room: float = MOST_VALUES) -> Any:
     if isinstance(value, enum.Enum):
         return "enum", value.name
     try:
-        return Freezer(room).freeze(dict(value) if isinstance(value, dict) else value)  # a Counter is refilled in place
-    except (RecursionError, TypeError):  # it holds itself, or is a tensor that numpy has no type for
+        return Freezer(room).freeze(dict(value) if is_odd_mapping(value) else value)
+    except (RecursionError, TypeError, ValueError):  # it holds itself, or is a tensor that numpy has no type for
         raise NotPlain from None
+
+
+def is_odd_mapping(value: Any) -> bool:
+    """Only its items can be saved, so it has to be refilled in place."""
+    if type(value) is defaultdict:
+        return value.default_factory not in FACTORIES.values()
+    return isinstance(value, dict) and type(value) not in MAPPINGS.values()

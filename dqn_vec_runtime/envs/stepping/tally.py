@@ -14,6 +14,7 @@ class Tally:
         self.earnings, self.steps = 0.0, 0
         self.recent: deque[list[float]] = deque(maxlen=RECENT_LOGS)  # those two, at each of the last logs
         self.sums: dict[str, list[float]] = {}  # by tag: the sum of some episodes' values, and their number
+        self.longest_episode = 0  # of those that have ended
         self.uncounted = np.zeros(0)  # returns of episodes that the script's `Run` knows nothing of
 
     def add_rewards(self, earnings: float, steps: int) -> None:
@@ -23,6 +24,7 @@ class Tally:
     def add_episodes(self, returns: np.ndarray, lengths: np.ndarray, figures: dict[str, np.ndarray]) -> None:
         """A figure is NaN for an episode that did not give it."""
         self.uncounted = returns
+        self.longest_episode = max(self.longest_episode, int(lengths.max()))
         columns = {"charts/episodic_return": returns, "charts/episodic_length": lengths}
         columns |= {f"info/{key}": values[np.isfinite(values)] for key, values in figures.items()}
         for tag, values in columns.items():
@@ -48,9 +50,15 @@ class Tally:
         return earnings / steps if steps else None
 
     def state_dict(self) -> Json:
-        return {"open": [self.earnings, self.steps], "recent": list(self.recent), "sums": self.sums}
+        return {
+            "open": [self.earnings, self.steps],
+            "recent": list(self.recent),
+            "sums": self.sums,
+            "longest_episode": self.longest_episode,
+        }
 
     def load_state_dict(self, state: Json) -> None:
         self.earnings, self.steps = state["open"]
         self.recent.extend(state["recent"])
         self.sums = state["sums"]
+        self.longest_episode = state["longest_episode"]

@@ -1,6 +1,6 @@
 """What goes round a script's vector env: checks on whole arrays, and a record from which its envs are rebuilt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_vec_runtime.base.errors import EnvFault, UserError, tell
+from dqn_vec_runtime.base.errors import EnvFault, UserError
 from dqn_vec_runtime.base.interface import Json, Purpose, Settings
 from dqn_vec_runtime.base.processes import in_worker, prepare_worker, worker_errors
 from dqn_vec_runtime.base.seeds import preserved_globals, seed_globals
@@ -17,6 +17,7 @@ from dqn_vec_runtime.envs.checking.backstage import rehearse_for
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
 from dqn_vec_runtime.envs.resuming.episodes import FIGURES, LETTER, Letter, RebuildableEnv, SavedEpisode, Start
 from dqn_vec_runtime.envs.stepping.figures import figures_for
+from dqn_vec_runtime.envs.stepping.kept_workers import KEPT
 from dqn_vec_runtime.envs.stepping.tally import Tally
 
 
@@ -33,6 +34,8 @@ class Stepped(NamedTuple):
 class Rebuilt(NamedTuple):
     fresh: np.ndarray  # the envs that had to start a new episode
     is_exact: bool
+    warning: str | None = None
+    lost: Sequence[str] = ()  # the attributes that did not come back, and on which the env's later steps depend
 
 
 def start_env(factory: Callable[[], gym.Env], seed: int, is_training: bool, seeds_once: bool) -> gym.Env:
@@ -55,9 +58,12 @@ def guard(build: Callable, factories: list[Any], args: Settings, purpose: Purpos
         for factory in factories[:1] if args.vector_env == "async" else factories:
             factory().close()
     starters = [partial(start_env, factory, args.seed, is_training, findings.restarts_on_seed) for factory in factories]
+    kept = KEPT.get() if args.vector_env == "async" else None
     with preserved_globals():
-        vector = build(starters)
-    return GuardedVector(vector, args.env_id, purpose, args.action_masks is not False, findings)
+        vector = kept.vector_for(build, starters) if kept else build(starters)
+    guarded = GuardedVector(vector, args.env_id, purpose, args.action_masks is not False, findings)
+    guarded.keeps_workers = kept is not None
+    return guarded
 
 
 def guard_of(vector: Any) -> "GuardedVector":
@@ -78,6 +84,7 @@ class GuardedVector(gym.vector.VectorWrapper):
         self.tally = Tally()
         self.figures = figures_for(self.num_envs)
         self.workers = getattr(env, "processes", [])
+        self.keeps_workers = False
         self.steps = 0
         self.waiting = False  # inside a call to the envs, or one failed
         is_same_step = env.metadata["autoreset_mode"] == gym.vector.AutoresetMode.SAME_STEP
@@ -100,6 +107,7 @@ class GuardedVector(gym.vector.VectorWrapper):
         obs, rewards, terminated, truncated, info, starts, earnings = self.ask(self.step_all, actions)
         for env in starts:
             self.check_finite(info["final_obs"][env][None], first_env=env)
+            self.tally.longest_episode = max(self.tally.longest_episode, len(self.actions[env]) + 1)
         self.accept(obs, info)
         self.steps += len(actions)
         self.tally.add_rewards(earnings, len(actions))
@@ -113,6 +121,10 @@ class GuardedVector(gym.vector.VectorWrapper):
         return obs, rewards, terminated, truncated, info
 
     def close(self, **options: Any) -> None:
+        if self.keeps_workers and not self.waiting:
+            self.ask(self.env.call, "release")
+            self.waiting = False
+            return
         if not (self.env.closed or (self.workers and self.waiting)):  # after a failed call, workers would hang
             with suppress(EOFError, ConnectionError):
                 self.env.close(**options)
@@ -230,13 +242,23 @@ class GuardedVector(gym.vector.VectorWrapper):
         same_rewards = state["rewards"] is None or np.array_equal(self.rewards, state["rewards"])
         is_complete = all(episode.start.is_complete for episode in saved)
         is_exact = same_rewards and is_complete and all(letter.is_exact for letter in self.first_letters)
+        unsaved = sorted({name for episode in saved for name in episode.start.unsaved})
+        lost = sorted({name for episode in saved for name in episode.start.lost})
+        if (fresh.any() or not same_rewards) and self.findings.follows_seed:
+            lost = unsaved  # the same seeds and actions have led elsewhere, so those matter
+        warning = None
         if fresh.any():
             count = f"{fresh.sum()} of {len(fresh)} envs could not be rebuilt from a seed and actions"
-            result = "their episodes are closed as truncated and fresh ones start"
-            tell(f"warning: {count}; {result}, so this run is not bit-exact")
+            warning = f"{count}; their episodes are closed as truncated and fresh ones start"
         elif not is_exact:
-            tell(f"warning: not all of {self.env_id}'s state or data came back, so this run is not bit-exact")
-        return Rebuilt(fresh, is_exact and not fresh.any())
+            warning = f"not all of {self.env_id}'s state or data came back"
+        if warning and unsaved:
+            warning += f" ({', '.join(unsaved)} could not be saved)"
+        return Rebuilt(fresh, is_exact and not fresh.any(), warning, lost)
+
+    def lost_names(self) -> list[str]:
+        """What a resume from now would be known to lose."""
+        return sorted({name for start in self.starts for name in start.lost})
 
     def send_saved(self, saved: list[SavedEpisode]) -> None:
         self.env.set_attr("saved", saved)
