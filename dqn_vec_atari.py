@@ -112,6 +112,8 @@ class Args(RuntimeFlags):
     """share of the run over which epsilon falls"""
     exploration_hold: int = 1
     """hold a random action for up to this many steps; 1 is plain epsilon-greedy"""
+    short_holds: bool = False
+    """make most holds short: the chance of k steps falls as 1 / k ** 2"""
     learning_starts: int = 80_000
     """transitions before updates and syncs begin"""
     train_frequency: int = 4
@@ -450,7 +452,10 @@ class Agent:
         if mask is not None:
             holding &= mask[np.arange(len(obs)), self.last_actions]
         explores = rng.random(len(obs)) < epsilon
-        lengths = rng.integers(1, self.args.exploration_hold, len(obs), endpoint=True)
+        if self.args.short_holds:
+            lengths = rng.zipf(2, len(obs)).clip(max=self.args.exploration_hold)
+        else:
+            lengths = rng.integers(1, self.args.exploration_hold, len(obs), endpoint=True)
         new_holds = np.where(explores, lengths, 0)
         new_actions = epsilon_greedy(self, obs, np.where(explores, 1.0, 0.0), rng, mask, self.exploit)
         self.last_actions = np.where(holding, self.last_actions, new_actions)

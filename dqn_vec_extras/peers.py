@@ -33,7 +33,7 @@ LACKING = (
     *("double_dqn", "action_gap", "huber_delta", "max_grad_norm", "init_from", "compile", "vector_env"),
     *("save_best", "stop_return", "eval_epsilon", "log_info", "checkpoint_frequency", "keep_checkpoints"),
     *("save_model", "capture_video", "track", "upload_model"),
-    *("exploration_hold", "reward_scale", "normalize_rewards", "eval_env_kwargs", "eval_wrappers"),
+    *("exploration_hold", "short_holds", "reward_scale", "normalize_rewards", "eval_env_kwargs", "eval_wrappers"),
 )
 ONLY_FOR_GRIDS = ("layer_norm", "conv_channels")
 NOT_FOR_ATARI = ("hidden_sizes", "wrappers", "eval_max_steps")

@@ -13,8 +13,8 @@ from helpers import CPU, awkward, same_weights, small, stored
 import dqn_vec
 
 
-def agent_that_prefers_0(num_envs, hold):
-    args = dqn_vec.Args(num_envs=num_envs, exploration_hold=hold, hidden_sizes=())
+def agent_that_prefers_0(num_envs, hold, **more):
+    args = dqn_vec.Args(num_envs=num_envs, exploration_hold=hold, hidden_sizes=(), **more)
     agent = dqn_vec.Agent(args, dqn_vec.QNetwork(args, (1,), 1000), CPU)
     agent.greedy = lambda obs, mask=None: np.zeros(len(obs), int)
     return agent
@@ -26,6 +26,13 @@ def test_holds_have_any_length_up_to_the_limit_and_greedy_actions_are_not_held()
     shares = np.bincount((actions > 0).sum(0), minlength=6) / 4000
     assert shares == pytest.approx([0.5, 0.125, 0.125, 0.125, 0.125, 0], abs=0.02)
     assert ((actions == actions[0]) | (actions == 0)).all()
+
+
+def test_short_holds_get_rarer_with_the_square_of_their_length():
+    agent, obs = agent_that_prefers_0(4000, 4, short_holds=True), np.zeros((4000, 1), np.float32)
+    actions = np.array([agent.act(obs, epsilon) for epsilon in (1, 0, 0, 0, 0)])
+    shares = np.bincount((actions > 0).sum(0), minlength=6) / 4000
+    assert shares == pytest.approx([0, 0.608, 0.152, 0.068, 0.172, 0], abs=0.02)
 
 
 def test_a_mask_ends_a_hold():

@@ -2,4 +2,16 @@
 
 from typing import Any
 
-OUR_METHODS: dict[str, dict[str, Any]] = {"defaults": {}, "preset": {"config": "general"}}
+PRESET = {"config": "general"}
+# The preset with one change: how a table names that, and the settings.
+VARIATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "raw-rewards": ("--no-normalize-rewards", {"normalize_rewards": False}),
+    "raw-observations": ("--no-normalize-obs", {"normalize_obs": False}),
+    "no-holds": ("--exploration-hold 1", {"exploration_hold": 1}),
+    "even-holds": ("--no-short-holds", {"short_holds": False}),
+    "one-step": ("--n-step 1", {"n_step": 1}),
+    "no-layer-norm": ("--no-layer-norm", {"layer_norm": False}),
+    "64-envs": ("--num-envs 64", {"num_envs": 64}),
+}
+OUR_METHODS: dict[str, dict[str, Any]] = {"defaults": {}, "preset": PRESET}
+OUR_METHODS |= {name: PRESET | changes for name, (_, changes) in VARIATIONS.items()}

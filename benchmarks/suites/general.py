@@ -1,12 +1,15 @@
 """One preset on 18 small tasks, beside SB3; pip install minigrid bsuite flappy-bird-gymnasium."""
 
+from benchmarks.general.methods import VARIATIONS
 from benchmarks.suite import Command
 
-TAKES = "about an hour"
+TAKES = "two hours"
 
 
-def method(name: str, options: str = "") -> Command:
-    return Command(name, f"python -m benchmarks.general {name} --runs $SUITE --results $RESULTS {options}".strip())
+def method(part: str, options: str = "") -> Command:
+    name = part.rpartition("/")[2]
+    return Command(part, f"python -m benchmarks.general {name} --runs $SUITE --results $RESULTS {options}".strip())
 
 
 PARTS = [method(name) for name in ("random", "good", "preset", "defaults", "dqn", "ppo", "zoo")]
+PARTS += [method(f"variations/{name}", "--only-tuned-on --seeds 1") for name in VARIATIONS]

@@ -9,7 +9,7 @@ from dqn_vec_runtime.public.envs import MAX_JOINT_ACTIONS, NO_ENV
 
 FOR_PLAYING = (
     *("buffer_size", "learning_starts", "train_frequency", "gradient_steps"),
-    *("start_e", "end_e", "exploration_fraction", "exploration_hold"),
+    *("start_e", "end_e", "exploration_fraction", "exploration_hold", "short_holds"),
 )
 FOR_AN_ENV = (
     *("env_kwargs", "wrappers", "vector_env", "log_info", "capture_video", "upload_model"),

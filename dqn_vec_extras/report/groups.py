@@ -27,7 +27,7 @@ INCIDENTAL = {
 ADDED_LATER = {
     "wrappers": [], "action_masks": False, "conv_channels": [], "stop_return": None, "init_from": None,
     "action_gap": 0.0, "huber_delta": 1.0, "exploration_hold": 1, "reward_scale": 1.0, "eval_env_kwargs": {},
-    "eval_wrappers": None, "portable": False, "random_shift": 0, "normalize_rewards": False,
+    "eval_wrappers": None, "portable": False, "random_shift": 0, "normalize_rewards": False, "short_holds": False,
 }  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 

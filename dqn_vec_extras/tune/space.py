@@ -25,9 +25,9 @@ FOR_FRAMES = (
     "target-network-frequency=500..10000:log",
 )  # fmt: skip
 AROUND_GENERAL = (
-    "learning-rate=5e-4..8e-3:log", "gamma=0.9,0.97,0.99,0.997", "n-step=1,3,5", "batch-size=64,128,256",
+    "learning-rate=5e-4..8e-3:log", "gamma=0.9,0.97,0.99,0.997", "n-step=1,3,6,10", "batch-size=64,128,256",
     "train-frequency=4,8,16", "target-network-frequency=50..1000:log", "exploration-fraction=0.1..0.6",
-    "end-e=0.002..0.1:log", "exploration-hold=2,10,100", "action-gap=0,0.5,0.8", "double-dqn=true,false",
+    "end-e=0.005..0.15:log", "exploration-hold=2,10,50", "action-gap=0,0.5,0.8", "double-dqn=true,false",
 )  # fmt: skip
 # What the presets for vector observations have in common. A search of the default space tries it early.
 GOOD_GUESS: Params = {

@@ -131,6 +131,7 @@ BY_GROUP = {
         "end_e": training(FRACTION),
         "exploration_fraction": training(),
         "exploration_hold": training(LARGE_COUNT),
+        "short_holds": training(),
     },
     "evaluation": {
         "evaluate": Rule(role=Role.LOCATES),
@@ -180,6 +181,7 @@ BY_GROUP = {
 RULES = {name: replace(rule, group=group) for group, rules in BY_GROUP.items() for name, rule in rules.items()}
 IDLE = (
     needs("huber", "huber_delta"),
+    Idle(("short_holds",), "exploration_hold", "with --exploration-hold 1", lambda args: args.exploration_hold == 1),
     needs("track", "wandb_project_name", "wandb_entity", in_a_config="dropped"),  # since no file turns that on
     needs("upload_model", "hf_entity", in_a_config="dropped"),
 )
