@@ -1,4 +1,4 @@
-"""What makes a run of dqn_vec.py or dqn_vec_atari.py robust. docs/map.md says what each folder does.
+"""What makes a run of dqn_vec.py or dqn_vec_atari.py robust. docs/reference/map.md says what each folder does.
 
 It imports no script. A program hands over a `Script`, and gets a `Support` in return. The names here are those that
 a script or a recipe needs. `public` has those for the tools, and all other modules may change in any release.

@@ -5,7 +5,7 @@
     python tests/digests.py --write    stores them anew, with this CPU and these versions
 
 After a change that is meant to change the weights, write them anew. After a run on a CPU that the file does not name,
-add it there and to docs/reproducing.md.
+add it there and to docs/guides/reproducing.md.
 """
 
 import hashlib

@@ -31,7 +31,7 @@ def test_the_readmes_lines_are_the_twins():
 
 def test_the_examples_of_using_an_agent_run():
     dqn_vec.main("--config cartpole --run-dir runs/mine --total-timesteps 80".split())
-    for page in ("README.md", "docs/agents.md"):
+    for page in ("README.md", "docs/guides/agents.md"):
         exec(block(page, "load_policy"), names := {})
         assert names["reward"] == 1
 
@@ -50,7 +50,7 @@ def test_the_slurm_script_survives_requeueing():
         "        return super().step(action)\n"
     )
     ours = f"{sys.executable} {dqn_vec.__file__} {' '.join(flags(small(dqn_vec, env_id='warned.py:Env')))}"
-    job = block("docs/runs.md", "SBATCH").replace("python dqn_vec_atari.py --config pong", ours)
+    job = block("docs/reference/runs.md", "SBATCH").replace("python dqn_vec_atari.py --config pong", ours)
     slurm = {"SLURM_JOB_ID": "7", "PATH": f"bin:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "tests")}
     outputs = [subprocess.run(["bash", "-c", job], env=os.environ | slurm, capture_output=True) for _ in range(2)]
     dqn_vec.train(small(dqn_vec, run_dir="whole"))

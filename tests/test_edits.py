@@ -92,7 +92,7 @@ def test_gradients_are_in_grad_and_functional_call_uses_the_weights_that_it_is_g
 
 def edited_copy(script, heading, monkeypatch):
     """The script after the diffs in this section of the docs."""
-    section = (ROOT / "docs/changing-the-algorithm.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
+    section = (ROOT / "docs/guides/changing-the-algorithm.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0]
     source, name = Path(script.__file__).read_text(), f"my_{script.__name__}"
     for diff in re.findall(r"```diff\n(.*?)```", section, re.DOTALL):
         old, new = ("".join(line[1:] or "\n" for line in re.findall(f"(?m)^[ {sign}].*\n|^\n", diff)) for sign in "-+")

@@ -1,4 +1,4 @@
-"""Imports go one way, as docs/map.md draws them."""
+"""Imports go one way, as docs/reference/map.md draws them."""
 
 import ast
 

@@ -1,4 +1,4 @@
-"""The commands of docs/envs.md, for a few steps each."""
+"""The commands of docs/guides/envs.md, for a few steps each."""
 
 import json
 import re

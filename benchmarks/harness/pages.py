@@ -10,7 +10,7 @@ from dqn_vec_extras._common.writing import write_text
 
 
 def pages() -> list[Path]:
-    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def fresh(place: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Following docs/from-a-log.md as it is written, over several seeds."""
+"""Following docs/guides/from-a-log.md as it is written, over several seeds."""
 
 import importlib
 import re

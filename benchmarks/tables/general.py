@@ -1,4 +1,4 @@
-"""The tables of docs/general.md."""
+"""The tables of docs/results/general.md."""
 
 from collections.abc import Iterable
 

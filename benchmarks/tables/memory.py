@@ -1,4 +1,4 @@
-"""The table of docs/recurrent.md."""
+"""The table of docs/guides/recurrent.md."""
 
 from statistics import median
 

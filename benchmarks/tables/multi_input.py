@@ -1,4 +1,4 @@
-"""The tables of docs/multi-input.md."""
+"""The tables of docs/guides/multi-input.md."""
 
 import numpy as np
 

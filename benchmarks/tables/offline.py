@@ -1,4 +1,4 @@
-"""The tables of docs/offline.md and docs/from-a-log.md."""
+"""The tables of docs/guides/offline.md and docs/guides/from-a-log.md."""
 
 from benchmarks.harness.results import each_seed, figures, runs_of
 from benchmarks.harness.tables import Table

@@ -308,7 +308,7 @@ def no_better_than_random(evidence: Evidence) -> Finding | None:
     args, title = evidence.args, "The agent is not clearly better than a random player"
     if not evidence.subject.summary and evidence.step < args.total_timesteps / 2:
         return Finding(title, "No fault shows, and most of the run is still to come. Let it go on, or resume it.", {})
-    reason = "No single fault shows. It may need more time, or memory: docs/troubleshooting.md says how to tell."
+    reason = "No single fault shows. It may need more time, or memory: docs/guides/troubleshooting.md says how to tell."
     changes = more_exploration(args) | lower_rate(args)
     changes = changes or {"normalize_obs": True, "layer_norm": True, "total_timesteps": 4 * args.total_timesteps}
     return Finding(title, reason, changes)
