@@ -1249,6 +1249,7 @@ class Support:
         kwargs |= copy.deepcopy(args.env_kwargs)
         if video_dir is None:
             return gym.make(args.env_id, **kwargs)
+        print(f"videos go to {video_dir}")
         kwargs["render_mode"] = "rgb_array"
         return gym.wrappers.RecordVideo(gym.make(args.env_id, **kwargs), str(video_dir))
 

@@ -2,12 +2,14 @@ site_name: dqn-vec
 strict: true
 use_directory_urls: false
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false # which would be fetched from another site
+extra_css: [tables.css]
 markdown_extensions:
   - tables
   - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
   - pymdownx.escapeall
   - toc:
       permalink: true

@@ -17,6 +17,7 @@ TOOLS = {
     "sweep": "train over seeds, envs and flags, on this machine or on Ray",
     "tune": "search for good settings",
     "report": "tables and figures from run folders",
+    "watch": "play an agent in a window, or into a GIF or an MP4",
     "diagnose": "say why a run does not learn, and what to try",
     "check": "train a run again and compare, or test an edited script",
     "export": "write an agent as an ONNX file",

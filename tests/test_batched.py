@@ -123,7 +123,7 @@ def test_a_bad_value_stops_the_run_at_its_step_and_leaves_a_checkpoint(fault, wo
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"wrappers": ("TimeLimit(5)",)}, "--wrappers TimeLimit.5. goes round one env"),
+        ({"wrappers": ("TimeLimit(5)",)}, "--wrappers TimeLimit.5. wraps one env"),
         ({"wrappers": ("NormalizeObservation",)}, "use --normalize-obs"),
         ({"env_kwargs": {"num_envs": 3}}, "use --num-envs"),
         ({"buffer_size": 4}, "two steps"),
@@ -287,7 +287,7 @@ def test_frames_are_what_the_atari_script_makes_of_each(shape):
 
 
 def test_the_docs_env_learns():
-    page = (ROOT / "docs" / "batched-envs.md").read_text()
+    page = (ROOT / "docs/guides/batched-envs.md").read_text()
     code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     assert len(code.strip().splitlines()) <= 36
     Path("catch.py").write_text(code)

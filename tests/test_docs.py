@@ -9,9 +9,10 @@ from helpers import ROOT, flags, same_weights, small
 
 import dqn_vec
 from benchmarks.harness.pages import pages, with_fresh_tables
+from dqn_vec_runtime.settings.values import settings_of
 
 
-@pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", pages(), ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_tables_are_those_of_the_results_and_links_lead_somewhere(page):
     text = page.read_text(encoding="utf-8")
     assert with_fresh_tables(text) == text, "run: bash benchmark.sh publish"
@@ -31,7 +32,7 @@ def test_the_readmes_lines_are_the_twins():
 
 def test_the_examples_of_using_an_agent_run():
     dqn_vec.main("--config cartpole --run-dir runs/mine --total-timesteps 80".split())
-    for page in ("README.md", "docs/guides/agents.md"):
+    for page in ("README.md", "docs/guides/agents.md", "docs/start/sb3.md"):
         exec(block(page, "load_policy"), names := {})
         assert names["reward"] == 1
 
@@ -56,3 +57,20 @@ def test_the_slurm_script_survives_requeueing():
     dqn_vec.train(small(dqn_vec, run_dir="whole"))
     assert Path("requeued").read_text() == "requeue 7\n" and b"from step 80" in outputs[1].stdout
     assert outputs[1].returncode == 0 and same_weights("runs/pong-7", "whole")
+
+
+def test_the_observations_page_prints_what_it_says(capsys):
+    code = block("docs/reference/observations.md", "flatten")
+    exec(code)
+    assert re.findall(r"\d+", capsys.readouterr().out) == re.findall(r"\d+", code.partition("#")[2])
+
+
+def test_the_settings_page_lists_the_general_preset():
+    table = (ROOT / "docs/start/settings.md").read_text().partition("## What the preset sets")[2]
+    listed = dqn_vec.checked(dqn_vec.parse_args(" ".join(re.findall(r"^\| `(.*?)`", table, re.MULTILINE)).split()))
+    assert settings_of(listed) == settings_of(dqn_vec.checked(dqn_vec.Args(config="general")))
+
+
+def test_the_flags_page_gives_each_scripts_own_meaning():
+    [row] = re.findall(r"^\| --eval-max-steps .*", (ROOT / "docs/reference/flags.md").read_text(), re.MULTILINE)
+    assert row.index("10,000") < row.index("Atari") < row.index("27,000")

@@ -160,3 +160,4 @@ def test_text_under_any_name_stays_out_of_logs_and_reports():
     assert len(labels) == 2
     shown = " ".join(labels).encode() + b"".join(path.read_bytes() for path in Path().glob("run*/*tfevents*"))
     assert b"note" in shown and b"hunter2" not in shown and b"swordfish" not in shown
+    assert read_run(Path("run0"), env_keys=["note"]).settings["env_kwargs"] == {"note": "hunter2"}  # when asked for

@@ -11,7 +11,7 @@ from helpers import ROOT
 import dqn_vec
 from benchmarks.measure import env_baselines
 
-PAGE = (ROOT / "docs" / "envs.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/guides/envs.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"(?m)^\| ([^|`]+) \| (?:`(.+)` )?\| `(--.+)` \|$", PAGE)
 BRIEFLY = (
     "--run-dir run --num-envs 2 --total-timesteps 24 --learning-starts 8 --train-frequency 8 --batch-size 4 "

@@ -9,6 +9,7 @@ import pytest
 from helpers import refusal
 
 from dqn_vec_extras import report
+from dqn_vec_extras.report.grid import grid_figure
 from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.latex import as_text
 from dqn_vec_extras.report.records import Record, save_results
@@ -238,3 +239,26 @@ def test_a_name_stays_text_in_latex():
     assert as_text(r"\input{x} a--b") == r"\textbackslash{}input\{x\} a-{}-b"
     assert as_text("[1] DrQ(ε)\n-0.5 Pong-5") == r"{[}1] DrQ($\varepsilon$) $-$0.5 Pong-5"
     assert not re.search(r"(?<!\\)[#%&_$]|[~^<>|`\"]", as_text('#%&_$~^<>|`"'))
+
+
+def test_the_main_table_has_envs_by_methods_with_the_best_in_bold():
+    runs = seeds("dqn", "A", [10, 10]) + seeds("new_one", "A", [30, 30]) + seeds("dqn", "B", [-10, -10])
+    save_results(Path("runs.json"), runs + seeds("new_one", "B", [-20, -20]), "")
+    report.main(["runs.json", "--formats", "svg", "--width", "3.25"])
+    assert Path("report/report.md").read_text().splitlines()[:4] == [
+        "| Env | dqn | new_one |",
+        "|---|---|---|",
+        "| A | 10.0 (10.0 to 10.0) | **30.0 (30.0 to 30.0)** |",
+        "| B | **-10.0 (-10.0 to -10.0)** | -20.0 (-20.0 to -20.0) |",
+    ]
+    assert r"B & {\bfseries\boldmath $-$10.0" in Path("report/main.tex").read_text()
+    assert 'width="234pt"' in Path("report/curves.svg").read_text()
+
+
+def test_several_envs_curves_are_a_grid_with_one_legend():
+    runs = [run for env in "ABCDE" for method in ("dqn", "other") for run in seeds(method, env, [1, 2])]
+    figure = grid_figure(group(runs), ["charts/episodic_return"], width=5.5)
+    [legend] = figure.legends
+    assert [text.get_text().strip() for text in legend.texts] == ["dqn (n=2)", "other (n=2)"]
+    assert [axes.get_title() for axes in figure.axes] == list("ABCDE")
+    assert (figure.axes[0].get_gridspec().get_geometry(), figure.get_figwidth()) == ((2, 3), 5.5)

@@ -1,18 +1,19 @@
-import importlib
 import re
-import shlex
 from pathlib import Path
 
 from helpers import ROOT
 
+from benchmarks.measure.from_a_log import run_command
+
 SMALLER = {
     "--minutes 2 --final-seeds 5": "--trials 2 --seeds-per-trial 1 --final-seeds 1",
-    "--total-timesteps 2e4 --eval-episodes 50": "--total-timesteps 1000 --eval-episodes 2",
+    "--total-timesteps 2e4 --log-info": "--total-timesteps 1100 --log-info",
+    "--total-timesteps 2e4 --eval-episodes 50": "--total-timesteps 1100 --eval-episodes 2",
 }
 
 
 def test_the_tutorials_commands_lead_from_an_env_to_an_exported_agent_and_a_figure():
-    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/start/tutorial.md").read_text(encoding="utf-8")
     for full, smaller in SMALLER.items():
         assert full in page
         page = page.replace(full, smaller)
@@ -24,7 +25,6 @@ def test_the_tutorials_commands_lead_from_an_env_to_an_exported_agent_and_a_figu
         if language == "python":
             exec(code, names)
         else:
-            _, _, module, *flags = shlex.split(code.replace("\\\n", "").replace("dqn-vec ", "python -m dqn_vec "))
-            importlib.import_module(module).main(flags)
+            run_command(code)
     assert names["actions"].tolist() == [names["policy"]([place, 0.0]) for place in (30.0, -30.0)]
     assert Path("report/curves.pdf").exists() and "eval/is_success" in Path("report/curves.csv").read_text()

@@ -15,7 +15,7 @@ from dqn_vec_extras._common.writing import update_results
 from dqn_vec_runtime import plain_errors
 from dqn_vec_runtime.public.settings import parse_flags
 
-PAGE = ROOT / "docs" / "from-a-log.md"
+PAGE = ROOT / "docs/guides/from-a-log.md"
 
 
 @dataclass
@@ -25,6 +25,13 @@ class Options:
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5)
     results: Path = Path("runs/figures")
     """folder of from-a-log.json"""
+
+
+def run_command(line: str) -> None:
+    """A `dqn-vec` command, in this process."""
+    _, *words = shlex.split(line.replace("\\\n", ""))
+    module = "dqn_vec" if words[0].startswith("-") else f"dqn_vec_extras.{words.pop(0)}"
+    importlib.import_module(module).main(words)
 
 
 def follow(page: str) -> dict[str, Any]:
@@ -37,8 +44,7 @@ def follow(page: str) -> dict[str, Any]:
         if language == "python":
             exec(code, names)
         else:
-            _, _, module, *flags = shlex.split(code.replace("\\\n", "").replace("dqn-vec ", "python -m dqn_vec "))
-            importlib.import_module(module).main(flags)
+            run_command(code)
     return names
 
 

@@ -13,13 +13,18 @@ def write_text(path: Path, text: str) -> None:
     write_atomically(path, lambda file: file.write(text.encode(errors="backslashreplace")))
 
 
+class Bold(str):
+    """A table's cell that stands out."""
+
+
 def markdown_table(header: list[str], rows: list[list[Any]]) -> str:
     """Cells stay text, whatever characters they hold."""
 
     def line(cells: list[Any]) -> str:
         plain = (printable(" ".join(str(cell).split())) for cell in cells)
         texts = (re.sub(r"[\\`*|<>&~$\[\]]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text) for text in plain)
-        return "| " + " | ".join(texts) + " |\n"
+        marked = (f"**{text}**" if isinstance(cell, Bold) else text for cell, text in zip(cells, texts, strict=True))
+        return "| " + " | ".join(marked) + " |\n"
 
     return line(header) + "|" + "---|" * len(header) + "\n" + "".join(map(line, rows))
 

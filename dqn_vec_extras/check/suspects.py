@@ -59,7 +59,7 @@ def changed_data(stored_dir: Path, new_dir: Path) -> Iterator[str]:
 
 
 def differences(stored: StoredRun, new_dir: Path, origin: Json, flags: list[str]) -> list[str]:
-    typed = [f"the typed flags: {shlex.join(mask_value(flags))}"] if flags else []
+    typed = [f"the flags on the command line: {shlex.join(mask_value(flags))}"] if flags else []
     made_from = [*changed_code(stored.dir, new_dir), *changed_data(stored.dir, new_dir)]
     return [*typed, *made_from, *changed_origin(stored.summary, origin)]
 

@@ -10,7 +10,7 @@ from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.diagnose.evidence import Evidence, Logs
 from dqn_vec_extras.diagnose.findings import Finding, examine
-from dqn_vec_extras.diagnose.gif import write_gif
+from dqn_vec_extras.diagnose.gif import write_short_gif
 from dqn_vec_extras.diagnose.page import draw_page
 from dqn_vec_extras.diagnose.preset import preset_finding
 from dqn_vec_extras.diagnose.subject import Subject
@@ -41,7 +41,7 @@ class Options:
     env_id: str | None = None
     """for an env file that has moved or changed, or a run that learned from a log and had no env"""
     env_kwargs: Json = field(default_factory=dict)
-    """laid over the run's, for values that it did not save"""
+    """override the run's arguments of the env, such as values that it did not save"""
     wrappers: tuple[str, ...] = ()
     """in place of the run's, for wrappers whose files have moved or changed"""
 
@@ -148,7 +148,7 @@ def diagnose(options: Options) -> list[Finding]:
         if options.gif:
             if not (isinstance(evidence, Evidence) and evidence.policy):
                 raise UserError("--gif needs an env and a saved network, and the run lacks one of them")
-            write_gif(evidence.policy, options.output / f"{name}.gif")
+            write_short_gif(evidence.policy, options.output / f"{name}.gif")
             say(f"wrote {options.output / name}.gif")
     return findings
 

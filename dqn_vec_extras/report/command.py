@@ -12,6 +12,7 @@ from dqn_vec_extras._common.text import printable, shortened
 from dqn_vec_extras._common.writing import markdown_table, write_text
 from dqn_vec_extras.report import figures, spreadsheets, tables
 from dqn_vec_extras.report.figures import Picture
+from dqn_vec_extras.report.grid import USUAL_WIDTH, grid_figure, suits_a_grid
 from dqn_vec_extras.report.groups import Groups, check_seeds, find_rows, group, relabel, rows_of
 from dqn_vec_extras.report.latex import latex_table
 from dqn_vec_extras.report.lines import SHORT_TAGS, Line, lines_off_the_curves, parse_lines
@@ -59,6 +60,8 @@ class Options:
     """a row, named as in --labels, from which to give the others' differences"""
     wall_time: bool = True
     """plot against training time as well as against steps"""
+    width: float | None = None
+    """of the learning curves' figure, in inches, such as 5.5 for a page's text"""
     each_seed: bool = False
     """draw every seed's own curve"""
     formats: tuple[Literal["png", "pdf", "svg"], ...] = ("png", "pdf", "svg")
@@ -98,9 +101,9 @@ def parse_labels(words: tuple[str, ...]) -> dict[str, str]:
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
-def read_runs(paths: tuple[Path, ...]) -> tuple[list[Record], list[str]]:
+def read_runs(paths: tuple[Path, ...], env_keys: tuple[str, ...]) -> tuple[list[Record], list[str]]:
     """With a warning for each that could not be read."""
-    records, problems = read_records(paths)
+    records, problems = read_records(paths, env_keys)
     warnings = [f"could not read {problem}" for problem in problems]
     for warning in warnings:
         tell(f"warning: {printable(warning)}")
@@ -152,12 +155,20 @@ def draw(
     others = "thin ones each seed" if options.each_seed else f"dashed ones the {dashed}"
     if any(run.state != "finished" for _, _, runs in rows_of(groups) for run in runs):
         others += ". Where a seed's curve ends early, at a cross, the solid one ends too, and each seed is drawn thin"
-    curves = figures.curves_figure(groups, tags, options.statistic, options.wall_time, options.each_seed, lines)
-    seeds = figures.seeds_figure(groups, targets, lines)
-    return {
-        "curves": Picture(curves, "Learning curves", f"Solid curves show the {solid}, {others}."),
-        "seeds": Picture(seeds, "Each seed", "Each dot is a seed. The line and band are the mean and its interval."),
-    }
+    style: dict[str, Any] = {"statistic": options.statistic, "each_seed": options.each_seed, "lines": lines}
+    if suits_a_grid(groups):
+        style["width"] = options.width or USUAL_WIDTH
+        curves = {"curves": grid_figure(groups, tags, "steps", **style)}
+        if options.wall_time:
+            curves["curves_by_time"] = grid_figure(groups, tags, "seconds", **style)
+    else:
+        curves = {
+            "curves": figures.curves_figure(groups, tags, wall_time=options.wall_time, width=options.width, **style)
+        }
+    caption = f"Solid curves show the {solid}, {others}."
+    pictures = {name: Picture(figure, "Learning curves", caption) for name, figure in curves.items()}
+    caption = "Each dot is a seed. The line and band are the mean and its interval."
+    return pictures | {"seeds": Picture(figures.seeds_figure(groups, targets, lines), "Each seed", caption)}
 
 
 def compare_if_due(options: Options, groups: Groups, baselines: dict[str, str]) -> Comparison:
@@ -190,9 +201,11 @@ def report(options: Options) -> str:
         check_save_path(options.save, options.output)
     targets = parse_targets(options.targets)
     names = parse_labels(options.labels)
+    if options.width is not None and not 2 <= options.width <= 50:
+        raise UserError(f"--width {options.width:g} is out of range; give inches, from 2 to 50")
     if not options.formats:
         raise UserError("--formats is empty; give png, pdf or svg")
-    records, warnings = read_runs(options.run_dirs)
+    records, warnings = read_runs(options.run_dirs, options.env_keys)
     chosen = choose_envs(records, options.env_keys, options.envs)
     groups = relabel(with_shared_labels(group(chosen)), names)
     tags = choose_tags(options.plot, chosen)
@@ -213,7 +226,8 @@ def report(options: Options) -> str:
     if options.save:
         save_results(options.save, records, describe_hardware(), tags)
     more = tables.more_scores(groups, tags)
-    shown = tables.tables_by_env(groups, targets, baselines, more) | tables_of(comparison)
+    shown = {"main": tables.main_table(groups, tables.main_score(groups, f"{options.score}_return"))}
+    shown |= tables.tables_by_env(groups, targets, baselines, more) | tables_of(comparison)
     pictures = pictures_of(comparison, lines) | draw(options, groups, tags, targets, lines)
     sheets = {
         "table": spreadsheets.table_rows(groups, targets, baselines, more),

@@ -70,8 +70,8 @@ def fitted(text: str, width: int, most: int = LONGEST_LABEL) -> str:
     return textwrap.fill(shortened(printable(text), most), width)
 
 
-def title_of(env_id: str) -> str:
-    return fitted(Path(env_id).name if ".py:" in env_id else env_id, 48, 48)
+def title_of(env_id: str, width: int = 48) -> str:
+    return fitted(Path(env_id).name if ".py:" in env_id else env_id, width, 48)
 
 
 def legend_entry(label: str, runs: list[Record]) -> str:
@@ -140,13 +140,13 @@ def height_of(block: Block, columns: int) -> float:
 
 def curves_figure(
     groups: Groups, tags: Sequence[str] = (TRAINING,), statistic: str = "mean", wall_time: bool = True,
-    each_seed: bool = False, lines: Sequence[Line] = (),
+    each_seed: bool = False, lines: Sequence[Line] = (), width: float | None = None,
 ) -> Any:  # fmt: skip
     """A row of panels for each env and each tag that it has, with the legend beneath."""
     blocks = blocks_of(groups, tags)
     across = ["steps", "seconds"] if wall_time else ["steps"]
     heights = [height_of(block, len(across)) for block in blocks]
-    figure = blank_figure(WIDTH * len(across), sum(heights))
+    figure = blank_figure(width or WIDTH * len(across), sum(heights))
     parts = figure.subfigures(len(blocks), squeeze=False, height_ratios=heights, hspace=0)
     solid, dashed = (np.mean, iqm) if statistic == "mean" else (iqm, np.mean)
     scales: dict[tuple[str, str], Any] = {}  # the first panel of each env and tag, whose scale the others take

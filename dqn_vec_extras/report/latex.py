@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from dqn_vec_extras._common.text import printable
+from dqn_vec_extras._common.writing import Bold
 from dqn_vec_extras.report.tables import Table
 
 COMMANDS = {
@@ -25,8 +26,12 @@ def as_text(cell: Any) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", text)  # two in a row would be joined into a dash or a quotation mark
 
 
+def as_cell(cell: Any) -> str:
+    return rf"{{\bfseries\boldmath {as_text(cell)}}}" if isinstance(cell, Bold) else as_text(cell)
+
+
 def latex_table(table: Table) -> str:
-    header, *rows = (" & ".join(map(as_text, cells)) + r" \\" for cells in [table.header, *table.rows])
+    header, *rows = (" & ".join(map(as_cell, cells)) + r" \\" for cells in [table.header, *table.rows])
     comments = [f"% {line}" for line in table.note.splitlines()]
     begin = r"\begin{tabular}{" + "l" * len(table.header) + "}"
     return "\n".join([*comments, begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]) + "\n"

@@ -26,7 +26,7 @@ from dqn_vec_extras.report.states import (
     last_step,
     state_of_a_peer,
 )
-from dqn_vec_runtime.public.settings import masked, public_text_of, published
+from dqn_vec_runtime.public.settings import masked, public_text_of, published, text_in
 
 RESULTS_VERSION = 3  # 2 added each run's folder and tags, and 3 its state
 CURVE_POINTS = 40
@@ -158,7 +158,8 @@ def stand_in_for(text: str, origin: Path | None = None) -> str:
     return f"{NUMBERED}{HIDDEN_TEXTS.setdefault((text, origin), len(HIDDEN_TEXTS) + 1)}>"
 
 
-def read_run(folder: Path, shows_text: bool = False) -> Record:
+def read_run(folder: Path, shows_text: bool = False, env_keys: Iterable[str] = ()) -> Record:
+    """`env_keys` are keys of the env's arguments whose text the user has asked to see."""
     logged, hyperparameters = read_all_events(folder)
     logged = logged or read_monitors(folder)
     settings, summary, is_ours = identify(folder, hyperparameters)
@@ -197,7 +198,9 @@ def read_run(folder: Path, shows_text: bool = False) -> Record:
         figures["eval_return"] = evaluations[-1][2] if evaluations else None
     if state != "failed":
         figures |= {name: value for name, value in summary.items() if name not in ("eval_returns", "run_dir")}
-    settings = masked(settings) if shows_text else published(settings, public_text_of(settings, folder), stand_in_for)
+    asked_for = text_in([(settings.get("env_kwargs") or {}).get(key) for key in env_keys])
+    public = public_text_of(settings, folder) | asked_for
+    settings = masked(settings) if shows_text else published(settings, public, stand_in_for)
     seed = settings.pop("seed", None)
     return Record(
         folder.name, str(settings.pop("env_id", "unknown env")), str(settings.pop("exp_name", "dqn")),
@@ -243,7 +246,7 @@ def save_results(path: Path, records: list[Record], hardware: str, tags: Iterabl
                      f'"settings": [\n{settings_text}],\n"runs": [\n{runs_text}]}}\n')  # fmt: skip
 
 
-def read_records(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
+def read_records(paths: Iterable[Path], env_keys: Iterable[str] = ()) -> tuple[list[Record], list[str]]:
     """The runs at or below these paths, and one line for each that could not be read."""
     records = []
     problems = []
@@ -257,7 +260,7 @@ def read_records(paths: Iterable[Path]) -> tuple[list[Record], list[str]]:
                 continue
             seen.add(source.resolve())
             try:
-                records += read_results(source) if source.is_file() else [read_run(source)]
+                records += read_results(source) if source.is_file() else [read_run(source, env_keys=env_keys)]
             except Exception as error:  # other tools' files fail in many ways, and one must not lose the rest
                 problems.append(f"{source}: {error}")
     return records, problems

@@ -7,7 +7,7 @@ from dqn_vec_runtime import UserError
 
 RUN_FILES = ("config.json", "summary.json", "record.json", "job.json", "search.json")
 REPORT_FILES = ("report", "table", "seeds", "curves", "aggregates", "improvements", "profiles", "iqm_curves", "scale",
-                "scores", "targets", "differences", "unranked")  # fmt: skip
+                "main", "curves_by_time", "scores", "targets", "differences", "unranked")  # fmt: skip
 
 
 def check_save_path(path: Path, output: Path) -> None:

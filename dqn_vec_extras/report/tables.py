@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dqn_vec_extras._common.writing import markdown_table
+from dqn_vec_extras._common.writing import Bold, markdown_table
 from dqn_vec_extras.report.groups import Groups, column, count_seeds, rows_of
 from dqn_vec_extras.report.intervals import describe, describe_difference, describe_share, digits_for, iqm
 from dqn_vec_extras.report.left_to_the_env import were_capped
@@ -12,6 +12,11 @@ from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.states import REWARD
 
 COLUMN_NAMES = {"reward_per_step": "Reward per step"}
+MAIN_SCORES = {
+    "eval_return": "Return in the final evaluation",
+    "train_return": "Return over the last 100 training episodes",
+    "reward_per_step": "Reward per step at the end of training",
+}
 OF_A_LOG = ("log_return", "held_out_td_error", "held_out_agreement")
 
 
@@ -86,6 +91,37 @@ def describe_time_to_reach(runs: list[Record], target: float) -> str:
 
 def titles(names: list[str]) -> list[str]:
     return [COLUMN_NAMES.get(name, name) for name in names]
+
+
+def main_table(groups: Groups, score: str) -> Table:
+    """A row for each env, and a column for each method."""
+    methods = list(dict.fromkeys(label for _, label, _ in rows_of(groups)))
+    rows = []
+    for env_id, labelled in groups.items():
+        scores = {method: column(runs, score) for method, runs in labelled.items()}
+        digits = digits_for([value for values in scores.values() for value in values])
+        means = {
+            method: round(float(np.mean(values)), digits) for method, values in scores.items() if None not in values
+        }
+        cells = dict.fromkeys(methods, "")
+        for method, runs in labelled.items():
+            text = describe(scores[method], digits=digits) + (mark_of(runs) if score == "eval_return" else "")
+            is_best = len(means) > 1 and means.get(method) == max(means.values())
+            cells[method] = Bold(text) if is_best else text
+        rows.append([env_id, *cells.values()])
+    seeds = span([len(runs) for _, _, runs in rows_of(groups)])
+    note = f"{MAIN_SCORES[score]}: the mean, with its 95% bootstrap interval. Seeds in a cell: {seeds}."
+    if len(methods) > 1:
+        note += "\nEach env's highest mean is in bold. A dash means that a run has no score."
+    return Table(["Env", *methods], rows, note)
+
+
+def main_score(groups: Groups, wanted: str) -> str:
+    """Other tools' runs often have no evaluation."""
+    runs = [run for _, _, runs in rows_of(groups) for run in runs]
+    return next(
+        (name for name in (wanted, *MAIN_SCORES) if any(run.summary.get(name) is not None for run in runs)), wanted
+    )
 
 
 def scores_table(groups: Groups, more: list[str]) -> Table:

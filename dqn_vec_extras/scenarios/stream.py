@@ -104,7 +104,7 @@ class ScenarioStream(gym.Wrapper):
         if (state["files"], state["contents"]) == (listing.fingerprint, listing.contents):
             return
         if not self.run_state.get("accept_new_data"):
-            way = "put them back, or type the run's --env-kwargs (or --env-id) again to go on with these"
+            way = "put them back, or add --inexact-resume to go on with these"
             raise ScenarioError(f"the files in {self.folder} are not those of the saved run; {way}")
         self.run_state["is_exact"] = False
         self.start_over()

@@ -35,7 +35,7 @@ class Options:
     output: Path = Path("runs/tune")
     """holds the search, its runs and best.json"""
     minutes: float | None = None
-    """time for the search, over all its sittings and without the final runs; 15 unless --trials is given"""
+    """total time for the search, counted across resumes and without the final runs; 15 unless --trials is given"""
     trials: int | None = None
     """the most trials to make"""
     space: tuple[str, ...] = ()

@@ -123,7 +123,7 @@ class Checkpoints:
                 return path, checkpoint
             except DamagedFile as error:
                 if not salvage:
-                    tell(f"warning: {error}, so {path.name} cannot serve as it is")
+                    tell(f"warning: {error}, so {path.name} cannot be used as it is")
         raise UserError(f"--resume {self.run_dir}: no whole checkpoint is left, the oldest being {paths[0]}")
 
     def check_resumable(self, checkpoint: dict[str, Any]) -> None:

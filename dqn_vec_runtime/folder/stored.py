@@ -114,7 +114,7 @@ def settings_as_stored(run_dir: Path) -> Json:
         # A kill may have come between writing the two files.
         if all(differences(config, stage) or config.keys() != stage.keys() for stage in stages[-2:]):
             name = [*differences(config, stages[-1]), *sorted(config.keys() ^ stages[-1].keys())][0]
-            raise UserError(f"{path} has been changed, in {name!r}; undo that or delete the file, and type the flag")
+            raise UserError(f"{path} has been changed, in {name!r}; undo that or delete the file, and pass the flag")
         # Files that have moved, as from a Ray worker, are where the config says.
         return stages[-1] | {name: config[name] for name in ("env_id", "wrappers")}
     for checkpoint in reversed(list_checkpoints(run_dir)):

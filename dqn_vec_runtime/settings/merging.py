@@ -162,7 +162,7 @@ def with_stored_settings(args: AnyArgs, fixed: tuple[str, ...], script_folder: P
     for name in SENDING:
         was_on = config.get(name) or (given["resume"] and earlier.get(name))
         if was_on and not values[name] and name not in chosen:
-            tell(f"note: a file cannot turn on {flag(name)}; type it to use it")
+            tell(f"note: a file cannot turn on {flag(name)}; pass it on the command line")
     if given["evaluate"]:
         idle.refuse_training_flags(given, earlier, defaults)
     if given["resume"] and given["init_from"] not in (None, earlier.get("init_from")):

@@ -23,7 +23,7 @@ class Stored:
 
     def refuse(self, cause: str, way: str = "") -> UserError:
         shown = mask_text(self.spec)
-        return UserError(f"the stored {self.option} {shown} {cause}; to use it, type {self.option} yourself{way}")
+        return UserError(f"the stored {self.option} {shown} {cause}; to use it, pass {self.option} yourself{way}")
 
     def vetted(self) -> str:
         """The same, or with its file's own path where the working folder has another file of that name."""

@@ -12,7 +12,7 @@ from dqn_vec_runtime.public.settings import laid_over
 
 # It is no surprise that these differ between envs.
 FOLLOW_THE_ENV = {"env_kwargs", "wrappers", "eval_env_kwargs", "eval_wrappers", "user_code", "action_masks",
-                  "eval_max_steps", "clip_rewards"}  # fmt: skip
+                  "eval_max_steps", "clip_rewards", "code", "data", "eval_whole_batch"}  # fmt: skip
 
 
 def named_by_keys(run: Record, keys: tuple[str, ...]) -> Record:
@@ -67,7 +67,7 @@ def by_method(groups: Groups) -> dict[str, dict[str, list[Record]]]:
 def settings_that_differ(runs: dict[str, list[Record]]) -> list[str]:
     """Between one method's envs."""
     rows = [what_it_learns_by(seeds[0], seeds) for seeds in runs.values()]
-    return [name for name in varied_names(rows) if name not in FOLLOW_THE_ENV]
+    return [name for name in varied_names(rows) if name.partition(".")[0] not in FOLLOW_THE_ENV]
 
 
 def evaluated_on_several_envs(runs: list[Record]) -> bool:

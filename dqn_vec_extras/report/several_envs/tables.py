@@ -81,7 +81,7 @@ def scale_table(found: Comparison) -> Table:
 def unranked_table(found: Comparison) -> Table:
     note = (
         "Only a method with a score from every run on every env is ranked. `--envs` compares on fewer envs,\n"
-        "`--labels` makes one method of rows with other names, and `--score train` serves runs with no evaluation."
+        "`--labels` makes one method of rows with other names, and `--score train` is for runs with no evaluation."
     )
     return Table(["Not ranked", "Why"], [list(row) for row in found.unranked.items()], note)
 

@@ -115,7 +115,7 @@ def wrap_batch(env: VectorEnv, text: str) -> VectorEnv:
         wrapper = getattr(gym.wrappers, name, None)
     if isinstance(wrapper, type) and issubclass(wrapper, gym.Wrapper):
         way = f"give one of {VECTOR_WRAPPERS}, or a VectorWrapper of yours"
-        raise UserError(f"--wrappers {text} goes round one env, so it cannot apply to a batch; {way}")
+        raise UserError(f"--wrappers {text} wraps one env, so it cannot apply to a batch; {way}")
     return wrap(env, text, VECTOR_WRAPPERS)
 
 

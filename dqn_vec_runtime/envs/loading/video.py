@@ -1,11 +1,12 @@
 """--capture-video."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from dqn_vec_runtime.base.errors import UserError
+from dqn_vec_runtime.base.errors import UserError, say
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
 
 MAX_BYTES = 2**30  # of one video's frames, which stay in memory until it is written
@@ -17,6 +18,12 @@ class ShortVideo(gym.wrappers.RecordVideo):
         if self.recorded_frames and len(self.recorded_frames) * self.recorded_frames[0].nbytes > MAX_BYTES:  # type: ignore
             self.stop_recording()
         return result
+
+    def stop_recording(self) -> None:
+        path = Path(self.video_folder, f"{self._video_name}.mp4")
+        super().stop_recording()
+        if path.exists():
+            say(f"wrote {os.path.relpath(path)}")
 
 
 def record(env: gym.Env, env_id: str, folder: Path) -> gym.Env:
