@@ -76,36 +76,36 @@ class Args(RuntimeFlags):
     num_envs: int = 8
     """envs stepped together"""
     vector_env: Literal["sync", "async", "native", "envpool"] = "sync"
-    """step the envs in this process or in one process each; with the runtime, as one batch: yours or EnvPool"""
+    """sync: in this process; async: in a process each; native or envpool: as one batched env"""
     action_masks: tyro.conf.DisallowNone[bool | None] = None
-    """play and value only the actions that the env's mask allows; unset, wherever it offers one"""
+    """use only the actions that the env's mask allows; by default on if the env has masks"""
 
     total_timesteps: int = 500_000
     """length of the run"""
     learning_rate: float = 2.5e-4
     """the optimizer's step size"""
     buffer_size: int = 10_000
-    """transitions kept for replay, over all envs"""
+    """size of the replay buffer, in transitions over all envs"""
     gamma: float = 0.99
     """discount per step"""
     tau: float = 1.0
-    """how far a sync moves the target network; 1 copies"""
+    """how far each such update moves the target network; 1 copies"""
     target_network_frequency: int = 500
-    """transitions between target syncs"""
+    """transitions between target network updates"""
     batch_size: int = 128
     """transitions in one update"""
     start_e: float = 1.0
     """epsilon at the start"""
     end_e: float = 0.05
-    """epsilon once it has fallen"""
+    """epsilon at the end of its decay"""
     exploration_fraction: float = 0.5
-    """share of the run over which epsilon falls"""
+    """share of the run over which epsilon decays"""
     exploration_hold: int = 1
     """hold a random action for up to this many steps; 1 is plain epsilon-greedy"""
     short_holds: bool = False
     """make most holds short: the chance of k steps falls as 1 / k ** 2"""
     learning_starts: int = 10_000
-    """transitions before updates and syncs begin"""
+    """transitions to collect before learning begins"""
     train_frequency: int = 10
     """transitions between updates"""
 
@@ -116,11 +116,11 @@ class Args(RuntimeFlags):
     gradient_steps: int = 1
     """updates made at each --train-frequency boundary"""
     n_step: int = 1
-    """rewards summed before a target bootstraps"""
+    """length of the n-step returns"""
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
-    """lower each target by this share of its action's distance from the best one"""
+    """advantage learning: lower each target by this share of its gap to the best action"""
     conv_channels: tuple[int, ...] = ()
     """channels of 3x3 convolutions before the dense layers, for a 3-D Box"""
     hidden_sizes: tuple[int, ...] = (120, 84)
@@ -134,7 +134,7 @@ class Args(RuntimeFlags):
     huber: bool = False
     """Huber loss in place of the squared error"""
     huber_delta: float = 1.0
-    """with --huber, larger errors pull no harder than this one, so rare large rewards need more than 1"""
+    """with --huber, the error above which the loss is linear; raise it for rare large rewards"""
     max_grad_norm: float = 0.0
     """clip the gradient to this norm; 0 does not clip"""
 

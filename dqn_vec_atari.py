@@ -82,40 +82,40 @@ class Args(RuntimeFlags):
     num_envs: int = 8
     """envs stepped together"""
     vector_env: Literal["sync", "async", "native", "envpool", "ale"] = "sync"
-    """step the envs in this process or in one process each; with the runtime, as one batch: yours, EnvPool or ALE"""
+    """sync: in this process; async: in a process each; native, envpool or ale: as one batched env"""
     frame_size: int = 84
     """side of the grey frames, at least 36"""
     clip_rewards: tyro.conf.DisallowNone[bool | None] = None
     """learn from the sign of each reward; unset, only in ALE's games. Logged returns are never clipped"""
     action_masks: tyro.conf.DisallowNone[bool | None] = None
-    """play and value only the actions that the env's mask allows; unset, wherever it offers one"""
+    """use only the actions that the env's mask allows; by default on if the env has masks"""
 
     total_timesteps: int = 10_000_000
     """length of the run"""
     learning_rate: float = 1e-4
     """the optimizer's step size"""
     buffer_size: int = 1_000_000
-    """transitions kept for replay, over all envs"""
+    """size of the replay buffer, in transitions over all envs"""
     gamma: float = 0.99
     """discount per step"""
     tau: float = 1.0
-    """how far a sync moves the target network; 1 copies"""
+    """how far each such update moves the target network; 1 copies"""
     target_network_frequency: int = 1_000
-    """transitions between target syncs"""
+    """transitions between target network updates"""
     batch_size: int = 32
     """transitions in one update"""
     start_e: float = 1.0
     """epsilon at the start"""
     end_e: float = 0.01
-    """epsilon once it has fallen"""
+    """epsilon at the end of its decay"""
     exploration_fraction: float = 0.1
-    """share of the run over which epsilon falls"""
+    """share of the run over which epsilon decays"""
     exploration_hold: int = 1
     """hold a random action for up to this many steps; 1 is plain epsilon-greedy"""
     short_holds: bool = False
     """make most holds short: the chance of k steps falls as 1 / k ** 2"""
     learning_starts: int = 80_000
-    """transitions before updates and syncs begin"""
+    """transitions to collect before learning begins"""
     train_frequency: int = 4
     """transitions between updates"""
 
@@ -126,11 +126,11 @@ class Args(RuntimeFlags):
     gradient_steps: int = 1
     """updates made at each --train-frequency boundary"""
     n_step: int = 1
-    """rewards summed before a target bootstraps"""
+    """length of the n-step returns"""
     double_dqn: bool = False
     """the online network picks the action that the target network values"""
     action_gap: float = 0.0
-    """lower each target by this share of its action's distance from the best one"""
+    """advantage learning: lower each target by this share of its gap to the best action"""
     pad_edges: bool = True
     """pad where a stride would skip an image's last rows and columns"""
     hidden_sizes: tuple[int, ...] = (512,)
@@ -146,7 +146,7 @@ class Args(RuntimeFlags):
     huber: bool = False
     """Huber loss in place of the squared error"""
     huber_delta: float = 1.0
-    """with --huber, larger errors pull no harder than this one, so rare large rewards need more than 1"""
+    """with --huber, the error above which the loss is linear; raise it for rare large rewards"""
     max_grad_norm: float = 0.0
     """clip the gradient to this norm; 0 does not clip"""
 

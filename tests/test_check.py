@@ -108,7 +108,7 @@ def test_changed_code_of_the_users_runs_only_when_it_is_typed(capsys):
     shutil.copy(ROOT / "tests" / "probe_envs.py", "mine.py")
     dqn_vec.train(small(dqn_vec, env_id="mine.py:Walk", run_dir="run"))
     Path("mine.py").write_text(Path("mine.py").read_text().replace("normal(action)", "normal(-action)"))
-    assert "type --env-id yourself" in refusal(check.main, ["run"], capsys)
+    assert "pass --env-id yourself" in refusal(check.main, ["run"], capsys)
     code, text = outcome("run -- --env-id mine.py:Walk", capsys)
     assert code == 1 and "mine.py:Walk is not as in the run's copy" in text
 

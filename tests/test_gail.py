@@ -164,7 +164,7 @@ def test_resume_is_exact_and_the_run_can_be_scored(changes, capsys):
         (["--demos", "nowhere"], "neither a folder"),
         (["--gamma", "1"], "--gamma 1"),
         (["--env-id", probe("Line")], "do not fit"),
-        (["--code", "1"], "--code 1"),
+        (["--codes", "2", "--code", "2"], "--code 2"),
         (["--codes", "0"], "--codes 0"),
         (["--demo-buffer-size", "1e13"], "--demo-buffer-size 10000000000000 needs"),
         (["--code", "0"], "--code has no effect"),

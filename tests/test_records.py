@@ -222,7 +222,7 @@ def test_a_folder_with_brackets_in_its_name_runs_no_code(capsys):
     Path("run (1)/inside.py").write_text("open('called', 'w')")
     Path("run (1)/other.json").write_text('{"env_id": "run (1)/inside.py:Env"}')
     for argv in (["--evaluate", "run (1)"], ["--config", "run (1)/other.json"]):
-        assert "type --" in refusal(dqn_vec.main, argv, capsys) and not Path("called").exists()
+        assert "pass --" in refusal(dqn_vec.main, argv, capsys) and not Path("called").exists()
 
 
 @pytest.mark.parametrize(
@@ -242,7 +242,7 @@ def test_a_stored_file_runs_no_code_but_an_envs(stored, capsys):
     Path("mine.py").write_text("from os import makedirs")
     Path("run/inside.py").write_text("open('called', 'w')")
     for argv in (["--evaluate", "run"], ["--init-from", "run"], ["--config", "run/config.json"]):
-        assert "type --" in refusal(dqn_vec.main, argv, capsys)
+        assert "pass --" in refusal(dqn_vec.main, argv, capsys)
     assert not list(Path().glob("called*"))
 
 
@@ -252,7 +252,7 @@ def test_a_runs_code_is_found_behind_another_folder_of_its_name(capsys):
     Path("shared_name/inside.py").write_text("open('called', 'w')")
     Path("elsewhere/shared_name").mkdir(parents=True)
     sys.path.insert(0, str(Path("elsewhere").resolve()))
-    assert "type --" in refusal(dqn_vec.main, ["--evaluate", "shared_name"], capsys) and not Path("called").exists()
+    assert "pass --" in refusal(dqn_vec.main, ["--evaluate", "shared_name"], capsys) and not Path("called").exists()
 
 
 def test_a_librarys_function_serves_when_it_is_typed_and_the_resume_command_types_it(capsys):

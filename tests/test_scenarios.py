@@ -116,7 +116,7 @@ def test_an_invalid_file_is_named_once_and_counted(capsys):
         assert {info["scenario_file"][0] for info in infos} == set("0124") and infos[-1]["scenarios_skipped"] == 1
         assert list(env.skipped) == ["3.txt"]
     (line,) = capsys.readouterr().err.splitlines()
-    assert "3.txt" in line and "'junk'" in line
+    assert "3.txt" in line and "'junk 3'" in line
 
 
 @pytest.mark.parametrize("backend", ["sync", "async"])
@@ -225,7 +225,7 @@ def test_a_resume_refuses_other_files_unless_they_are_typed(capsys):
     assert not dqn_vec.train(typed)["reproducible"]
     assert not dqn_vec.train(dqn_vec.Args(resume="run", total_timesteps=248))["reproducible"]
     write(14)
-    with pytest.raises(ScenarioError, match="not those of"):
+    with pytest.raises(dqn_vec.UserError, match="folder changed"):
         dqn_vec.train(dqn_vec.Args(resume="run", total_timesteps=300))
 
 

@@ -11,5 +11,6 @@ def method(part: str, options: str = "") -> Command:
     return Command(part, f"python -m benchmarks.general {name} --runs $SUITE --results $RESULTS {options}".strip())
 
 
-PARTS = [method(name) for name in ("random", "good", "preset", "defaults", "dqn", "ppo", "zoo")]
+PARTS = [method(name) for name in ("random", "good", "preset", "defaults", "dqn")]
+PARTS += [method("ppo", "--seeds 1 2"), method("zoo")]
 PARTS += [method(f"variations/{name}", "--only-tuned-on --seeds 1") for name in VARIATIONS]

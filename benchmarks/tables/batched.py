@@ -15,7 +15,7 @@ def races() -> str:
         for name, result in contenders.items():
             ratios = [f"{medians[name] / medians[other]:.1f}" for other in ("SB3", "sync")]
             rows.append([frequency, name, spread(result["steps_per_second"]), *ratios])
-    return markdown_table(["Steps an update", "DQN", "Steps/s, median (range)", "Times SB3", "Times sync"], rows)
+    return markdown_table(["Steps per update", "DQN", "Steps/s, median (range)", "Times SB3", "Times sync"], rows)
 
 
 def more_envs() -> str:

@@ -17,24 +17,24 @@ METHODS = {
     "defaults": "our defaults",
     "dqn": "SB3's DQN",
     "ppo": "SB3's PPO",
-    "zoo": "SB3's DQN with the Zoo's settings",
 }
-SOURCES = "general random good preset defaults dqn ppo zoo"
+POOR = 0.6
+SOURCES = "general random good preset defaults dqn ppo"
 
 
 def mean_return(method: str, task: str) -> float:
     return float(np.mean(figures("general")[method][task]["scores"]))
 
 
-def normalised(method: str, task: str, seeds: int | None = None) -> np.ndarray:
+def normalised(method: str, task: str) -> np.ndarray:
     low = mean_return("random", task)
     high = mean_return("good", task)
-    return (np.array(figures("general")[method][task]["scores"][:seeds]) - low) / (high - low)
+    return (np.array(figures("general")[method][task]["scores"]) - low) / (high - low)
 
 
-def figures_over(method: str, tasks: Iterable[str], seeds: int | None = None) -> list[str]:
+def figures_over(method: str, tasks: Iterable[str]) -> list[str]:
     """The IQM, the mean, the worst task, and the seconds that one run of each task takes together."""
-    scores = {task: normalised(method, task, seeds) for task in tasks}
+    scores = {task: normalised(method, task) for task in tasks}
     found = aggregates(list(scores.values()))
     iqm = describe(found["iqm"], interval_over(list(scores.values())), 2)
     worst = min(scores, key=lambda task: scores[task].mean())
@@ -43,39 +43,41 @@ def figures_over(method: str, tasks: Iterable[str], seeds: int | None = None) ->
 
 
 def summary() -> str:
-    with_zoo = list(figures("general")["zoo"])
     groups = {f"all {len(TASKS)}": list(TASKS), f"the {len(KEPT_OUT)} kept out": list(KEPT_OUT)}
     rows = [
-        [label, METHODS[method], *figures_over(method, tasks)]
+        [label, name, len(normalised(method, tasks[0])), *figures_over(method, tasks)]
         for label, tasks in groups.items()
-        for method in METHODS
-        if method != "zoo"
+        for method, name in METHODS.items()
     ]
-    for method in ("preset", "zoo"):
-        rows.append([f"the Zoo's {len(with_zoo)}", METHODS[method], *figures_over(method, with_zoo)])
-    return markdown_table(["Tasks", "Method", "IQM (95% interval)", "Mean", "Worst task", "Seconds"], rows)
+    return markdown_table(["Tasks", "Method", "Seeds", "IQM (95% interval)", "Mean", "Worst task", "Seconds"], rows)
 
 
 def by_task() -> str:
     rows = []
     for name, task in TASKS.items():
-        has_run = [name in figures("general")[method] for method in METHODS]
-        means = [
-            f"{normalised(method, name).mean():z.2f}" if ran else ""
-            for method, ran in zip(METHODS, has_run, strict=True)
-        ]
-        returns = [f"{float(f'{mean_return(method, name):.3g}'):,.10g}" for method in ("random", "good", "preset")]
+        means = [f"{normalised(method, name).mean():z.2f}" for method in METHODS]
+        random, good, ours = (three_digits(mean_return(method, name)) for method in ("random", "good", "preset"))
         label = f"{name} (kept out)" if name in KEPT_OUT else name
-        rows.append([label, f"{task.steps:,}", returns[0], f"{returns[1]}: {task.source}", returns[2], *means])
-    header = ["Task", "Steps", "Random", "Good", "Preset's return", "Preset", "Defaults", "SB3's DQN", "PPO", "Zoo"]
-    return markdown_table(header, rows)
+        rows.append([label, f"{task.steps:,}", random, f"{good}: {task.source}", ours, *means])
+    returns = ["Random return", "Good return", "Preset's return"]
+    return markdown_table(["Task", "Steps", *returns, "Preset", "Defaults", "SB3's DQN", "SB3's PPO"], rows)
+
+
+def three_digits(value: float) -> str:
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.10g}"
 
 
 def variations() -> str:
-    seeds = len(figures("general")[next(iter(VARIATIONS))]["CartPole"]["scores"])
-    rows = [["none", *figures_over("preset", TUNED_ON, seeds)]]
-    rows += [[flags, *figures_over(name, TUNED_ON)] for name, (flags, _) in VARIATIONS.items()]
-    return markdown_table(["Change to the preset", "IQM (95% interval)", "Mean", "Worst task", "Seconds"], rows)
+    """With one seed of each task, an interval would say nothing of other seeds."""
+    changes = {"preset": "none"} | {name: flags for name, (flags, _) in VARIATIONS.items()}
+    rows = []
+    for method, change in changes.items():
+        scores = {task: float(normalised(method, task)[0]) for task in TUNED_ON}
+        poor = [f"{task} ({score:z.2f})" for task, score in scores.items() if score < POOR]
+        seconds = sum(figures("general")[method][task]["seconds"][0] for task in TUNED_ON)
+        rows.append([change, f"{np.mean(list(scores.values())):.2f}", ", ".join(poor) or "none", f"{seconds:.0f}"])
+    return markdown_table(["Change to the preset", "Mean", f"Tasks below {POOR}", "Seconds"], rows)
 
 
 def iqm_of(method: str) -> str:

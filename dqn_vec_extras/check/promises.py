@@ -144,9 +144,7 @@ class Checks:
             doubt = f"; but {lost} did not come back, which may matter in a longer run" if lost else ""
             return f"stopped at step {self.stop_step:,}{doubt}"
         if not resumed.summary["reproducible"]:
-            where = (
-                "See docs/reference/runs.md for what an env needs; with --vector-env ale or envpool, no resume is exact"
-            )
+            where = "See docs/reference/env-checks.md; with --vector-env ale or envpool, no resume is exact"
             raise Failed(f"the env's running episodes could not be rebuilt. {where}")
         if lost:
             raise Failed(f"{lost} did not come back. Keep all that changes in `state_dict` and `load_state_dict`")
