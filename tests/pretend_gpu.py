@@ -49,7 +49,8 @@ class OnGpu(torch.Tensor):
 
 def count_transfer(source, to_gpu):
     if to_gpu != isinstance(source, OnGpu):
-        transfers["download" if not to_gpu else "pinned" if source.data_ptr() in pinned else "pageable"] += 1
+        is_pinned = source.data_ptr() in pinned and source.is_contiguous()  # or it is gathered in pageable memory first
+        transfers["download" if not to_gpu else "pinned" if is_pinned else "pageable"] += 1
 
 
 def map_only(kind, change, value):
@@ -98,7 +99,7 @@ def pretend(*scripts, free_bytes=1e12):
     make_tensor = torch.tensor
 
     def pin_memory(tensor):
-        tensor = tensor.clone()
+        tensor = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).copy_(tensor)  # as torch does
         return pinned.setdefault(tensor.data_ptr(), tensor)
 
     def choose_device(args):

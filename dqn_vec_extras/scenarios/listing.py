@@ -13,7 +13,7 @@ import numpy as np
 from dqn_vec_extras._common.messages import warn
 from dqn_vec_extras.scenarios.contents import contents_digest
 from dqn_vec_extras.scenarios.splits import Cuts
-from dqn_vec_runtime.public.system import UNREADABLE, file_digests, stamps_of
+from dqn_vec_runtime.public.system import UNREADABLE, file_digests, files_in, stamps_of
 
 SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
 
@@ -21,17 +21,7 @@ SHUFFLING = 16  # the number of a random stream, apart from those of the scripts
 def list_files(folder: Path, pattern: str) -> list[str]:
     """The matching files at any depth, relative to `folder`. Letter case is ignored, and so are hidden names."""
     matches = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
-    names = []
-    visited = set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back into the set
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        names += [prefix + name for name in files if not name.startswith(".") and matches(name)]
-    return sorted(names)
+    return [name for name in files_in(folder) if matches(name.rpartition("/")[2])]
 
 
 def digest(text: str) -> bytes:

@@ -45,10 +45,8 @@ def short_digest(*parts: bytes | memoryview | str) -> str:
 # ---- Files
 
 
-def stamps_in(root: Path) -> dict[str, Stamp]:
-    """Of a file, or of the regular files at any depth of a folder, without hidden ones."""
-    if not root.is_dir():
-        return stamps_of(root.parent, [root.name])
+def files_in(root: Path) -> list[str]:
+    """At any depth, relative to it, and without hidden ones."""
     names = []
     visited = set()
     for parent, folders, files in os.walk(root, followlinks=True):
@@ -56,10 +54,17 @@ def stamps_in(root: Path) -> dict[str, Stamp]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(root).parts)
         names += [prefix + name for name in files if not name.startswith(".")]
-    return stamps_of(root, sorted(names))
+    return sorted(names)
+
+
+def stamps_in(root: Path) -> dict[str, Stamp]:
+    """Of a file, or of a folder's regular files."""
+    if not root.is_dir():
+        return stamps_of(root.parent, [root.name])
+    return stamps_of(root, [name for name in files_in(root) if "__pycache__/" not in name])
 
 
 def stamps_of(folder: Path, names: Iterable[str]) -> dict[str, Stamp]:

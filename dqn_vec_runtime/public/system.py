@@ -1,6 +1,6 @@
 """For the tools: files, memory, seeds, child processes and portable arithmetic."""
 
-from dqn_vec_runtime.base.contents import UNREADABLE, file_digests, short_digest, stamps_of
+from dqn_vec_runtime.base.contents import UNREADABLE, file_digests, files_in, short_digest, stamps_of
 from dqn_vec_runtime.base.devices import CPU, check_room, configured_torch, free_bytes
 from dqn_vec_runtime.base.files import FORMAT_VERSION, file_name, write_atomically, write_json
 from dqn_vec_runtime.base.processes import ChildDied, call_in_child
@@ -19,6 +19,7 @@ __all__ = [
     "derive_seed",
     "file_digests",
     "file_name",
+    "files_in",
     "free_bytes",
     "pin_or_restart",
     "pinned",
