@@ -10,7 +10,6 @@ VARIATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "no-holds": ("--exploration-hold 1", {"exploration_hold": 1}),
     "even-holds": ("--no-short-holds", {"short_holds": False}),
     "one-step": ("--n-step 1", {"n_step": 1}),
-    "no-layer-norm": ("--no-layer-norm", {"layer_norm": False}),
     "64-envs": ("--num-envs 64", {"num_envs": 64}),
 }
 OUR_METHODS: dict[str, dict[str, Any]] = {"defaults": {}, "preset": PRESET}

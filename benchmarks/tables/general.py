@@ -75,9 +75,8 @@ def variations() -> str:
     for method, change in changes.items():
         scores = {task: float(normalised(method, task)[0]) for task in TUNED_ON}
         poor = [f"{task} ({score:z.2f})" for task, score in scores.items() if score < POOR]
-        seconds = sum(figures("general")[method][task]["seconds"][0] for task in TUNED_ON)
-        rows.append([change, f"{np.mean(list(scores.values())):.2f}", ", ".join(poor) or "none", f"{seconds:.0f}"])
-    return markdown_table(["Change to the preset", "Mean", f"Tasks below {POOR}", "Seconds"], rows)
+        rows.append([change, f"{np.mean(list(scores.values())):.2f}", ", ".join(poor) or "none"])
+    return markdown_table(["Change to the preset", "Mean", f"Tasks below {POOR}"], rows)
 
 
 def iqm_of(method: str) -> str:
