@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.general import envs
 
 OURS = "benchmarks.general.envs"
-THRESHOLD = "Gymnasium's `reward_threshold`"
+THRESHOLD = "Gymnasium's reward threshold"
 IMAGE_ONLY = ("minigrid.wrappers:ImgObsWrapper",)
 
 
