@@ -12,5 +12,5 @@ def method(part: str, options: str = "") -> Command:
 
 
 PARTS = [method(name) for name in ("random", "good", "preset", "defaults", "dqn")]
-PARTS += [method("ppo", "--seeds 1 2"), method("zoo")]
+PARTS += [method("ppo"), method("zoo")]
 PARTS += [method(f"variations/{name}", "--only-tuned-on --seeds 1") for name in VARIATIONS]
