@@ -80,6 +80,7 @@ class Settings(Protocol):
     config: str | None
     evaluate: str | None
     compile: bool
+    fast_path: bool
     portable: bool
     wrappers: tuple[str, ...]
     eval_env_kwargs: Json

@@ -1,28 +1,41 @@
-"""--compile. Only this folder uses torch's private names, and it is imported where a missing one can be survived."""
+"""The fast path and --compile.
+
+Only this folder uses torch's private names, and its modules are imported where a missing one can be survived.
+"""
 
 import copy
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
-from torch import nn
 
 from dqn_vec_runtime.base.errors import tell
 from dqn_vec_runtime.base.interface import BATCHED, Agent, Part
 from dqn_vec_runtime.base.seeds import seeded_globals
 from dqn_vec_runtime.base.states import first_difference
 
-HOOK_KINDS = ("forward", "forward_pre", "backward", "backward_pre", "post_accumulate_grad")
+from dqn_vec_runtime.compiling.hooks import has_hooks
 
 
-def has_hooks(network: nn.Module) -> bool:
-    parts = [*network.modules(), *network.parameters()]
-    return any(getattr(part, f"_{kind}_hooks", None) for part in parts for kind in HOOK_KINDS)
+@contextmanager
+def fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
+    """Yields a function that says whether the updates are on it."""
+    with ExitStack() as stack:
+        update = None
+        with suppress(ImportError, AttributeError, TypeError):
+            from dqn_vec_runtime.compiling.fast_path import fast_methods
+
+            update, _ = stack.enter_context(fast_methods(agent, "gradient_step", "q_values"))
+            if norm := getattr(agent.q_network, "norm", None):
+                stack.enter_context(fast_methods(norm, "observe"))
+        yield lambda: update is not None and update.direct_calls > 0
 
 
 def compile_methods(agent: Agent, example: Any, parts: dict[str, Part]) -> None:
     from dqn_vec_runtime.compiling.comparison import ComparedUpdate
     from dqn_vec_runtime.compiling.method import CompiledMethod
-    from dqn_vec_runtime.compiling.tracing import tensors_in
+    from dqn_vec_runtime.compiling.recording import tensors_in
 
     obs = tensors_in(example)[0]
     obs = obs[:1].expand(agent.args.num_envs, *obs.shape[1:])

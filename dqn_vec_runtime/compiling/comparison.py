@@ -13,6 +13,7 @@ from dqn_vec_runtime.base.seeds import global_random_state, set_global_random_st
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.cuda_graphs import CaptureFailed
 from dqn_vec_runtime.compiling.method import CompiledMethod
+from dqn_vec_runtime.compiling.recording import copies, overwrite
 from dqn_vec_runtime.compiling.tracing import draws_random_numbers
 
 # Rounding differs, and Adam magnifies it where a gradient is all but 0. So the sizes compared are of many values.
@@ -26,17 +27,6 @@ def size(tensors: list[Tensor]) -> float:
 
 def distance(first: list[Tensor], second: list[Tensor]) -> float:
     return size([one.float() - other.float() for one, other in zip(first, second, strict=True)])
-
-
-def copies(tensors: list[Tensor]) -> list[Tensor]:
-    return [tensor.detach().clone() for tensor in tensors]
-
-
-@torch.no_grad()
-def overwrite(tensors: list[Tensor], values: list[Tensor]) -> None:
-    for tensor, value in zip(tensors, values, strict=True):
-        if not torch.equal(tensor, value):  # one that never changes may be a view that cannot be written
-            tensor.copy_(value)
 
 
 class ComparedUpdate(CompiledMethod):

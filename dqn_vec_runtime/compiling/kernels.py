@@ -10,8 +10,10 @@ from torch._decomp import get_decompositions
 from torch._inductor.test_operators import realize
 
 from dqn_vec_runtime.base.errors import tell
+from dqn_vec_runtime.compiling import kernel_cache, products
+from dqn_vec_runtime.compiling.kernel_cache import Kernel
 
-Kernel = Callable[[list[Tensor]], list[Tensor]]
+LARGE_PRODUCT = 2**22  # multiplications
 FOR_CPU = {
     "cpp_wrapper": True,
     "pattern_matcher": False,  # this and the next slow a small network
@@ -21,16 +23,25 @@ FOR_CPU = {
 
 FOR_GPU = {"deterministic": True}  # or Inductor would choose its reductions by timing them
 
+# Inductor takes oneDNN's product only with constant weights, but it calls an operator of ours as it is.
+if not hasattr(torch.ops.dqn_vec, "mm"):
+    torch.library.define("dqn_vec::mm", "(Tensor first, Tensor second) -> Tensor")
+    torch.library.impl("dqn_vec::mm", "cpu", products.mm)
+    torch.library.register_fake("dqn_vec::mm", lambda first, second: first.new_empty(len(first), second.shape[1]))
+
 
 def addmm(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
     """Apart from the product, the bias joins the next kernel for nothing. Very few outputs need no call to BLAS."""
-    product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first @ second
+    product = (first.unsqueeze(2) * second).sum(1) if second.shape[1] <= 4 else first.mm(second)
     return alpha * product + beta * bias
 
 
 def mm(first: Tensor, second: Tensor) -> Any:
-    """BLAS is slow with few columns, as in a first layer's gradient."""
-    return (second.T @ first.T).T if second.shape[1] < 16 <= len(first) else NotImplemented
+    if products.suits_onednn(first, second, LARGE_PRODUCT):
+        return torch.ops.dqn_vec.mm(first, second)
+    if second.shape[1] < 16 <= len(first):  # BLAS is slow with few columns, as in a first layer's gradient
+        return second.t().mm(first.t()).t()
+    return NotImplemented
 
 
 def rsqrt(x: Tensor) -> Tensor:
@@ -51,16 +62,25 @@ def count_inputs_and_outputs(graph: Any) -> tuple[int, int]:
 
 def build_kernel(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Kernel:
     """The bare code, if the wrappers round it would change neither inputs nor outputs."""
-    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
-
+    is_cpu = inputs[-1].is_cpu
+    key = kernel_cache.key_of(graph, inputs)
+    if is_cpu and (cached := kernel_cache.load(key)):
+        return cached
     if inputs[-1].is_cuda and not importlib.util.find_spec("triton"):  # as on Windows; it can still be a CUDA graph
         tell("note: without Triton, --compile records torch's own kernels and fuses none")
         return lambda given: graph(*given)
+
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
     bare: dict[tuple[int, int], Any] = {}
 
     def compile_inner(inner: Any, *arguments: Any, **options: Any) -> Any:
         return bare.setdefault(count_inputs_and_outputs(inner), compile_fx_inner(inner, *arguments, **options))
 
     wanted = count_inputs_and_outputs(graph)
-    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if inputs[-1].is_cpu else FOR_GPU)
-    return bare[wanted].current_callable if wanted in bare else lambda given: wrapped(*given)
+    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if is_cpu else FOR_GPU)
+    if wanted not in bare:
+        return lambda given: wrapped(*given)
+    if is_cpu:
+        kernel_cache.store(key, bare[wanted])
+    return kernel_cache.load(key) or bare[wanted].current_callable

@@ -13,7 +13,8 @@ from torch._C import _set_grad_enabled as set_grad_enabled  # what `no_grad` doe
 from dqn_vec_runtime.base.errors import tell
 from dqn_vec_runtime.compiling import kernels
 from dqn_vec_runtime.compiling.cuda_graphs import CaptureFailed, CudaGraph
-from dqn_vec_runtime.compiling.tracing import find_parts, tensors_in, trace
+from dqn_vec_runtime.compiling.recording import result_of, tensors_in
+from dqn_vec_runtime.compiling.tracing import find_parts, trace
 from dqn_vec_runtime.compiling.watching import COUNTS, Watch
 
 SHAPE = operator.attrgetter("shape", "dtype")
@@ -94,9 +95,7 @@ class CompiledMethod:
             outputs = kernel(tensors)
         finally:
             set_grad_enabled(grad_mode)
-        if self.trace.keys is None:
-            return next(iter(outputs), None)
-        return dict(zip(self.trace.keys, outputs, strict=True))
+        return result_of(self.trace.keys, outputs)
 
     def warn(self, reason: str) -> None:
         if not self.warned:

@@ -12,11 +12,10 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 from torch._inductor.test_operators import realize
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils._pytree import tree_map_only
 
 from dqn_vec_runtime.compiling.kernels import cpu_rewrites
+from dqn_vec_runtime.compiling.recording import record, tensors_in
 
 
 class Trace(NamedTuple):
@@ -42,13 +41,9 @@ class KeepInTorch(torch.overrides.TorchFunctionMode):
         return function(*arguments, **options)
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, Tensor):
-        return [value.contiguous()]
-    if not isinstance(value, tuple | list | dict):
-        raise TypeError(f"a batch may hold only tensors, and this one has a {type(value).__name__}")
-    parts = value.values() if isinstance(value, dict) else value
-    return [tensor for part in parts if part is not None for tensor in tensors_in(part)]
+def call_in_torch(function: Callable, argument: Any) -> Any:
+    with KeepInTorch():
+        return function(argument)
 
 
 def find_parts(call: Callable[[], Any]) -> tuple[list[nn.Module], list[torch.optim.Optimizer]]:
@@ -65,43 +60,17 @@ def find_parts(call: Callable[[], Any]) -> tuple[list[nn.Module], list[torch.opt
 
 
 def trace(function: Callable, example: Any, optimizers: list[torch.optim.Optimizer]) -> Trace:
-    result: Any = None
-
-    def flat(*tensors: Tensor) -> list[Tensor]:
-        nonlocal result
-        inputs = iter(tensors)
-        with KeepInTorch():
-            result = function(tree_map_only(Tensor, lambda _: next(inputs), example))
-        return tensors_in([result])
-
-    inputs = [tensor.clone() for tensor in tensors_in(example)]
     with ExitStack() as stack:  # optimizers spell out their arithmetic, so that the compiler can fuse it
         stack.enter_context(patch.object(torch.compiler, "_is_compiling_flag", True))
         for optimizer in optimizers:
             for group in optimizer.param_groups:
                 stack.enter_context(patch.dict(group, fused=False, foreach=False))
-        traced = make_fx(flat, cpu_rewrites() if inputs[0].is_cpu else {})(*inputs)
-    held = turn_held_tensors_into_inputs(traced)
-    store_shared_powers(traced.graph)
-    for node in reversed(traced.graph.nodes):
+        rewrites = cpu_rewrites() if tensors_in(example)[0].is_cpu else {}
+        recording = record(partial(call_in_torch, function), example, rewrites)
+    store_shared_powers(recording.graph)
+    for node in recording.graph.nodes:
         node.meta.clear()
-        if node.op == "get_attr" or "profiler" in str(node.target):
-            traced.graph.erase_node(node)
-    keys = list(result) if isinstance(result, dict) else None
-    return Trace(torch.fx.GraphModule(nn.Module(), traced.graph), held, keys)
-
-
-def turn_held_tensors_into_inputs(traced: torch.fx.GraphModule) -> list[Tensor]:
-    graph = traced.graph
-    placeholders: dict[Tensor, torch.fx.Node] = {}
-    body = next(node for node in graph.nodes if node.op != "placeholder")
-    for node in graph.find_nodes(op="get_attr"):
-        tensor = getattr(traced, node.target)
-        if tensor not in placeholders:
-            with graph.inserting_before(body):
-                placeholders[tensor] = graph.placeholder(f"held_{len(placeholders)}")
-        node.replace_all_uses_with(placeholders[tensor])
-    return list(placeholders)
+    return Trace(torch.fx.GraphModule(nn.Module(), recording.graph), recording.held, recording.keys)
 
 
 def reaches_many(node: Any) -> bool:

@@ -17,16 +17,20 @@ from dqn_vec_runtime.folder.record import read_record, source_key
 
 Identity = dict[str, str]
 PROGRAM = "the program"
-SHIPPED = Path(__file__).parents[1] / "shipped.txt"  # the digests of the two scripts as they are released
+SHIPPED = Path(__file__).parents[1] / "shipped.txt"  # the digests of the scripts and the agent's parts, as released
 
 
 def script_digest(path: Path) -> str:
     return short_digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
+def is_shipped(file: Path) -> bool:
+    return file.is_file() and script_digest(file) in SHIPPED.read_text().split()
+
+
 def is_edited(program: Path) -> bool:
     """Our scripts and recipes change with each release, and still make the same experiment."""
-    return program.is_file() and script_digest(program) not in SHIPPED.read_text().split()
+    return program.is_file() and not is_shipped(program)
 
 
 def code_digest(files: Iterable[Path]) -> str:

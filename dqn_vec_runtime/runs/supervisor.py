@@ -26,7 +26,7 @@ from dqn_vec_runtime.base.secrets import published
 from dqn_vec_runtime.base.signals import StopSignals
 from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
-from dqn_vec_runtime.compiling import compile_agent, is_compiled
+from dqn_vec_runtime.compiling import compile_agent, fast_path, is_compiled
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.stepping.vector import guard_of
 from dqn_vec_runtime.folder.identity import has_changed_on_the_way, identities_of_run, is_edited
@@ -59,6 +59,7 @@ class Supervisor:
         self.whole_step: WholeStep | None = None  # until the run has started
         self.saved_step = 0
         self.compile_seconds = 0.0
+        self.is_on_fast_path = lambda: False
         self.wandb_id = os.urandom(4).hex()
         self.is_reproducible = True
         args = run.args
@@ -106,6 +107,8 @@ class Supervisor:
             compile_agent(run.agent, self.example_batch(), parts)
             self.compile_seconds = time.perf_counter() - began
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
+        elif args.fast_path and run.device.type == "cpu":
+            self.is_on_fast_path = run.enter_context(fast_path(run.agent))
         self.write_down()
         self.open_logs()
         self.whole_step = whole_step = WholeStep(run)
@@ -271,6 +274,7 @@ class Supervisor:
         self.evaluations.announce(result)  # only now that no signal can have it played and logged again
         summary |= {"reproducible": self.is_reproducible, "used_masks": self.run.envs.mask_size > 0}
         summary |= {"compile_seconds": self.compile_seconds, "compiled": is_compiled(self.run.agent)}
+        summary["fast_path"] = self.is_on_fast_path()
         summary["longest_episode"] = self.tally.longest_episode
         self.outputs.look(self.dir, is_last=True)
         summary |= provenance(args, self.script)

@@ -173,6 +173,7 @@ BY_GROUP = {
         "cuda": Rule(role=Role.INCIDENTAL),
         "torch_threads": Rule(Range(0, 1024), Role.INCIDENTAL),
         "compile": training(),
+        "fast_path": training(role=Role.INCIDENTAL),
         "precision": Rule(),
         "torch_deterministic": Rule(),
         "portable": Rule(),

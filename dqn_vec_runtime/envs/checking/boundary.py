@@ -19,6 +19,8 @@ from dqn_vec_runtime.envs.spaces import conform, describe_space
 
 SUCCESS = ("is_success", "success")  # flags even where they are given as 0 and 1
 LARGEST = 3.4e38  # of a float32
+SEQUENCE = tuple | list
+INFO = dict | None
 SIGNATURES = {
     "reset": "reset(self, *, seed=None, options=None), which returns (obs, info)",
     "step": "step(self, action), which returns (obs, reward, terminated, truncated, info)",
@@ -94,7 +96,7 @@ class CheckedEnv(gym.Wrapper):
         except (TypeError, ValueError) as error:
             self.blame_signature("reset", error)
             raise
-        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
+        if not (isinstance(result, SEQUENCE) and len(result) == 2 and isinstance(result[1], INFO)):
             raise self.fault(f"needs Gymnasium's {SIGNATURES['reset']}; got: a result that is not those two")
         self.given_obs, self.given_info = result
         self.check_spaces()
@@ -104,7 +106,8 @@ class CheckedEnv(gym.Wrapper):
                 way = "give --action-masks if it is of the wrapper's actions, and else --no-action-masks"
                 raise self.fault(f"has a mask from under a wrapper that changes its actions; {way}")
         self.was_reset = True
-        take_own_reward(self.taps)  # what a wrapper earned in its reset counts for nothing
+        if self.taps:
+            take_own_reward(self.taps)  # what a wrapper earned in its reset counts for nothing
         self.earlier_ending = self.ending()
         self.figures = {}
         self.score = 0.0
@@ -157,6 +160,11 @@ class CheckedEnv(gym.Wrapper):
         return earnings
 
     def check_spaces(self) -> None:
+        observations, actions = self.env.observation_space, self.env.action_space
+        if type(observations) is gym.spaces.Box and type(actions) is gym.spaces.Discrete and self.actions.is_single:
+            table = self.actions.table
+            if observations.shape == self.plain_shape and actions.n == len(table) and actions.start == table.start:
+                return
         if (now := self.describe_own_spaces()) != self.declared:
             way = "declare the largest in its constructor, and mask the actions that are not there"
             raise self.fault(f"changed its spaces from {self.declared} to {now}; {way}")

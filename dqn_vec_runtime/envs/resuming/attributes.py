@@ -98,6 +98,11 @@ class Attributes:
                         self.opaque.add((index, name))
                     elif (progress := progress_of(value)) is not None:
                         self.moving[index, name] = (value, progress)
+        compared = self.copies.keys() | self.opaque
+        self.fixed = [  # the values that need no look while they are the same objects
+            {name: value for name, value in values.items() if (index, name) not in compared}
+            for index, values in enumerate(self.first)
+        ]
 
     def name(self, place: tuple[int, str]) -> str:
         return name_of(self.owners[place[0]], place[1])
@@ -133,29 +138,36 @@ class Attributes:
     def changes(self) -> list[tuple]:
         self.resets += 1
         changes = []
-        for index, (owner, first) in enumerate(zip(self.owners, self.first, strict=True)):
+        for index, (owner, first, fixed) in enumerate(zip(self.owners, self.first, self.fixed, strict=True)):
             for name, value in values_in(owner).items():
-                is_same = name in first and first[name] is value
-                if is_same and (index, name) in self.opaque:
-                    self.note_objects((index, name), value)
-                if name == "run_state" or (is_same and self.is_as_at_first((index, name), value)):
+                if fixed.get(name, self) is value or name == "run_state":
                     continue
-                try:
-                    in_place = is_same and not isinstance(value, (*GENERATORS, tuple, itertools.count))
-                    if in_place or not is_odd_mapping(value):
-                        changes.append(tuple(Change(index, name, freeze(value), in_place)))
-                except TooLarge:
-                    if is_same:  # one that was replaced is this episode's own, such as a scenario
-                        self.large[index, name] = fingerprint(self.copies.pop((index, name)))
-                        self.note_large((index, name))
-                except NotPlain:
-                    self.note_objects((index, name), value)
-                    if (index, name) not in self.moving and (progress := progress_of(value)) is not None:
-                        self.moving[index, name] = (value, progress)
+                if change := self.change_of((index, name), value, is_same=first.get(name, self) is value):
+                    changes.append(change)
         if self.resets.bit_count() == 1:  # ever more rarely, since it reads all of them
             for place in self.large:
                 self.note_large(place)
         return changes
+
+    def change_of(self, place: tuple[int, str], value: Any, is_same: bool) -> tuple | None:
+        """A `Change`, as a plain tuple. `is_same` says that the value is the object that it was at first."""
+        if is_same and place in self.opaque:
+            self.note_objects(place, value)
+        if is_same and self.is_as_at_first(place, value):
+            return None
+        try:
+            in_place = is_same and not isinstance(value, (*GENERATORS, tuple, itertools.count))
+            if in_place or not is_odd_mapping(value):
+                return *place, freeze(value), in_place
+        except TooLarge:
+            if is_same:  # one that was replaced is this episode's own, such as a scenario
+                self.large[place] = fingerprint(self.copies.pop(place))
+                self.note_large(place)
+        except NotPlain:
+            self.note_objects(place, value)
+            if place not in self.moving and (progress := progress_of(value)) is not None:
+                self.moving[place] = (value, progress)
+        return None
 
     def note_large(self, place: tuple[int, str]) -> None:
         if fingerprint(self.first[place[0]][place[1]]) != self.large[place]:

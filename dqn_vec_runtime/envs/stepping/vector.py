@@ -17,6 +17,7 @@ from dqn_vec_runtime.envs.checking.backstage import rehearse_for
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
 from dqn_vec_runtime.envs.resuming.episodes import FIGURES, LETTER, Letter, RebuildableEnv, SavedEpisode, Start
 from dqn_vec_runtime.envs.stepping.figures import figures_for
+from dqn_vec_runtime.envs.stepping.infos import add_value
 from dqn_vec_runtime.envs.stepping.kept_workers import KEPT
 from dqn_vec_runtime.envs.stepping.tally import Tally
 
@@ -80,6 +81,7 @@ class GuardedVector(gym.vector.VectorWrapper):
         super().__init__(env)
         self.env_id, self.purpose, self.wants_masks, self.findings = env_id, purpose, wants_masks, findings
         self.metadata = env.metadata | {"has_masks": findings.has_masks}
+        self.count = env.num_envs
         self.evaluation_findings = findings
         self.tally = Tally()
         self.figures = figures_for(self.num_envs)
@@ -105,8 +107,9 @@ class GuardedVector(gym.vector.VectorWrapper):
         if self.mask is not None and not self.mask[np.arange(len(actions)), actions].all():
             raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
         obs, rewards, terminated, truncated, info, starts, earnings = self.ask(self.step_all, actions)
+        if starts:
+            self.check_finite(info["final_obs"])
         for env in starts:
-            self.check_finite(info["final_obs"][env][None], first_env=env)
             self.tally.longest_episode = max(self.tally.longest_episode, len(self.actions[env]) + 1)
         self.accept(obs, info)
         self.steps += len(actions)
@@ -146,16 +149,14 @@ class GuardedVector(gym.vector.VectorWrapper):
             raise UserError(f"{self.when(fault.index)}, {fault}") from None
 
     def add_info(self, infos: Json, info: Json, env: int) -> None:
-        """Batch as Gymnasium does, but leave out a value that does not go with the other envs'."""
         for key, value in info.items():
             if key == FIGURES:
                 self.figures.add(env, value)
-                continue
-            with suppress(Exception):
-                self._add_info(infos, {key: value}, env)
+            else:
+                add_value(infos, key, value, env, self.count)
 
     def add_end(self, infos: Json, final_obs: np.ndarray, final_info: Json, env: int) -> None:
-        self.add_info(infos, {"final_obs": final_obs}, env)
+        add_value(infos, "final_obs", final_obs, env, self.count)
         self.add_info(infos.setdefault("final_info", {}), final_info, env)
 
     def reset_vector(self, seed: Any, options: Any) -> tuple[np.ndarray, Json, list[Letter]]:
@@ -204,9 +205,9 @@ class GuardedVector(gym.vector.VectorWrapper):
         kind = "step" if self.purpose == "training" else "evaluation step"
         return f"at {kind} {self.steps + env + 1}"
 
-    def check_finite(self, obs: np.ndarray, first_env: int = 0) -> None:
+    def check_finite(self, obs: np.ndarray) -> None:
         if obs.dtype.kind == "f" and np.count_nonzero(np.isfinite(obs)) < obs.size:
-            env = first_env + int(np.argwhere(~np.isfinite(obs))[0, 0])
+            env = int(np.argwhere(~np.isfinite(obs))[0, 0])
             raise UserError(f"{self.when(env)}, env {env} of {self.env_id} gave a NaN or infinite observation")
 
     def accept(self, obs: np.ndarray, info: Json) -> None:

@@ -1,0 +1,140 @@
+"""The fast path: our unedited methods call their kernels directly, which gives the same results bit for bit."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dqn_vec_runtime.base.states import first_difference
+from dqn_vec_runtime.compiling.direct import DirectCall
+from dqn_vec_runtime.compiling.recording import copies, overwrite, record
+from dqn_vec_runtime.compiling.unedited import Unchanged, Witness, is_debugged
+
+FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
+LONGEST_WAIT = 5000
+LAYOUT = operator.attrgetter("shape", "dtype", "requires_grad")
+
+
+class Stage(Enum):
+    PLAIN = auto()  # the Python runs, until the wait is over
+    RECORDED = auto()  # the next call is made both ways
+    DIRECT = auto()
+
+
+def inputs_of(argument: Any) -> list[Tensor]:
+    return [argument] if isinstance(argument, Tensor) else [part for part in argument if part is not None]
+
+
+def layout_of(inputs: list[Tensor]) -> list[Any]:
+    return [*map(LAYOUT, inputs), *map(Tensor.stride, inputs)]
+
+
+class FastMethod:
+    """A method that takes a tensor or a batch. Whenever anything about it changes, its Python runs again for a
+    while, and it is then recorded anew if it is still all ours."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner = owner
+        self.plain_class = type(owner)
+        self.name = name
+        self.stage = Stage.PLAIN
+        self.wait = FIRST_WAIT
+        self.plain_calls = 0
+        self.direct_calls = 0
+
+    def plain(self, argument: Any) -> Any:
+        return getattr(self.plain_class, self.name)(self.owner, argument)
+
+    def __call__(self, argument: Any) -> Any:
+        if is_debugged():
+            return self.plain(argument)
+        if self.stage is Stage.PLAIN:
+            self.plain_calls += 1
+            return self.plain(argument) if self.plain_calls <= self.wait else self.call_and_record(argument)
+        if not self.unchanged.holds():
+            self.begin_again()
+            return self.plain(argument)
+        inputs = inputs_of(argument)
+        if layout_of(inputs) != self.layout:
+            return self.plain(argument)
+        if self.stage is Stage.RECORDED:
+            return self.call_both_ways(argument, inputs)
+        self.direct_calls += 1
+        return self.direct(inputs)
+
+    def begin_again(self) -> None:
+        """The wait grows, so that something that changes all the time costs next to nothing."""
+        self.stage = Stage.PLAIN
+        self.wait = FIRST_WAIT if self.direct_calls > FIRST_WAIT else min(2 * self.wait, LONGEST_WAIT)
+        self.plain_calls = 0
+        self.direct_calls = 0
+
+    def call_and_record(self, argument: Any) -> Any:
+        """The call that counts is the first. Only if it ran no code of the user's is a second made, and undone."""
+        witness = Witness()
+        with witness.watching():
+            result = self.plain(argument)
+        self.begin_again()
+        try:
+            if witness.saw_only_ours(self.owner):
+                self.record(argument, witness)
+        except Exception:  # no result depends on the fast path
+            self.wait = LONGEST_WAIT
+        return result
+
+    def record(self, argument: Any, witness: Witness) -> None:
+        inputs = inputs_of(argument)
+        if not all(tensor.is_contiguous() and not tensor.requires_grad for tensor in inputs):
+            return
+        parts = [part for part in witness.parts.values() if isinstance(part, torch.nn.Module)]
+        gradients = {weight: weight.grad for part in parts for weight in part.parameters()}
+        try:
+            with torch.random.fork_rng(devices=[]):
+                recording = record(self.plain, argument)
+            overwrite(recording.held, recording.before)
+        finally:
+            for weight, gradient in gradients.items():
+                weight.grad = gradient
+        self.direct = DirectCall(recording)
+        self.layout = layout_of(inputs)
+        self.unchanged = Unchanged(self.owner, witness, recording.held)
+        self.stage = Stage.RECORDED
+
+    def call_both_ways(self, argument: Any, inputs: list[Tensor]) -> Any:
+        """On another batch than the recorded one, and the plain call is the one that counts."""
+        held = self.unchanged.held
+        before = copies(held)
+        try:
+            with torch.random.fork_rng(devices=[]):
+                direct = [self.direct(inputs), copies(held), torch.get_rng_state()]
+        except Exception:
+            direct = []
+        overwrite(held, before)
+        result = self.plain(argument)
+        if first_difference(direct, [result, held, torch.get_rng_state()]) is None:
+            self.stage = Stage.DIRECT
+        else:
+            self.begin_again()
+        return result
+
+
+@contextmanager
+def fast_methods(owner: Any, *names: str) -> Iterator[list[FastMethod]]:
+    """Meanwhile, this one object is of a subclass that has these methods on the fast path. Its copies are not."""
+    plain_class = type(owner)
+    methods = [FastMethod(owner, name) for name in names]
+
+    def as_plain_object(self: Any, _protocol: int) -> tuple[Any, ...]:
+        return object.__new__, (plain_class,), vars(self)
+
+    members: dict[str, Any] = {method.name: method for method in methods}
+    members |= {"__reduce_ex__": as_plain_object, "__module__": __name__}
+    owner.__class__ = type(plain_class.__name__, (plain_class,), members)
+    try:
+        yield methods
+    finally:
+        owner.__class__ = plain_class
