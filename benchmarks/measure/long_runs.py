@@ -36,6 +36,9 @@ class Wide(gym.Env):
         return self.obs, 0.0, self.time == 200, False, {}
 
 
+gym.register("Wide-v0", Wide)
+
+
 @dataclass
 class Options:
     """Measure a step's cost in a long run and with large buffers, into speed-cpu.json."""

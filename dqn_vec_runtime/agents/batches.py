@@ -30,6 +30,19 @@ def rows_of(space: Any, obs: Any) -> list[Any] | None:
     return None
 
 
+def length_of(space: Any, obs: Any) -> int | None:
+    """Of a batch that is made of arrays just as a vector env gives them, and so can be read whole."""
+    if isinstance(space, gym.spaces.Dict):
+        fits = type(obs) is dict and obs.keys() == space.keys()
+        lengths = {length_of(space[key], obs[key]) for key in obs} if fits else set()
+    elif isinstance(space, gym.spaces.Tuple):
+        fits = type(obs) is tuple and len(obs) == len(space)
+        lengths = set(map(length_of, space, obs)) if fits else set()
+    else:
+        return len(obs) if type(obs) is np.ndarray and obs.ndim and obs.shape[1:] == space.shape else None
+    return lengths.pop() if len(lengths) == 1 else None
+
+
 def side_by_side(parts: list[Any]) -> list[Any] | None:
     return None if any(part is None for part in parts) else list(zip(*parts, strict=True))
 

@@ -1,21 +1,25 @@
 """What `load_policy` gives: an agent that speaks in the env's own observations and actions."""
 
 import copy
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
 import torch
 
-from dqn_vec_runtime.agents.batches import check_same_count, flags_of, one_each, rows_of, split
+from dqn_vec_runtime.agents.batches import check_same_count, flags_of, length_of, one_each, rows_of, split
 from dqn_vec_runtime.agents.raw import RawPolicy
+from dqn_vec_runtime.base.devices import torch_threads
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import BATCHED, Agent, Json, Make, Stacker
 from dqn_vec_runtime.base.secrets import mask_text
-from dqn_vec_runtime.envs.checking.boundary import boundary_of
+from dqn_vec_runtime.envs.batched import arrays
+from dqn_vec_runtime.envs.checking.boundary import boundary_of, seeded_layer
 from dqn_vec_runtime.envs.spaces import conform
+from dqn_vec_runtime.folder.identity import is_shipped
 from dqn_vec_runtime.settings.values import in_this_process
 
 
@@ -84,6 +88,7 @@ class Policy:
         with closing(self.make_env()) as env:
             self.reader = env  # closed, and kept for what it knows of the spaces
         self.actions = env.boundary.actions
+        self.has_our_encoding = is_shipped(Path(env.get_wrapper_attr("encode").__code__.co_filename))
         self.remembered: int | None = None  # how many episodes at once, if the agent has a memory
         if env.boundary.wants_masks is None:  # and it was never reset, so it has not seen whether there are any
             env.boundary.uses_masks |= has_masks
@@ -122,13 +127,36 @@ class Policy:
             obs = {key: obs[key] for key in space}
         return split(space, obs)
 
-    def encode_all(self, rows: list[Any]) -> np.ndarray:
+    def begin_memory(self, count: int) -> None:
         if self.memory:
             if self.remembered is None:
-                self.memory.begin(len(rows))
-                self.remembered = len(rows)
-            check_same_count(self.remembered, len(rows))
-        return np.stack([self.encode(obs) for obs in rows])
+                self.memory.begin(count)
+                self.remembered = count
+            check_same_count(self.remembered, count)
+
+    def encode_all(self, rows: list[Any]) -> np.ndarray:
+        return np.array([self.encode(obs) for obs in rows])
+
+    def encode_whole(self, obs: Any) -> np.ndarray | None:
+        """The same for a batch of arrays, all at once. Anything unusual is left to be read row by row."""
+        space = self.reader.observation_space
+        if not (count := length_of(space, obs)):
+            return None
+        if self.stack_frames:
+            return np.array(obs) if obs.dtype == np.uint8 else None
+        if self.has_our_encoding and not self.reader.boundary.masks.in_obs:
+            with suppress(arrays.Misfit):
+                flat = arrays.flatten(space, obs, count)
+                return arrays.as_grids(flat, space, seeded_layer(self.reader).axes)
+        return None
+
+    def has_plain_masks(self, masks: Any, count: int) -> bool:
+        if masks is None:
+            return not self.reader.boundary.uses_masks
+        is_table = type(masks) is np.ndarray and masks.shape == (count, len(self.actions))
+        if not (is_table and self.actions.is_single and masks.dtype.kind in "biu"):
+            return False
+        return bool(masks.min() >= 0 and (masks.max(1) == 1).all())
 
     def legal(self, obs: Any, mask: Any) -> np.ndarray:
         boundary = self.reader.boundary
@@ -146,11 +174,18 @@ class Policy:
 
     def q_values(self, obs: Any) -> np.ndarray:
         """One value for each action, legal or not, in the order of `policy.actions.table`. A memory stays as it is."""
-        rows, is_batch = self.rows(obs)
-        values = self.agent.q_values(torch.from_numpy(self.encode_all(rows)).to(self.agent.device)).cpu().numpy()
+        is_batch = True
+        if (encoded := self.encode_whole(obs)) is None:
+            rows, is_batch = self.rows(obs)
+            encoded = self.encode_all(rows)
+        self.begin_memory(len(encoded))
+        with torch_threads(self.args.torch_threads):
+            values = self.agent.q_values(torch.from_numpy(encoded).to(self.agent.device)).cpu().numpy()
         return values if is_batch else values[0]
 
     def __call__(self, obs: Any, mask: Any = None) -> Any:
+        if (encoded := self.encode_whole(obs)) is not None and self.has_plain_masks(mask, len(encoded)):
+            return self.actions.own_batch(self.best(encoded, None if mask is None else mask > 0))
         rows, is_batch = self.rows(obs)
         actions = self.choose(rows, one_each(mask, len(rows), "masks") if is_batch else [mask])
         return np.array(actions) if is_batch else actions[0]
@@ -159,10 +194,15 @@ class Policy:
         encoded, legal = self.encode_all(rows), None
         if self.reader.boundary.uses_masks or any(mask is not None for mask in masks):
             legal = np.stack([self.legal(obs, mask) for obs, mask in zip(rows, masks, strict=True)])
-        choices = self.agent.greedy(encoded, legal)
-        if self.memory:
-            self.memory.remember(encoded, choices)
-        return [self.actions.own(choice) for choice in choices]
+        return [self.actions.own(choice) for choice in self.best(encoded, legal)]
+
+    def best(self, encoded: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
+        self.begin_memory(len(encoded))
+        with torch_threads(self.args.torch_threads):
+            choices = self.agent.greedy(encoded, legal)
+            if self.memory:
+                self.memory.remember(encoded, choices)
+        return choices
 
     def reset(self, ended: Any = None) -> None:
         """A new episode begins: everywhere, or in those rows of the batch where `ended` is true."""

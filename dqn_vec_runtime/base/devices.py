@@ -110,6 +110,20 @@ def in_float32() -> Iterator[None]:
 
 
 @contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """0 leaves them as they are. Waking other threads can take far longer than a small network does."""
+    before = torch.get_num_threads()
+    if count in (0, before):
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def preserved_torch() -> Iterator[None]:
     """The caller gets its generators, threads and choice of kernels back."""
     if not ONE_RUN.acquire(blocking=False):

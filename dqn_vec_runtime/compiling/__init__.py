@@ -14,7 +14,6 @@ from dqn_vec_runtime.base.errors import tell
 from dqn_vec_runtime.base.interface import BATCHED, Agent, Part
 from dqn_vec_runtime.base.seeds import seeded_globals
 from dqn_vec_runtime.base.states import first_difference
-
 from dqn_vec_runtime.compiling.hooks import has_hooks
 
 

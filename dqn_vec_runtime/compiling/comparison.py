@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from dqn_vec_runtime.base.interface import Part

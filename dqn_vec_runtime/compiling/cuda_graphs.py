@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dqn_vec_runtime.compiling.kernels import Kernel
+from dqn_vec_runtime.compiling.kernel_cache import Kernel
 
 
 class CaptureFailed(RuntimeError):

@@ -19,12 +19,12 @@ from dqn_vec_runtime.folder.identity import is_shipped
 LIBRARIES = {"torch", "dqn_vec_runtime", *sys.stdlib_module_names} - {"unittest"}  # whose mocks are patches
 # These change all the time, and none of our recorded methods reads them.
 CHANGING = {"updates", "target_syncs", "metrics", "last_actions", "steps_to_hold", "previous_actions", "state"}
+MONITORING = getattr(sys, "monitoring", None)  # which debuggers use from Python 3.12 on
 AUTOGRAD_STATE = operator.attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 def is_debugged() -> bool:
-    monitoring = getattr(sys, "monitoring", None)  # which debuggers use from Python 3.12 on
-    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
+    return bool(sys.gettrace() or (MONITORING and MONITORING.get_tool(MONITORING.DEBUGGER_ID)))
 
 
 def is_trusted(module: Mapping[str, Any]) -> bool:
@@ -103,7 +103,9 @@ class Unchanged:
         self.own = vars(owner)
         self.read_own = operator.itemgetter(*(self.own.keys() - CHANGING))
         self.own_values = self.read_own(self.own)
-        self.dicts = witness.dicts(owner)
+        dicts = witness.dicts(owner)
+        self.dicts = [one for one in dicts if one]
+        self.empty_dicts = [one for one in dicts if not one]  # most are, and those are quicker to check
         optimizers = [part for part in witness.parts.values() if isinstance(part, Optimizer)]
         self.sized = [self.own, *(optimizer.param_groups for optimizer in optimizers)]
         self.held = held
@@ -120,6 +122,6 @@ class Unchanged:
         ]
 
     def holds(self) -> bool:
-        if self.read_marks() != self.marks or not self.torch_state.check():
+        if any(self.empty_dicts) or self.read_marks() != self.marks or not self.torch_state.check():
             return False
         return all(map(operator.is_, self.read_own(self.own), self.own_values))

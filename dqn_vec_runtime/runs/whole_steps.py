@@ -1,5 +1,7 @@
 """Knowing whether a run that stops now is at the end of a step, and so fit for a checkpoint."""
 
+from typing import Any
+
 import torch
 
 from dqn_vec_runtime.base.interface import Run
@@ -12,7 +14,8 @@ class WholeStep:
 
     def __init__(self, run: Run) -> None:
         self.run, self.vector = run, guard_of(run.envs.vector)
-        self.get_noise, self.set_noise = torch.get_rng_state, torch.set_rng_state
+        self.get_noise: Any = torch.default_generator.get_state
+        self.set_noise: Any = torch.set_rng_state
         if run.device.type in ("cuda", "mps"):  # a network there draws from that device's generator
             module = torch.get_device_module(run.device)
             self.get_noise, self.set_noise = module.get_rng_state, module.set_rng_state

@@ -97,6 +97,14 @@ def flatten(space: Any, batch: Any, count: int) -> np.ndarray:
     return array.astype(np.float32, order="C").reshape(count, -1)
 
 
+def as_grids(flat: np.ndarray, space: Any, axes: tuple[int, ...]) -> np.ndarray:
+    """With each grid's axes in this order. With no axes, the rows stay flat."""
+    if not axes:
+        return flat
+    grids = flat.reshape(len(flat), *space.shape)
+    return np.ascontiguousarray(grids.transpose(0, *(axis + 1 for axis in axes)))
+
+
 def grey_frames(screens: np.ndarray, size: int) -> np.ndarray:
     """A new array. OpenCV takes the whole batch as one tall picture."""
     import cv2

@@ -72,7 +72,4 @@ class Reader:
         obs = arrays.flatten(space, batch, count)
         if not (finite := np.isfinite(obs)).all():
             raise arrays.Misfit("a NaN or infinite observation", ~finite)
-        if not self.axes:
-            return obs
-        grids = obs.reshape(count, *(space.shape or ()))
-        return np.ascontiguousarray(grids.transpose(0, *(axis + 1 for axis in self.axes)))
+        return arrays.as_grids(obs, space, self.axes)

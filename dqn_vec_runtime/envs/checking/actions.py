@@ -53,6 +53,9 @@ class Actions:
         """The env's action for an output."""
         return self.table[index] if self.is_single else self.table[index].copy()
 
+    def own_batch(self, indices: np.ndarray) -> np.ndarray:
+        return indices + self.table.start if self.is_single else self.table[indices]
+
     def index_of(self, action: Any) -> int:
         matches = np.reshape(self.table, (len(self), -1)) == np.ravel(action)
         return int(np.flatnonzero(matches.all(1))[0])

@@ -81,7 +81,7 @@ class GuardedVector(gym.vector.VectorWrapper):
         super().__init__(env)
         self.env_id, self.purpose, self.wants_masks, self.findings = env_id, purpose, wants_masks, findings
         self.metadata = env.metadata | {"has_masks": findings.has_masks}
-        self.count = env.num_envs
+        self.rows = env.num_envs
         self.evaluation_findings = findings
         self.tally = Tally()
         self.figures = figures_for(self.num_envs)
@@ -153,10 +153,10 @@ class GuardedVector(gym.vector.VectorWrapper):
             if key == FIGURES:
                 self.figures.add(env, value)
             else:
-                add_value(infos, key, value, env, self.count)
+                add_value(infos, key, value, env, self.rows)
 
     def add_end(self, infos: Json, final_obs: np.ndarray, final_info: Json, env: int) -> None:
-        add_value(infos, "final_obs", final_obs, env, self.count)
+        add_value(infos, "final_obs", final_obs, env, self.rows)
         self.add_info(infos.setdefault("final_info", {}), final_info, env)
 
     def reset_vector(self, seed: Any, options: Any) -> tuple[np.ndarray, Json, list[Letter]]:
