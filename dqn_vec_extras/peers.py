@@ -31,6 +31,7 @@ from dqn_vec_runtime.public.system import configured_torch, pinned, write_json
 
 LACKING = (
     *("double_dqn", "action_gap", "huber_delta", "max_grad_norm", "init_from", "compile", "vector_env"),
+    "fast_path",
     *("save_best", "stop_return", "eval_epsilon", "log_info", "checkpoint_frequency", "keep_checkpoints"),
     *("save_model", "capture_video", "track", "upload_model"),
     *("exploration_hold", "short_holds", "reward_scale", "normalize_rewards", "eval_env_kwargs", "eval_wrappers"),

@@ -11,7 +11,7 @@ import gymnasium as gym
 from dqn_vec_runtime import portable
 from dqn_vec_runtime.agents.loading import load_agent
 from dqn_vec_runtime.agents.policy import Policy
-from dqn_vec_runtime.agents.scoring import rehearsed, score_saved_agent
+from dqn_vec_runtime.agents.scoring import score_saved_agent
 from dqn_vec_runtime.base.devices import check_device, in_float32
 from dqn_vec_runtime.base.errors import UserError, explained_system_errors, tell
 from dqn_vec_runtime.base.interface import BATCHED, AnyArgs, AnyScript, Json, Make, Purpose, Run, Script, Settings
@@ -32,7 +32,7 @@ from dqn_vec_runtime.runs.claiming import finished_summary
 from dqn_vec_runtime.runs.supervisor import Supervisor
 from dqn_vec_runtime.settings import checks, handover, merging, parsing
 from dqn_vec_runtime.settings.flags import Flags
-from dqn_vec_runtime.settings.values import for_evaluation, in_this_process
+from dqn_vec_runtime.settings.values import for_evaluation
 
 UPGRADE = 'see "Upgrading an edited copy" in CHANGELOG.md'
 
@@ -131,8 +131,7 @@ class Support(Generic[AnyArgs]):
         make = make or script.make_env
         with seeded_globals(args.seed), in_float32():
             agent = load_agent(script, for_evaluation(args), make)
-            ready = rehearsed(make, in_this_process(agent.args), together=False)
-            return Policy(agent, ready, script.stack_frames, ready.findings.has_masks)
+            return Policy(agent, make, script.stack_frames)
 
     def load_env(self, args: AnyArgs, video_dir: Path | None, **kwargs: Any) -> gym.Env:
         portable.pin_worker(args)

@@ -57,22 +57,6 @@ def traced_only(monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
 
 
-@pytest.fixture
-def built_kernels(monkeypatch):
-    """Inductor builds each traced graph once, and not again for each run. Clear this dict to have it build anew."""
-    from dqn_vec_runtime.compiling.kernels import build_kernel
-
-    def build_once(graph, inputs):
-        key = (graph.code, *((tensor.shape, tensor.stride(), tensor.dtype) for tensor in inputs))
-        if key not in built:
-            built[key] = build_kernel(graph, inputs)
-        return built[key]
-
-    built = {}
-    monkeypatch.setattr("dqn_vec_runtime.compiling.kernels.build_kernel", build_once)
-    return built
-
-
 def pytest_collection_finish():
     importlib.import_module("torch._dynamo")  # which the first optimizer would import, too late to be frozen
     gc.freeze()  # or each full collection walks all of torch

@@ -6,6 +6,7 @@ import shutil
 import sys
 from contextlib import contextmanager
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,15 +16,16 @@ from test_learning import agent_and_batch
 from torch import nn
 
 import dqn_vec
-from dqn_vec_runtime.compiling import compile_agent
+from dqn_vec_runtime.compiling import compile_agent, products
 from dqn_vec_runtime.compiling.comparison import ComparedUpdate
 from dqn_vec_runtime.compiling.cuda_graphs import CudaGraph
+from dqn_vec_runtime.compiling.kernels import build_kernel
 from dqn_vec_runtime.compiling.method import CompiledMethod
 from dqn_vec_runtime.compiling.tracing import trace
 
 
 @pytest.mark.xdist_group("inductor")
-def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, built_kernels, capsys):
+def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, capsys):
     options = ALL_OPTIONS if script is dqn_vec else {}
     script.train(small(script, run_dir="plain", total_timesteps=120, **options))
     summary = script.train(small(script, run_dir="whole", total_timesteps=120, compile=True, **options))
@@ -31,8 +33,6 @@ def test_through_the_real_compiler_the_schedule_resume_and_results_hold(script, 
                        checkpoint_frequency=70, **options))  # fmt: skip
     shutil.copytree("busy", "resumed")
     go_back("resumed")
-    if script is not dqn_vec:  # the smaller graph also shows that a second build computes the same
-        built_kernels.clear()
     script.main(["--resume", "resumed"])
     assert summary["compiled"] and "warning" not in capsys.readouterr().err
     assert same_weights("whole", "busy") and same_weights("whole", "resumed")
@@ -68,11 +68,37 @@ def test_a_fresh_run_with_masks_compiles(script, traced_only):
 
 
 @pytest.mark.xdist_group("inductor")
-def test_without_a_compiler_it_says_so_and_trains(capsys):
+def test_without_a_compiler_it_says_so_and_trains(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     dqn_vec.train(small(dqn_vec, run_dir="plain"))
     with importlib.import_module("torch._inductor.config").patch({"cpp.cxx": ("no-such-compiler",)}):
         assert not dqn_vec.train(small(dqn_vec, run_dir="run", compile=True))["compiled"]
     assert "C++ compiler" in capsys.readouterr().err and same_weights("plain", "run")
+
+
+@pytest.mark.xdist_group("inductor")
+def test_a_kept_kernel_needs_no_compiler_and_a_stale_or_damaged_one_is_never_loaded(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(products, "is_onednn_quicker", torch.backends.mkldnn.is_available)
+    weight, x = torch.randn(256, 256), torch.randn(64, 256)
+
+    def kernel_for(scale, example=x):
+        graph, held, _ = trace(lambda given: given.mm(weight).relu() * scale, example, [])
+        return build_kernel(graph, [example, *held])
+
+    kernel_for(2)
+    monkeypatch.setattr("torch._inductor.compile_fx.compile_fx", Mock(side_effect=LookupError))
+    torch.testing.assert_close(kernel_for(2)([x, weight]), [2 * x.mm(weight).relu()], atol=1e-3, rtol=0)
+    for other in (partial(kernel_for, 3), partial(kernel_for, 2, x.repeat(2, 1))):
+        pytest.raises(LookupError, other)
+    [library] = tmp_path.glob("dqn-vec/kernels/*")
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "another"})
+        pytest.raises(LookupError, kernel_for, 2)
+    damaged = library.read_bytes()[:-1] + b"?"
+    library.unlink()  # this process has the old file mapped
+    library.write_bytes(damaged)
+    pytest.raises(LookupError, kernel_for, 2)
 
 
 def test_all_tensor_work_is_graphs_that_change_only_tensors_which_stay_in_place(script, traced_only, monkeypatch):

@@ -7,11 +7,13 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.vector.utils import concatenate, create_empty_array
 from helpers import awkward, play, probe, small
 
 import dqn_vec
 import dqn_vec_atari
+from dqn_vec_runtime.base.devices import torch_threads
 from dqn_vec_runtime.envs.loading.building import find_env
 from dqn_vec_runtime.folder.tensors import list_checkpoints
 
@@ -93,6 +95,18 @@ def test_a_batch_gets_what_each_observation_gets(settings):
         for batch in (list(rows), concatenate(space, rows, create_empty_array(space, count))):
             assert policy(batch, given).tolist() == list(map(policy, rows, masks))
             np.testing.assert_allclose(policy.q_values(batch), list(map(policy.q_values, rows)), atol=1e-6)
+
+
+def test_a_batch_goes_through_an_edited_encoding_and_leaves_the_callers_threads_alone(monkeypatch):
+    dqn_vec.train(small(dqn_vec, env_id="CartPole-v1", env_kwargs={}, run_dir="run"))
+    batch = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    usual = dqn_vec.load_policy("run").q_values(batch.clip(-1, 1))
+    monkeypatch.setattr(dqn_vec.SeededEnv, "encode", lambda env, obs: np.clip(obs, -1, 1))
+    policy, threads = dqn_vec.load_policy("run"), []
+    policy.agent.q_network.register_forward_pre_hook(lambda *_: threads.append(torch.get_num_threads()))
+    with torch_threads(2):
+        assert np.array_equal(policy.q_values(batch), usual)
+        assert (threads, torch.get_num_threads()) == ([1], 2)
 
 
 def test_a_batch_of_stacks_or_of_a_board_games_own_observations(script):

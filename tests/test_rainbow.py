@@ -171,7 +171,7 @@ def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
 
 
 @pytest.mark.xdist_group("inductor")
-def test_through_the_real_compiler(built_kernels, capsys):
+def test_through_the_real_compiler(capsys):
     settings = ALL_PARTS | MASKED | {"compile": True, "total_timesteps": 120, "checkpoint_frequency": 80}
     assert rainbow.train(recipe(dqn_vec, run_dir="whole", **settings))["compiled"]
     shutil.copytree("whole", "resumed")

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import tyro
 
-from benchmarks.measure.speed import keep_to_one_core, race, steady_speed
+from benchmarks.measure.race import Library, Program, keep_to_one_core, race, steady_speed
 from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.writing import update_results
 from dqn_vec_runtime import UserError, plain_errors
@@ -20,6 +20,7 @@ from dqn_vec_runtime.public.settings import parse_flags
 
 CARTPOLE = "--hidden-sizes 100 100 --learning-starts 0 --buffer-size 102400 --log-frequency 10240 --eval-episodes 1"
 OURS = "--compile --checkpoint-frequency 0 --vector-env"  # SB3 saves no checkpoints either
+BACK_ENDS = ("sync", "envpool", "native")
 UNTIL_GOOD = "--eval-episodes 8 --checkpoint-frequency 0"
 FEWER_UPDATES = "--train-frequency 16 --target-network-frequency 200"
 SOLVING = {  # the flags of both ways, and what the batched one adds
@@ -51,8 +52,8 @@ def races(rounds: int) -> dict[str, Any]:
     found = {}
     for frequency, steps in [(10, 51_200), (256, 256_000)]:
         flags = f"{CARTPOLE} --num-envs 1024 --train-frequency {frequency} --total-timesteps {steps}".split()
-        contenders = {"SB3": ("peers", flags)}
-        contenders |= {name: ("dqn_vec", [*flags, *OURS.split(), name]) for name in ("sync", "envpool", "native")}
+        contenders: dict[str, Program | Library] = {"SB3": Program("peers", flags)}
+        contenders |= {name: Program("dqn_vec", [*flags, *OURS.split(), name]) for name in BACK_ENDS}
         found[str(frequency)] = race(contenders, rounds, warm_at=steps // 5)
     return found
 

@@ -112,8 +112,12 @@ class Interfaces:
         args = dqn_vec.Args(evaluate=str(self.run_dir), eval_episodes=self.size.episodes)
         return lambda: dqn_vec.train(args), theirs
 
-    def checkpoint(self) -> tuple[Call, Call]:
-        """Our first, which like SB3's holds the whole buffer."""
+    def later_checkpoint(self) -> tuple[Call, Call]:
+        """After a tenth of the buffer has been renewed."""
+        return self.first_checkpoint(frequency=self.size.transitions * 9 // 10)
+
+    def first_checkpoint(self, frequency: int = 0) -> tuple[Call, Call]:
+        flags = [*self.common, *self.steps, "--checkpoint-frequency", str(frequency), "--run-dir"]
 
         def ours() -> float:
             seconds = []
@@ -123,7 +127,7 @@ class Interfaces:
                     seconds.append(seconds_of(run.supervisor.save, least=0))
 
             with watched(save_at_the_end):
-                dqn_vec.main([*self.common, *self.steps, "--checkpoint-frequency", "0", "--run-dir", self.fresh_folder()])
+                dqn_vec.main([*flags, self.fresh_folder()])
             return seconds[0]
 
         return ours, self.save_sb3
@@ -202,7 +206,8 @@ def measure(size: Size, names: list[str], rounds: int) -> dict[str, Any]:
     return figures
 
 
-NAMES = "one_observation batch loading evaluation checkpoint resume start_up sweep report export".split()
+NAMES = ["one_observation", "batch", "loading", "evaluation", "first_checkpoint", "later_checkpoint", "resume"]
+NAMES += ["start_up", "sweep", "report", "export"]
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from benchmarks.measure.speed import keep_to_one_core
+from benchmarks.measure.race import keep_to_one_core
 from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.writing import update_results
 from dqn_vec_extras.offline.log import Log

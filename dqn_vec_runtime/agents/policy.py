@@ -3,6 +3,7 @@
 import copy
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -12,7 +13,8 @@ import torch
 
 from dqn_vec_runtime.agents.batches import check_same_count, flags_of, length_of, one_each, rows_of, split
 from dqn_vec_runtime.agents.raw import RawPolicy
-from dqn_vec_runtime.base.devices import torch_threads
+from dqn_vec_runtime.agents.scoring import Rehearsed, rehearsed, used_masks
+from dqn_vec_runtime.base.devices import in_float32, torch_threads
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import BATCHED, Agent, Json, Make, Stacker
 from dqn_vec_runtime.base.secrets import mask_text
@@ -83,15 +85,27 @@ class PolicyEnv(gym.Wrapper):
 class Policy:
     """A trained agent: `policy(obs)` is its greedy action, both in the env's own terms, or a batch of each."""
 
-    def __init__(self, agent: Agent, make: Make, stack_frames: Stacker | None, has_masks: bool) -> None:
-        self.agent, self.args, self.make, self.stack_frames = agent, agent.args, make, stack_frames
-        with closing(self.make_env()) as env:
+    def __init__(self, agent: Agent, make: Make, stack_frames: Stacker | None) -> None:
+        self.agent = agent
+        self.args = agent.args
+        self.unrehearsed_make = make
+        self.stack_frames = stack_frames
+        has_masks = used_masks(self.args)
+        if has_masks is None:
+            has_masks = self.make.findings.has_masks
+        with closing(PolicyEnv(make(in_this_process(self.args), 0, 1, "scoring", None), stack_frames)) as env:
             self.reader = env  # closed, and kept for what it knows of the spaces
         self.actions = env.boundary.actions
         self.has_our_encoding = is_shipped(Path(env.get_wrapper_attr("encode").__code__.co_filename))
         self.remembered: int | None = None  # how many episodes at once, if the agent has a memory
         if env.boundary.wants_masks is None:  # and it was never reset, so it has not seen whether there are any
             env.boundary.uses_masks |= has_masks
+
+    @cached_property
+    def make(self) -> Rehearsed:
+        """A rehearsal takes longer than all else in loading, and only playing the env needs it."""
+        with in_float32():
+            return rehearsed(self.unrehearsed_make, in_this_process(self.args), together=False)
 
     @property
     def memory(self) -> Memory | None:

@@ -72,6 +72,15 @@ def rehearsed(make: Make, args: Settings, together: bool) -> Rehearsed:
     return Rehearsed(make, findings, run_seed, longest_episode_of(folder_of(str(args.evaluate))))
 
 
+def used_masks(args: Settings) -> bool | None:
+    """As the summary of the run that --evaluate names says, if the env is still that run's."""
+    if args.chosen & {"env_id", "env_kwargs", "wrappers", "action_masks", "vector_env", "config"}:
+        return None
+    with suppress(UserError, LookupError):
+        return bool(read_settings(folder_of(str(args.evaluate)) / "summary.json")["used_masks"])
+    return None
+
+
 def longest_episode_of(run_dir: Path) -> int:
     with suppress(UserError, LookupError, TypeError, ValueError):
         if (run_dir / "summary.json").exists():

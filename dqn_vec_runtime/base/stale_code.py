@@ -19,11 +19,11 @@ SEEN: dict[Path, bytes] = {}  # each of the user's files, as an earlier run of t
 
 
 def modules_of(files: Collection[Path]) -> dict[str, types.ModuleType]:
-    names = {file.name for file in files}
+    names = tuple(file.name for file in files)
     found = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and os.path.basename(file) in names and Path(file).resolve() in files:
+        if isinstance(file, str) and file.endswith(names) and Path(file).resolve() in files:
             found[name] = module
     return {name: module for name, module in found.items() if name not in ("__main__", "__mp_main__")}
 
@@ -72,6 +72,8 @@ def is_stale(module: types.ModuleType, more: Iterable[Any] = ()) -> bool:
 
 def forget_edited(files: list[Path]) -> None:
     """So that they are imported anew. Called before a run and not during it, so that no run mixes two versions."""
+    if not files:
+        return
     modules = modules_of(files)
     contents = {file: file.read_bytes() for file in files}
     has_changed = any(SEEN[file] != contents[file] for file in files if file in SEEN)
@@ -88,7 +90,7 @@ def forget_edited(files: list[Path]) -> None:
 
 def refuse_stale(files: list[Path], given: Any) -> None:
     """For a class or a function that the caller has imported, which only the caller can load again."""
-    for name, module in modules_of(files).items():
+    for name, module in modules_of(files).items() if files else ():
         if is_stale(module, [given]):
             way = f"import it again with importlib.reload({name}), or restart Python"
             raise UserError(f"{module.__file__} was edited after it was imported, so the old code would run; {way}")

@@ -4,6 +4,8 @@ Only this folder uses torch's private names, and its modules are imported where 
 """
 
 import copy
+import gc
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -17,9 +19,20 @@ from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.hooks import has_hooks
 
 
+def import_what_optimizers_need() -> None:
+    """Torch's first optimizer imports Dynamo. A command saves half a second by keeping the collector out of that."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    with suppress(ImportError):
+        importlib.import_module("torch._dynamo")
+    gc.freeze()
+    if was_collecting:
+        gc.enable()
+
+
 @contextmanager
 def fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
-    """Yields a function that says whether the updates are on it."""
+    """Yields a function that says whether updates have taken it."""
     with ExitStack() as stack:
         update = None
         with suppress(ImportError, AttributeError, TypeError):
@@ -28,7 +41,7 @@ def fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
             update, _ = stack.enter_context(fast_methods(agent, "gradient_step", "q_values"))
             if norm := getattr(agent.q_network, "norm", None):
                 stack.enter_context(fast_methods(norm, "observe"))
-        yield lambda: update is not None and update.direct_calls > 0
+        yield lambda: update is not None and update.was_used
 
 
 def compile_methods(agent: Agent, example: Any, parts: dict[str, Part]) -> None:

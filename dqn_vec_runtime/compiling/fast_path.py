@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from typing import Any
 
@@ -44,7 +44,8 @@ class FastMethod:
         self.stage = Stage.PLAIN
         self.wait = FIRST_WAIT
         self.plain_calls = 0
-        self.direct_calls = 0
+        self.direct_calls = 0  # since the latest recording
+        self.was_used = False
 
     def plain(self, argument: Any) -> Any:
         return getattr(self.plain_class, self.name)(self.owner, argument)
@@ -64,6 +65,7 @@ class FastMethod:
         if self.stage is Stage.RECORDED:
             return self.call_both_ways(argument, inputs)
         self.direct_calls += 1
+        self.was_used = True
         return self.direct(inputs)
 
     def begin_again(self) -> None:
@@ -78,12 +80,11 @@ class FastMethod:
         witness = Witness()
         with witness.watching():
             result = self.plain(argument)
-        self.begin_again()
-        try:
+        with suppress(Exception):  # no result depends on the fast path
             if witness.saw_only_ours(self.owner):
                 self.record(argument, witness)
-        except Exception:  # no result depends on the fast path
-            self.wait = LONGEST_WAIT
+        if self.stage is Stage.PLAIN:
+            self.begin_again()
         return result
 
     def record(self, argument: Any, witness: Witness) -> None:

@@ -30,8 +30,9 @@ class BurstWriter(SummaryWriter):
 
     def __init__(self, run_dir: Path, step: int) -> None:
         self.unwritten: list[Event] = []
-        if any(abs(time.time() - path.stat().st_mtime) < 1 for path in run_dir.glob("*tfevents*")):
-            time.sleep(1)  # TensorBoard orders the files by the second in their names
+        now = time.time()
+        if any(run_dir.glob(f"*tfevents.{int(now)}.*")):
+            time.sleep(1 - now % 1)  # TensorBoard orders the files by the second in their names
         # purge_step hides what a killed run logged after its last checkpoint.
         super().__init__(run_dir, purge_step=step + 1 if step else 0, max_queue=1000)
 

@@ -20,13 +20,13 @@ from dqn_vec_runtime.agents.scoring import describe_evaluation, readable
 from dqn_vec_runtime.base.devices import check_room, keep_freed_memory, preserved_torch, warn_of_slow_precision
 from dqn_vec_runtime.base.errors import UserError, explained_system_errors, say, tell
 from dqn_vec_runtime.base.files import write_json
-from dqn_vec_runtime.base.interface import AnyScript, Json, Replay, Run
+from dqn_vec_runtime.base.interface import AnyScript, Caller, Json, Replay, Run
 from dqn_vec_runtime.base.schedule import crossed
 from dqn_vec_runtime.base.secrets import published
 from dqn_vec_runtime.base.signals import StopSignals
 from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
-from dqn_vec_runtime.compiling import compile_agent, fast_path, is_compiled
+from dqn_vec_runtime.compiling import compile_agent, fast_path, import_what_optimizers_need, is_compiled
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.stepping.vector import guard_of
 from dqn_vec_runtime.folder.identity import has_changed_on_the_way, identities_of_run, is_edited
@@ -63,6 +63,8 @@ class Supervisor:
         self.wandb_id = os.urandom(4).hex()
         self.is_reproducible = True
         args = run.args
+        if args.caller is Caller.OWN_COMMAND_LINE:
+            import_what_optimizers_need()
         self.outputs = Outputs(args)  # before any env is built
         self.data = data_identity(args)
         if args.resume:

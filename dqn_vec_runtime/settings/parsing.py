@@ -1,5 +1,6 @@
 """The command line, through tyro."""
 
+import gc
 import io
 import itertools
 import json
@@ -46,6 +47,8 @@ def first_paragraph(complaint: str) -> str:
 
 def parse_flags(options_class: type[T], argv: list[str] | None, **tyro_options: Any) -> T:
     """tyro's parser, with its complaints cut to one line."""
+    if argv is None or argv == sys.argv[1:]:
+        gc.freeze()  # this process is the command, and collecting the libraries' objects would add a second to it
     complaint = io.StringIO()
     registry = tyro.constructors.ConstructorRegistry()
     registry.primitive_rule(counts_and_json)

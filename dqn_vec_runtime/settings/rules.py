@@ -183,6 +183,7 @@ RULES = {name: replace(rule, group=group) for group, rules in BY_GROUP.items() f
 IDLE = (
     needs("huber", "huber_delta"),
     Idle(("short_holds",), "exploration_hold", "with --exploration-hold 1", lambda args: args.exploration_hold == 1),
+    Idle(("fast_path",), "compile", "with --compile", lambda args: args.compile),
     needs("track", "wandb_project_name", "wandb_entity", in_a_config="dropped"),  # since no file turns that on
     needs("upload_model", "hf_entity", in_a_config="dropped"),
 )
