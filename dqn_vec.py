@@ -793,7 +793,7 @@ class Envs:
         build = partial(backend, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)
         self.vector = support.vectorize(build, factories, args, purpose)
         self.obs_shape = self.vector.single_observation_space.shape
-        self.num_actions = int(self.vector.single_action_space.n)
+        self.num_actions = int(gym.spaces.flatdim(self.vector.single_action_space))
         # A vector env may tell the replay how to save memory.
         self.obs_dtype = self.vector.metadata.get("obs_dtype", np.float32)
         may_have_masks = args.action_masks is not False and self.vector.metadata.get("has_masks", True)

@@ -919,7 +919,7 @@ class Envs:
         build = partial(backend, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)
         self.vector = support.vectorize(build, factories, args, purpose)
         self.obs_shape = (FRAME_STACK, *self.vector.single_observation_space.shape)
-        self.num_actions = int(self.vector.single_action_space.n)
+        self.num_actions = int(gym.spaces.flatdim(self.vector.single_action_space))
         may_have_masks = args.action_masks is not False and self.vector.metadata.get("has_masks", True)
         self.mask_size = self.num_actions if may_have_masks else 0
 

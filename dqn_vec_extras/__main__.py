@@ -5,9 +5,10 @@ import importlib
 import sys
 
 RECIPES = {
-    "rainbow": "DQN with dueling heads, prioritized replay, quantiles, noisy layers or Munchausen targets",
-    "multi_input": "DQN for observations that mix images and vectors",
-    "recurrent": "DQN with an LSTM, for tasks that need memory",
+    "train": "an agent from parts: your own network, an LSTM, other heads, replays and targets, and callbacks",
+    "rainbow": "train with quantiles, as the start of a Rainbow agent",
+    "multi_input": "train with encoders for observations that mix images and vectors",
+    "recurrent": "train with an LSTM, for tasks that need memory",
     "offline": "learn from a log of transitions, with no env",
     "gail": "imitate demonstrations",
     "self_imitation": "pixel DQN that also imitates its best episodes and predicts labels",

@@ -6,7 +6,17 @@ a script or a recipe needs. `public` has those for the tools, and all other modu
 
 from dqn_vec_runtime.agents.policy import Policy
 from dqn_vec_runtime.base.errors import IdleSetting, UserError, briefly, flag, plain_errors, say, tell
-from dqn_vec_runtime.base.interface import BATCHED, AnyScript, Frames, Json, Script, Seam, Settings
+from dqn_vec_runtime.base.interface import (
+    BATCHED,
+    AnyScript,
+    Frames,
+    Json,
+    OnEvaluation,
+    Reading,
+    Script,
+    Seam,
+    Settings,
+)
 from dqn_vec_runtime.settings.flags import AtariFlags, Flags
 from dqn_vec_runtime.settings.idle import refuse_idle
 from dqn_vec_runtime.settings.rules import Idle, Range, Role, Rule, needs
@@ -21,8 +31,10 @@ __all__ = [
     "Idle",
     "IdleSetting",
     "Json",
+    "OnEvaluation",
     "Policy",
     "Range",
+    "Reading",
     "Role",
     "Rule",
     "Script",

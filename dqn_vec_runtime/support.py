@@ -145,7 +145,7 @@ class Support(Generic[AnyArgs]):
         return video.record(env, args.env_id, video_dir) if video_dir else env
 
     def check_env(self, env: gym.Env, args: AnyArgs, index: int, num_envs: int, purpose: Purpose) -> gym.Env:
-        checked = CheckedEnv(env, args.env_id, index, args.action_masks, args.log_info)
+        checked = CheckedEnv(env, args.env_id, index, args.action_masks, args.log_info, args.reading)
         checked.tell_place(args.seed, num_envs, purpose)
         fit.check_observations(checked, args, self.script_for(args))
         if purpose != "training":

@@ -20,7 +20,7 @@ from dqn_vec_extras.report.groups import group
 from dqn_vec_extras.report.records import read_run
 from dqn_vec_runtime import UserError
 from dqn_vec_runtime.base import contents
-from dqn_vec_runtime.folder.identity import is_edited, script_digest
+from dqn_vec_runtime.folder.identity import SHIPPED, is_edited, script_digest
 
 TINY = {"total_timesteps": 40, "learning_starts": 8, "batch_size": 4, "num_envs": 2, "eval_episodes": 2,
         "hidden_sizes": (4,), "buffer_size": 50, "target_network_frequency": 10}  # fmt: skip
@@ -70,9 +70,16 @@ def rows(*folders):
     return {label: [run.summary["eval_return"] for run in runs] for label, runs in labelled.items()}
 
 
+def test_the_shipped_digests_are_those_of_the_files():
+    names = SHIPPED.read_text().split()[1::2]
+    assert {f"dqn_vec_extras/{path.parent.name}/{path.name}" for path in ROOT.glob("*/parts/*.py")} < set(names)
+    lines = "".join(f"{script_digest(ROOT / name)}  {name}\n" for name in names)
+    assert SHIPPED.read_text() == lines, f"put this in dqn_vec_runtime/shipped.txt:\n{lines}"
+
+
 @pytest.mark.parametrize("name", ["dqn_vec.py", "dqn_vec_atari.py"])
-def test_the_shipped_digests_are_those_of_the_scripts(name):
-    assert not is_edited(ROOT / name), f"put {script_digest(ROOT / name)} in dqn_vec_runtime/shipped.txt"
+def test_a_script_counts_as_edited_once_a_value_changes(name):
+    assert not is_edited(ROOT / name)
     Path(name).write_text((ROOT / name).read_text().replace("0.99", "0.9"))
     assert is_edited(Path(name))
 

@@ -12,8 +12,8 @@ import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import multi_input
 from dqn_vec_extras._running.jobs import plan_job
-from dqn_vec_extras.multi_input.network import ImageEncoder
-from dqn_vec_extras.multi_input.replay import Replay
+from dqn_vec_extras.parts.multi_input import ImageEncoder
+from dqn_vec_extras.parts.packed_replay import PackedReplay
 from dqn_vec_runtime.envs.spaces import parts_of
 
 PARCELS = "dqn_vec_extras.parcels:Parcels-v0"
@@ -91,7 +91,7 @@ def test_the_replay_gives_the_batches_of_the_scripts_which_stores_all_twice_as_f
     envs = dqn_vec.Envs(args)
     parts = [part for key, space in Robot().observation_space.items() if key != "action_mask"
              for _, part in parts_of(space)]  # fmt: skip
-    ours, plain = Replay(args, parts, CPU, 3), dqn_vec.ReplayBuffer(args, envs.obs_shape, CPU, 3)
+    ours, plain = PackedReplay(args, parts, CPU, 3), dqn_vec.ReplayBuffer(args, envs.obs_shape, CPU, 3)
     envs.reset()
     while ours.added < 70:
         step = envs.step(envs.mask.argmax(1))

@@ -6,6 +6,7 @@ import shutil
 import signal
 from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,10 +28,11 @@ from helpers import (
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras import rainbow, sweep, tune
-from dqn_vec_extras.rainbow.objective import rainbow_loss
-from dqn_vec_extras.rainbow.priorities import Priorities
-from dqn_vec_extras.rainbow.replay import Sample
-from dqn_vec_extras.rainbow.training import build
+from dqn_vec_extras._agent.objective import loss_of_transitions
+from dqn_vec_extras.parts.branching import OneChoice
+from dqn_vec_extras.parts.prioritized import Priorities
+from dqn_vec_extras.train.building import build
+from dqn_vec_extras.train.replay import Sample
 from dqn_vec_runtime.folder.weights import load_weights
 
 SWITCHES = ("dueling", "prioritized", "quantile", "noisy", "munchausen")
@@ -136,7 +138,7 @@ def test_a_priority_stays_with_its_transition_when_the_ring_wraps(script):
     args = rainbow.checked(recipe(script, "Counter", {"length": 200}, prioritized=True, buffer_size=12))
     envs = script.Envs(args)
     envs.reset()
-    _, replay = build(args, envs, torch.device("cpu"))
+    _, replay = build(args, envs, None)
     for _ in range(8):
         replay.add(envs.step(np.arange(4) % 2))
     replay.priorities.update(np.arange(12), np.where(np.arange(12) == 25 % 12, 1e20, 0))
@@ -160,7 +162,7 @@ def test_resume_is_exact_and_every_reader_plays_alike(script, more, capsys):
 
 def test_the_saved_plain_network_is_the_mean_of_the_learned_one():
     args = rainbow.checked(recipe(dqn_vec, **ALL_PARTS | {"noisy": False, "layer_norm": True, "tau": 0.5}))
-    agent, _ = build(args, dqn_vec.Envs(args), torch.device("cpu"))
+    agent, _ = build(args, dqn_vec.Envs(args), None)
     plain, obs = dqn_vec.QNetwork(args, (2,), 2), torch.randn(5, 2)
     load_weights(plain, agent.q_network.state_dict())
     torch.testing.assert_close(plain(obs), agent.q_network(obs))
@@ -270,7 +272,8 @@ def test_the_action_gap_is_measured_from_the_best_legal_action():
     args = rainbow.Args(quantile=False, action_gap=0.5)
     zero, obs, legal = torch.zeros(1), torch.tensor([[1.0, 3.0, 9.0]]), torch.tensor([[True, True, False]])
     batch = Sample(obs, zero.long(), zero, obs, zero, next_mask=legal, mask=legal)
-    _, metrics = rainbow_loss(args, torch.nn.Identity(), torch.nn.Identity(), batch, zero)
+    agent = SimpleNamespace(args=args, q_network=torch.clone, target_network=torch.clone, choice=OneChoice())
+    _, metrics = loss_of_transitions(agent, batch)
     assert metrics["losses/td_errors"].item() == -0.5 * (3 - 1) - 1
 
 
@@ -278,7 +281,7 @@ def test_an_earlier_releases_masks_serve_until_their_slots_are_overwritten(scrip
     args = rainbow.checked(recipe(script, munchausen=True, buffer_size=12, **MASKED))
     envs = script.Envs(args)
     envs.reset()
-    _, replay = build(args, envs, torch.device("cpu"))
+    _, replay = build(args, envs, None)
     by_row = torch.ones(12, envs.mask_size, dtype=torch.bool)
     for first_id in range(0, 20, 4):
         by_row[first_id % 12 : first_id % 12 + 4] = torch.from_numpy(envs.mask)

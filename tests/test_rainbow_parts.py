@@ -8,13 +8,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dqn_vec_extras.rainbow.layers import NoisyLinear, dueling
-from dqn_vec_extras.rainbow.losses import log_policy, munchausen_bonus, quantile_losses, soft_value
-from dqn_vec_extras.rainbow.priorities import Priorities
+from dqn_vec_extras.parts.dueling import dueling
+from dqn_vec_extras.parts.munchausen import log_policy, munchausen_bonus, soft_value
+from dqn_vec_extras.parts.noisy import NoisyLinear
+from dqn_vec_extras.parts.prioritized import Priorities
+from dqn_vec_extras.parts.quantile import quantile_losses
 
 
 def test_dueling_centres_the_advantages_on_the_value():
-    assert dueling(torch.tensor([[10.0, 1, 2, 6]])).tolist() == [[8, 9, 13]]
+    assert dueling(torch.tensor([[10.0], [1], [2], [6]])).flatten().tolist() == [8, 9, 13]
+    assert dueling(torch.tensor([[10.0], [1], [3], [6], [8]]), [2, 2]).flatten().tolist() == [9, 11, 9, 11]
 
 
 def test_noise_has_the_known_variance_in_each_row_and_eval_removes_it():

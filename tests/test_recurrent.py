@@ -17,8 +17,7 @@ import dqn_vec
 from dqn_vec_extras import recurrent
 from dqn_vec_extras._running.jobs import LIBRARIES, process_context
 from dqn_vec_extras.memory_envs import Cue
-from dqn_vec_extras.recurrent.learner import make_agent
-from dqn_vec_extras.recurrent.replay import Replay
+from dqn_vec_extras.train.building import build
 
 CUE = "dqn_vec_extras.memory_envs:Cue-v0"
 
@@ -52,10 +51,9 @@ def played_out(**changes):
     args = recurrent.checked(tiny(env_id=Noise, env_kwargs={}, num_envs=2, buffer_size=50, **changes))
     torch.manual_seed(0)
     with closing(dqn_vec.Envs(args)) as envs:
-        agent = make_agent(args, envs)
+        agent, replay = build(args, envs, None)
         for param in agent.target_network.head.parameters():  # other values, from the same states
             param.normal_()
-        replay = Replay(agent, envs)
         envs.reset()
         episodes = [[], []]
         running = list(episodes)

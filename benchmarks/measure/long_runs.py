@@ -36,7 +36,7 @@ class Wide(gym.Env):
         return self.obs, 0.0, self.time == 200, False, {}
 
 
-gym.register("Wide-v0", Wide)
+gym.register("Wide-v0", f"{__name__}:Wide")
 
 
 @dataclass

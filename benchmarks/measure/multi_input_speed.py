@@ -16,10 +16,10 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import dqn_vec
 from dqn_vec_extras import multi_input
+from dqn_vec_extras._agent.networks import observed_parts
 from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.writing import update_results
-from dqn_vec_extras.multi_input.replay import Replay
-from dqn_vec_extras.multi_input.training import observed_parts
+from dqn_vec_extras.parts.packed_replay import PackedReplay
 from dqn_vec_runtime import UserError, plain_errors
 from dqn_vec_runtime.public.runs import leaves
 from dqn_vec_runtime.public.settings import parse_flags
@@ -80,7 +80,7 @@ def recipe_bytes(args: multi_input.Args) -> int:
     """Of a replay that random play has filled, since it keeps one more observation for each truncated episode."""
     rng = np.random.default_rng(args.seed)
     with closing(dqn_vec.Envs(args)) as envs:
-        replay = Replay(args, observed_parts(envs), dqn_vec.CPU)
+        replay = PackedReplay(args, observed_parts(envs), dqn_vec.CPU)
         envs.reset()
         while replay.added < replay.capacity:
             replay.add(envs.step(rng.integers(envs.num_actions, size=args.num_envs)))

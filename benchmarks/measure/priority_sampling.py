@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,9 @@ from dqn_vec_extras import rainbow
 from dqn_vec_extras._common.machine import describe_hardware
 from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.writing import update_results
-from dqn_vec_extras.rainbow.training import build
+from dqn_vec_extras.train.building import build
 from dqn_vec_runtime import plain_errors
 from dqn_vec_runtime.public.settings import parse_flags
-from dqn_vec_runtime.public.system import CPU
 
 ENVS = 100
 BATCH = 32
@@ -37,9 +36,9 @@ class Options:
 
 
 def full_replay(size: int, rng: np.random.Generator) -> Any:
-    args = rainbow.Args(prioritized=True, buffer_size=size, num_envs=ENVS, batch_size=BATCH)
+    args = rainbow.Args(prioritized=True, device="cpu", buffer_size=size, num_envs=ENVS, batch_size=BATCH)
     with closing(Envs(args)) as envs:
-        replay = build(args, envs, CPU)[1]
+        replay = build(args, envs, ExitStack())[1]
     obs = rng.random((ENVS, 4), np.float32)
     never = np.zeros(ENVS, bool)
     for _ in range(size // ENVS):

@@ -14,6 +14,6 @@ def general_settings() -> Json:
 
 
 def suits_general(program: str, args: Any) -> bool:
-    """dqn_vec.py or a copy of it, with a new network. Recipes have defaults of their own."""
-    is_vector_script = isinstance(args, Flags) and program not in (*RECIPES, "peers") and not args.declared.frames
+    """dqn_vec.py, a copy of it or `train`, with a new network. The other recipes have defaults of their own."""
+    is_vector_script = isinstance(args, Flags) and program not in set(RECIPES) - {"train"} and not args.declared.frames
     return is_vector_script and not args.init_from and all(hasattr(args, name) for name in general_settings())

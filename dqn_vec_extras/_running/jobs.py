@@ -24,7 +24,7 @@ from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras._running.fingerprints import fingerprint
 from dqn_vec_runtime import Flags, Json, UserError, flag
 from dqn_vec_runtime.public.runs import MODULES, Identity, changes_since, identity_of
-from dqn_vec_runtime.public.settings import FROM_A_GRID, SENDING, WRAPPERS, settings_of
+from dqn_vec_runtime.public.settings import FROM_A_GRID, SENDING, calls_in, settings_of
 from dqn_vec_runtime.public.system import file_name, starter, write_json
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
@@ -84,8 +84,8 @@ class Job:
 def typed_flags(settings: dict[str, Any]) -> list[str]:
     """For the settings that run code or send a run somewhere, which a script does not take from a file."""
     flags = ["--env-id", settings["env_id"]]
-    for name in filter(settings.get, WRAPPERS):
-        flags += [flag(name), *settings[name]]
+    for name, texts in calls_in(settings).items():
+        flags += [flag(name), *texts]
     return flags + [flag(name) for name in SENDING if settings.get(name)]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dqn_vec_runtime import UserError
-from dqn_vec_runtime.public.settings import HOME, WRAPPERS, named_files, split_file, user_files
+from dqn_vec_runtime.public.settings import HOME, named_files, split_file, user_files, with_each_call
 
 
 def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -16,10 +16,7 @@ def shipped_settings(settings: dict[str, Any]) -> dict[str, Any]:
         path, name = split_file(spec)
         return f"{path.name}:{name}" if path else spec
 
-    changes: dict[str, Any] = {"env_id": shipped(settings["env_id"])}
-    for name in filter(settings.get, WRAPPERS):
-        changes[name] = [shipped(wrapper) for wrapper in settings[name]]
-    return changes
+    return {"env_id": shipped(settings["env_id"])} | with_each_call(settings, lambda _, text: shipped(text))
 
 
 def own_files() -> dict[str, Path]:

@@ -13,7 +13,7 @@ from dqn_vec_extras._common.text import printable
 from dqn_vec_extras.check import probe
 from dqn_vec_extras.check.rerun import OUR_CHOICE, refuse_our_choices
 from dqn_vec_extras.check.trials import Broke, Outcome, Program, in_a_process
-from dqn_vec_runtime import Json, UserError, say
+from dqn_vec_runtime import Json, UserError, flag, say
 
 Promise = Literal["seed", "schedule", "resume", "load", "values"]
 PROMISES = {
@@ -28,7 +28,8 @@ MOST_UPDATES = 300
 SECONDS_A_RUN = 5
 OTHER_ENV_COUNTS = (3, 16, 7)  # 3 seldom lands on a boundary, 16 crosses several at once, and 7 stands in for either
 EVALUATION_STEPS = 200
-UNLIKE_THE_SCRIPTS = {"peers": "has its own loop", "offline": "steps no env", "recurrent": "acts from a memory"}
+FOR_ONE_ENV = ("encoder", "network", "branching", "hindsight", "callbacks")
+UNLIKE_THE_SCRIPTS = {"peers": "has its own loop", "offline": "steps no env"}
 
 
 class Failed(Exception):
@@ -165,6 +166,8 @@ class Checks:
         return "the same Q-values and returns"
 
     def values(self) -> str:
+        if parts := [flag(name) for name in FOR_ONE_ENV if self.settings.get(name)]:
+            raise Untested(f"{parts[0]} is made for the run's own env, and the true values are those of another")
         assert self.unbroken.obs is not None
         changes = self.short | on_the_probe(self.settings, self.unbroken.obs.shape[1:], self.unbroken.reads_frames)
         updates, fault = self.do(self.program.learn_probe, changes | {"run_dir": self.new_folder()})
@@ -193,6 +196,8 @@ def check_script(script: str, flags: list[str], only: tuple[str, ...], steps: in
         settings = in_a_process(program.settings)
     except Broke as error:
         raise UserError(str(error)) from None
+    if settings.get("recurrent"):
+        raise UserError(f"these tests do not fit {script} with an LSTM, which acts from a memory; check a run of it")
     with tempfile.TemporaryDirectory(prefix="dqn-vec-check-") as folder:
         try:
             checks = Checks(program, settings, Path(folder), steps)

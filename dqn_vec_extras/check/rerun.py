@@ -17,7 +17,7 @@ from dqn_vec_extras.check.stored_run import StoredRun
 from dqn_vec_extras.check.suspects import advice, differences
 from dqn_vec_runtime import Json, UserError, flag, say, tell
 from dqn_vec_runtime.public.runs import SeenEnough, provenance, watched
-from dqn_vec_runtime.public.settings import NOT_SAVED, WRAPPERS, Stored, typed_names
+from dqn_vec_runtime.public.settings import NOT_SAVED, Stored, typed_names, with_each_call
 from dqn_vec_runtime.public.system import write_json
 
 # None of these changes the weights. Without them, the new run sends nothing anywhere and writes little.
@@ -36,8 +36,8 @@ def vetted(settings: Json, run_dir: Path, typed: set[str]) -> Json:
     try:
         if "env_id" not in typed:
             settings["env_id"] = Stored(settings["env_id"], "--env-id", run_dir).vetted()
-        for name in set(filter(settings.get, WRAPPERS)) - typed:
-            settings[name] = [Stored(text, flag(name), run_dir).vetted() for text in settings[name]]
+        untyped = {name: value for name, value in settings.items() if name not in typed}
+        settings |= with_each_call(untyped, lambda name, text: Stored(text, flag(name), run_dir).vetted())
     except UserError as error:
         raise UserError(f"{error} (flags go after a --)") from None
     return settings

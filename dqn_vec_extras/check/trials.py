@@ -18,7 +18,7 @@ from dqn_vec_extras.check import probe
 from dqn_vec_extras.check.snapshots import digest, snapshot
 from dqn_vec_runtime import Json, UserError
 from dqn_vec_runtime.public.runs import SeenEnough, preserved_modes, watched
-from dqn_vec_runtime.public.settings import WRAPPERS, is_library, settings_of
+from dqn_vec_runtime.public.settings import calls_in, is_library, settings_of
 from dqn_vec_runtime.public.system import ChildDied, call_in_child, configured_torch, pinned, preserved_globals, starter
 
 T = TypeVar("T")
@@ -151,7 +151,9 @@ class Program:
     def load(self, run_dir: str, obs: np.ndarray) -> tuple[np.ndarray, list[float]]:
         """What `load_policy`'s agent makes of these observations, and the returns that --evaluate gives."""
         module, args = load_script(self.script), self.args({})
-        typed = {name: getattr(args, name) for name in ("env_id", *WRAPPERS, "device")}
+        typed = {
+            name: getattr(args, name) for name in ("env_id", *calls_in(vars(args)), "device") if name != "callbacks"
+        }
         returns = module.train(type(args)(evaluate=run_dir, **typed))["eval_returns"]
         with configured_torch(args.seed, args.torch_threads), pinned(args):
             return q_values_of(module.load_policy(run_dir, **typed).agent, obs), returns

@@ -4,15 +4,18 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import tyro
 
+from dqn_vec_extras._agent.flags import NoParts
 from dqn_vec_extras._common.options import at_least
 from dqn_vec_extras._common.programs import load_script, open_run
 from dqn_vec_extras.demos.files import write_episode
 from dqn_vec_runtime import Settings, UserError, plain_errors
-from dqn_vec_runtime.public.envs import boundary_of
+from dqn_vec_runtime.public.envs import CheckedEnv, boundary_of
 from dqn_vec_runtime.public.settings import in_this_process, parse_flags
 from dqn_vec_runtime.public.system import configured_torch
 
@@ -40,6 +43,14 @@ def episode_path(folder: Path, seed: int, number: int) -> Path:
     return folder / f"episode_{seed}_{number:06d}.npz"
 
 
+def demonstrated_columns(boundary: CheckedEnv) -> np.ndarray | None:
+    """A network of the user's also sees a mask that is in the observation, and a demonstration leaves that out."""
+    space: Any = boundary.observation_space
+    if not (boundary.uses_masks and isinstance(space, gym.spaces.Dict) and len(space) > 1):
+        return None
+    return np.repeat([key != "action_mask" for key in space], list(map(gym.spaces.flatdim, space.values())))
+
+
 def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Path) -> list[float]:
     """Write these many episodes of a policy, which maps a flat observation to an action counted from 0. Where
     masks are in use, it is also given the mask.
@@ -52,6 +63,7 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
         env.cap = script.eval_cap(args, env)
         boundary = boundary_of(env)
         choices = boundary.actions
+        shown = demonstrated_columns(boundary)
         for number in range(episodes):
             obs, info = env.reset()
             observations, actions, rewards = [obs], [], []
@@ -62,6 +74,8 @@ def record(args: Settings, policy: Callable[..., int], episodes: int, folder: Pa
                 observations.append(obs)
                 actions.append(choices.own(action) if choices.is_single else action)  # a joint one goes by its number
                 rewards.append(float(reward))
+            if shown is not None:
+                observations = [obs[shown] for obs in observations]
             if env.axes:  # back from the network's order to the env's
                 observations = [obs.transpose(np.argsort(env.axes)) for obs in observations]
             write_episode(episode_path(folder, args.seed, number), observations, actions, rewards, terminated)
@@ -82,9 +96,11 @@ def check_options(options: Options) -> None:
 
 def settings_to_record(options: Options) -> Settings:
     run = open_run(options.run, None)
-    if run.script.frames or run.script.evaluate is not load_script("dqn_vec").evaluate:
-        raise UserError(f"{options.run} was made by {run.command}, and only agents of flat observations are recorded")
     args = run.settings_for(options.run, **{"env_id": options.env_id} if options.env_id else {})
+    is_usual = run.script.evaluate is load_script("dqn_vec").evaluate or isinstance(args, NoParts)
+    if run.script.frames or not is_usual or getattr(args, "recurrent", False) or args.reading.branches:
+        only = "only agents of flat observations, with no memory or branches, are recorded"
+        raise UserError(f"{options.run} was made by {run.command}, and {only}")
     if getattr(args, "codes", 1) > 1:
         raise UserError(f"{options.run} was trained with --codes {args.codes}, and such runs cannot be recorded")
     return replace(args, seed=options.seed)

@@ -138,7 +138,7 @@ def observations_out_of_scale(evidence: Evidence) -> Finding | None:
     if evidence.args.normalize_obs or evidence.subject.script.frames:
         return None
     lowest, highest = evidence.input_bounds()
-    is_raw = outside_pixels(evidence.random.space) if evidence.subject.script.encodes_parts else True
+    is_raw = outside_pixels(evidence.random.space) if evidence.args.reading.has_encoders else True
     sizes = np.maximum(-lowest, highest) * is_raw
     ranges = (highest - lowest) * is_raw
     if sizes.max() > LARGE_INPUT:

@@ -9,7 +9,7 @@ import torch
 
 from dqn_vec_extras.diagnose.subject import Subject
 from dqn_vec_runtime import Policy
-from dqn_vec_runtime.public.envs import rehearsed
+from dqn_vec_runtime.public.envs import Actions, Branches, rehearsed
 from dqn_vec_runtime.public.settings import in_this_process
 from dqn_vec_runtime.public.system import seeded_globals
 
@@ -85,20 +85,22 @@ class Player:
         if self.memory:
             self.memory.begin(1)
 
-    def choose(self, envs: Any) -> tuple[int, float | None]:
-        """An action, and the value of the best one."""
-        legal = np.arange(envs.num_actions) if envs.mask is None else envs.mask[0].nonzero()[0]
-        random_action = legal[self.rng.integers(len(legal))]
+    def choose(self, envs: Any) -> tuple[Any, float | None]:
+        """An action, and the value of the best one. With --branching, that is the mean over its parts."""
+        legal = np.ones(envs.num_actions, bool) if envs.mask is None else envs.mask[0]
+        space = envs.vector.single_action_space
+        actions = (Branches if space.shape else Actions)(space, "")
+        random_action = actions.random(self.rng, legal)
         if not self.policy:
             return random_action, None
         agent = self.policy.agent
         values = agent.q_values(torch.from_numpy(envs.obs).to(agent.device))[0].cpu().numpy()
-        best = legal[values[legal].argmax()]
-        if len(legal) > 1:
-            self.play.choices.append(int(best))
+        best = actions.best(values, legal)
+        if legal.sum() > np.size(best):
+            self.play.choices += np.ravel(best).tolist()
         explores = self.rng.random() < self.policy.args.eval_epsilon
         factor = float(agent.reward_factor()) if agent.args.normalize_rewards else 1.0  # type: ignore[attr-defined]
-        return random_action if explores else best, float(values[best]) / factor
+        return random_action if explores else best, float(np.mean(values[best])) / factor
 
     def play_trajectory(self, envs: Any) -> None:
         play = self.play

@@ -20,7 +20,7 @@ class States(NamedTuple):
     masks: list[np.ndarray]  # empty for a policy that has none
     q_values: np.ndarray
     actions: np.ndarray
-    played: list[int]  # the column of the action that the env then got, which may be a random one
+    played: list[Any]  # the column of the action that the env then got, which may be a random one
     ended: list[bool]  # whether that ended the episode
 
 
@@ -42,7 +42,7 @@ def play(policy: Policy, steps: int) -> States:
             action = policy(obs, mask)
             actions.append(action)
             if rng.random() < RANDOM_SHARE:
-                action = policy.actions.own(rng.choice(legal.nonzero()[0]))
+                action = policy.actions.own(policy.actions.random(rng, legal))
                 policy.played(action)
             played.append(policy.actions.index_of(action))
             obs, _, terminated, truncated, info = env.step(action)
@@ -58,7 +58,7 @@ def carry_state(session: Any, inputs: dict[str, np.ndarray], states: States) -> 
     for step in range(len(states.played) - 1):
         if not states.ended[step]:
             [[state]] = session.run(["next_state"], {name: values[step : step + 1] for name, values in inputs.items()})
-            state[-1] = 1 + states.played[step]
+            state[-np.size(states.played[step]) :] = 1 + states.played[step]
             inputs[STATE][step + 1] = state
 
 
@@ -75,7 +75,7 @@ def compare(session: Any, inputs: dict[str, np.ndarray], states: States, choices
                         "a layer that draws random numbers even in eval() mode has this effect")  # fmt: skip
     ties = 0
     for exported, own, values in zip(actions, states.actions, states.q_values, strict=True):
-        if abs(values[choices.index_of(exported)] - values[choices.index_of(own)]) > 2 * gap:
+        if np.abs(values[choices.index_of(exported)] - values[choices.index_of(own)]).max() > 2 * gap:
             cause = f"the file would play {exported}, the best Q-value's action, where the agent plays {own}"
             way = "an edited `greedy` is not exported, so move its rule into the network's `forward`"
             raise UserError(f"{cause}, and nothing was written; {way}")

@@ -105,7 +105,7 @@ def export(options: Options) -> Path:
     if not options.wrapped:
         check_no_wrapper_matters(policy)
     state_floats = 2 * gym.spaces.flatdim(policy.reader.observation_space) + 4 * len(policy.actions)
-    state_floats += 2 * getattr(policy.args, "memory_size", 0)
+    state_floats += 2 * getattr(policy.args, "memory_size", 0) if policy.memory else 0
     check_fits(options.check_steps * state_floats, f"--check-steps {options.check_steps}")
     states = play(policy, options.check_steps)
     kind = RememberingPolicy if policy.memory else WholePolicy
@@ -114,10 +114,12 @@ def export(options: Options) -> Path:
     named = {"env_id": policy.args.env_id, "wrappers": policy.args.wrappers}
     named = masked(shipped_settings(named))  # without the folders of the user's files
     about = {
-        "format_version": module.VERSION,
+        "format_version": module.version,
         "env_id": named["env_id"],
         "actions": json.dumps(module.actions.tolist()),
     }
+    if module.has_branches:
+        about["branches"] = json.dumps(module.sizes)
     if options.wrapped:
         about["wrappers"] = json.dumps(named.get("wrappers", []))
     if columns := columns_of(options.run) if policy.args.env_id == NO_ENV else []:

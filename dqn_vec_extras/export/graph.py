@@ -1,5 +1,6 @@
 """A policy as one torch module, from the env's own observation to the env's own action."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from dqn_vec_runtime import Policy, UserError
-from dqn_vec_runtime.public.envs import parts_of
+from dqn_vec_runtime.public.envs import Branches, parts_of
 
 MASK, STATE = "action_mask", "state"
 
@@ -58,6 +59,7 @@ class WholePolicy(nn.Module):
     """Takes the observation's parts and then, for a masked policy, a mask of `mask_size` values."""
 
     VERSION = 1  # of the names and meanings of the file's inputs and outputs
+    BRANCHING_VERSION = 3  # whose Q-values are of the parts' choices, and not of whole actions
     OUTPUTS: tuple[str, ...] = ("action", "q_values")
 
     actions: Tensor
@@ -69,6 +71,9 @@ class WholePolicy(nn.Module):
         actions = policy.actions
         self.q_network: Any = policy.agent.q_network
         self.mask_size = mask_size
+        self.has_branches = isinstance(actions, Branches)
+        self.sizes = actions.sizes
+        self.action_shape = actions.space.shape
         self.is_stacked = policy.stack_frames is not None
         self.axes = getattr(reader.env, "axes", ())  # of a grid, to put its channels first
         self.parts = inputs_for(reader.observation_space)
@@ -96,16 +101,27 @@ class WholePolicy(nn.Module):
         return torch.cat([flatten(part.space, values) for part, values in zip(self.parts, inputs, strict=False)], 1)
 
     def choose(self, q_values: Tensor, inputs: list[Tensor]) -> Tensor:
-        """The column of the best legal action."""
-        if not self.mask_size:
+        """The column of the best legal action, or with branches one column for each part."""
+        if self.mask_size:
+            mask = inputs[len(self.parts)]
+            legal = mask if self.forbids is None else (~mask).float() @ self.forbids == 0
+            q_values = q_values.where(legal, -math.inf)
+        if not self.has_branches:
             return q_values.argmax(1)
-        mask = inputs[len(self.parts)]
-        legal = mask if self.forbids is None else (~mask).float() @ self.forbids == 0
-        return q_values.where(legal, -math.inf).argmax(1)
+        firsts = itertools.accumulate(self.sizes, initial=0)
+        parts = zip(q_values.split(self.sizes, 1), firsts, strict=False)
+        return torch.stack([part.argmax(1) + first for part, first in parts], 1)
+
+    def action_of(self, choice: Tensor) -> Tensor:
+        return self.actions.index_select(0, choice.flatten()).reshape(-1, *self.action_shape)
+
+    @property
+    def version(self) -> int:
+        return self.BRANCHING_VERSION if self.has_branches else self.VERSION
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         q_values = self.q_network(self.encode(inputs))
-        return self.actions.index_select(0, self.choose(q_values, inputs)), q_values
+        return self.action_of(self.choose(q_values, inputs)), q_values
 
 
 class RememberingPolicy(WholePolicy):
@@ -122,17 +138,18 @@ class RememberingPolicy(WholePolicy):
     def __init__(self, policy: Policy, mask_size: int) -> None:
         super().__init__(policy, mask_size)
         self.register_buffer("first_memory", self.q_network.initial_state(1).detach())
+        self.action_columns = len(self.sizes) if self.has_branches else 1
 
     def feed(self, observations: list[Any], masks: list[Any]) -> dict[str, np.ndarray]:
         """As if each observation began an episode."""
-        state = np.zeros((len(observations), self.first_memory.shape[1] + 1), np.float32)
+        state = np.zeros((len(observations), self.first_memory.shape[1] + self.action_columns), np.float32)
         return super().feed(observations, masks) | {STATE: state}
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        state = inputs[-1]
-        last_action = state[:, -1].long() - 1
-        memory = state[:, :-1].where(last_action[:, None] >= 0, self.first_memory)
+        memory, columns = inputs[-1].split([self.first_memory.shape[1], self.action_columns], 1)
+        memory = memory.where(columns[:, :1] > 0, self.first_memory)
+        last_action = (columns if self.has_branches else columns[:, 0]).long() - 1
         q_values, memory = self.q_network.step(self.encode(inputs), last_action, memory)
         choice = self.choose(q_values, inputs)
-        next_state = torch.cat([memory, choice[:, None].float() + 1], 1)
-        return self.actions.index_select(0, choice), q_values, next_state
+        next_state = torch.cat([memory, choice.reshape(-1, self.action_columns).float() + 1], 1)
+        return self.action_of(choice), q_values, next_state

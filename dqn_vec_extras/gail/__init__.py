@@ -5,6 +5,12 @@ A critic learns to tell demonstrations from replay, and its log odds are the rew
 """
 
 from dqn_vec_extras.gail.settings import Args
-from dqn_vec_extras.gail.training import checked, main, parse_args, train
+from dqn_vec_extras.gail.training import RECIPE
 
-__all__ = ["Args", "checked", "main", "parse_args", "train"]
+parse_args = RECIPE.parse_args
+checked = RECIPE.checked
+train = RECIPE.train
+load_policy = RECIPE.load_policy
+main = RECIPE.main
+
+__all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]

@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dqn_vec import Agent, QNetwork
+from dqn_vec import QNetwork
+from dqn_vec_extras._agent.agent import Agent
 from dqn_vec_extras.gail.judges import Judge
 from dqn_vec_extras.gail.replay import Sample
 from dqn_vec_extras.gail.settings import Args

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import dqn_vec
+from dqn_vec_extras._agent.combinations import check_parts
+from dqn_vec_extras._agent.flags import Munchausen, Noisy, Readers, ValueHeads, fixed_on_resume
 from dqn_vec_extras._common.room import WEIGHT_COPIES, check_fits
 from dqn_vec_runtime import BATCHED, Idle, Range, Rule, UserError
 
@@ -13,13 +15,12 @@ LEAST_REUSE = 0.01  # at this pace, 100 transitions are read for each one that i
 NOT_FOR_CLONING = (
     *("env_weight", "critic_weight", "critic_sizes", "critic_learning_rate", "critic_penalty", "reward_clip"),
     *("gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta", "tau", "target_network_frequency"),
+    *("dueling", "quantile", "noisy", "munchausen"),
 )
-
-FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "method", "codes", "critic_sizes", "demo_buffer_size")
 
 
 @dataclass
-class Args(dqn_vec.Args):
+class Args(Munchausen, Noisy, ValueHeads, Readers, dqn_vec.Args):
     """Imitate demonstrations with GAIL. Every step count is in transitions, summed over all envs."""
 
     EXAMPLES = ("--env-id CartPole-v1 --demos demos/cartpole",)
@@ -81,7 +82,16 @@ class Args(dqn_vec.Args):
     """the largest size of the critic's and the recognition model's reward"""
 
 
+OWN_FIXED = ("method", "codes", "critic_sizes", "demo_buffer_size")
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *fixed_on_resume(Args), *OWN_FIXED)
+
+
 def finish_settings(args: Args) -> Args:
+    check_parts(args)
+    if args.codes > 1 and args.reading.has_encoders:
+        raise UserError(
+            "--codes are added to a flat observation, which --multi-input, --encoder or --network cannot read"
+        )
     if not (args.evaluate or (args.demos and isinstance(args.demos, str))):
         raise UserError("--demos is missing; record some with: dqn-vec demos RUN_DIR --output DIR")
     if args.code not in (None, *range(args.codes)):

@@ -1,13 +1,14 @@
 """A GAIL run: reading the demonstrations, and running the script's loop."""
 
-from collections.abc import Callable
 from contextlib import closing
-from typing import Any
 
 import numpy as np
 
 import dqn_vec
-from dqn_vec import Agent, Envs, QNetwork, boundaries, learn
+from dqn_vec import Agent, Envs, boundaries, learn
+from dqn_vec_extras._agent.agent import make_player
+from dqn_vec_extras._agent.networks import make_network
+from dqn_vec_extras._common.recipe import Recipe
 from dqn_vec_extras.demos.files import Demonstration
 from dqn_vec_extras.demos.pool import DemoPool
 from dqn_vec_extras.gail.envs import make_env
@@ -15,19 +16,8 @@ from dqn_vec_extras.gail.judges import Judge, make_judges
 from dqn_vec_extras.gail.learners import Cloner, Imitator
 from dqn_vec_extras.gail.replay import ReplayBuffer, Sample
 from dqn_vec_extras.gail.settings import FIXED_ON_RESUME, Args, check_judges_fit, finish_settings
-from dqn_vec_runtime import Support, plain_errors, tell
+from dqn_vec_runtime import Json, OnEvaluation, tell
 from dqn_vec_runtime.public.envs import CheckedEnv
-
-support = Support(
-    dqn_vec.script.for_recipe(
-        Args,
-        fixed_on_resume=FIXED_ON_RESUME,
-        make_env=make_env,
-        finish_settings=finish_settings,
-    )
-)
-parse_args = support.parse_args
-checked = support.checked
 
 
 class Run(dqn_vec.Run):
@@ -56,14 +46,10 @@ def read_demos(args: Args) -> DemoPool:
         return DemoPool(str(args.demos), env, args.demo_buffer_size, args.demo_reuse, args.seed, is_typed)
 
 
-def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
-    """Run GAIL and return the summary."""
-    args = checked(args)
-    if summary := support.without_training(args, on_evaluation=on_evaluation):
-        return summary
+def run_recipe(args: Args, on_evaluation: OnEvaluation | None) -> Json:
     pool = read_demos(args)
     with Run(args, on_evaluation) as run, closing(Envs(args, run.video_dir, make=make_env)) as envs:
-        q_network = QNetwork(args, envs.obs_shape, envs.num_actions)
+        q_network = make_network(args, envs)
         judges: dict[str, Judge] = {}
         if args.method == "gail":
             features = pool.ring.obs.shape[1]
@@ -81,6 +67,7 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         return run.finish(demos_skipped=len(pool.skipped))
 
 
-def main(argv: list[str] | None = None) -> None:
-    with plain_errors():
-        train(parse_args(argv))
+SCRIPT = dqn_vec.script.for_recipe(
+    Args, fixed_on_resume=FIXED_ON_RESUME, make_env=make_env, make_agent=make_player, finish_settings=finish_settings
+)
+RECIPE = Recipe(SCRIPT, run_recipe)

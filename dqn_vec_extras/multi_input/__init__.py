@@ -1,10 +1,13 @@
-"""DQN for Dict and Tuple observations that mix images, vectors and discrete parts, with an encoder for each.
+"""`dqn-vec train` with an encoder for each part of an observation."""
 
-The envs and the loop are dqn_vec.py's, so an observation still travels as one flat row of floats. The network and the
-replay cut that row into its parts again.
-"""
+from dqn_vec_extras.multi_input.settings import Args, AtariArgs
+from dqn_vec_extras.train.program import Program
 
-from dqn_vec_extras.multi_input.settings import Args
-from dqn_vec_extras.multi_input.training import checked, load_policy, main, parse_args, train
+PROGRAM = Program(Args, AtariArgs, goes_by_env=False)
+parse_args = PROGRAM.parse_args
+checked = PROGRAM.checked
+train = PROGRAM.train
+load_policy = PROGRAM.load_policy
+main = PROGRAM.main
 
-__all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]
+__all__ = ["Args", "AtariArgs", "checked", "load_policy", "main", "parse_args", "train"]

@@ -4,6 +4,12 @@ The recipe is `ConservativeAgent.loss`, conservative Q-learning (CQL). The rest 
 """
 
 from dqn_vec_extras.offline.settings import Args
-from dqn_vec_extras.offline.training import checked, load_policy, main, parse_args, train
+from dqn_vec_extras.offline.training import RECIPE
+
+parse_args = RECIPE.parse_args
+checked = RECIPE.checked
+train = RECIPE.train
+load_policy = RECIPE.load_policy
+main = RECIPE.main
 
 __all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]

@@ -3,7 +3,8 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from dqn_vec import Agent, Batch
+from dqn_vec import Batch
+from dqn_vec_extras._agent.agent import Agent
 from dqn_vec_extras.offline.settings import Args
 
 

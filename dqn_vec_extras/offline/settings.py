@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import dqn_vec
+from dqn_vec_extras._agent.combinations import check_parts
+from dqn_vec_extras._agent.flags import Readers, ValueHeads, fixed_on_resume
 from dqn_vec_runtime import Idle, Range, Role, Rule, UserError
 from dqn_vec_runtime.public.envs import MAX_JOINT_ACTIONS, NO_ENV
 
@@ -18,14 +20,12 @@ FOR_AN_ENV = (
 )
 FOR_VALUES = (
     *("cql_weight", "gamma", "n_step", "double_dqn", "action_gap", "huber", "huber_delta"),
-    *("tau", "target_network_frequency", "reward_scale", "normalize_rewards"),
+    *("tau", "target_network_frequency", "reward_scale", "normalize_rewards", "dueling", "quantile"),
 )
-
-FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, "method", "held_out", "num_actions")
 
 
 @dataclass
-class Args(dqn_vec.Args):
+class Args(ValueHeads, Readers, dqn_vec.Args):
     """Learn from a log, with conservative Q-learning. A step is an update here, so every frequency counts updates."""
 
     EXAMPLES = ("--log log.csv --updates 20000", "--log log.csv --env-id CartPole-v1")
@@ -76,7 +76,11 @@ class Args(dqn_vec.Args):
     """with no env: the actions are 0 up to one less than this; unset, they are those of the log"""
 
 
+FIXED_ON_RESUME = (*dqn_vec.FIXED_ON_RESUME, *fixed_on_resume(Args), "method", "held_out", "num_actions")
+
+
 def finish_settings(args: Args) -> Args:
+    check_parts(args)
     if args.evaluate:
         return args
     if "total_timesteps" in args.chosen and args.total_timesteps != args.updates:

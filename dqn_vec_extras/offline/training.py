@@ -1,7 +1,6 @@
 """A run on a log: the script's run, with a loop that only learns."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,29 +10,20 @@ import gymnasium as gym
 import numpy as np
 
 import dqn_vec
-from dqn_vec import Agent, Envs, Purpose, QNetwork, boundaries, learning_due
+from dqn_vec import Envs, Purpose, boundaries, learning_due
+from dqn_vec_extras._agent.agent import Agent, make_player
+from dqn_vec_extras._agent.networks import make_network
+from dqn_vec_extras._common.recipe import Recipe
 from dqn_vec_extras.offline import held_out
 from dqn_vec_extras.offline.learners import Cloner, ConservativeAgent
 from dqn_vec_extras.offline.log import Log
 from dqn_vec_extras.offline.replay import LogReplay
 from dqn_vec_extras.offline.settings import FIXED_ON_RESUME, Args, finish_settings
-from dqn_vec_runtime import Support, UserError, plain_errors, say, tell
+from dqn_vec_runtime import Json, OnEvaluation, UserError, say, tell
 from dqn_vec_runtime.public.envs import NO_ENV, CheckedEnv, Layout, StandIn, columns_of, layout_of, write_spaces
 from dqn_vec_runtime.public.runs import check_finite, folder_of, read_record
 
 MOST_MEASURED = 4096  # held-out transitions behind a figure that is logged on the way
-
-support = Support(
-    dqn_vec.script.for_recipe(
-        Args,
-        fixed_on_resume=FIXED_ON_RESUME,
-        finish_settings=finish_settings,
-        steps_envs=False,
-    )
-)
-parse_args = support.parse_args
-checked = support.checked
-load_policy = support.load_policy
 
 
 class Run(dqn_vec.Run):
@@ -99,7 +89,7 @@ def make_stand_in(log: Log, args: Args, index: int, num_envs: int, purpose: Purp
 
 def make_agent(args: Args, envs: Envs, replay: LogReplay) -> Agent:
     """It has the statistics of the log from the start. A saved network brings its own."""
-    q_network = QNetwork(args, envs.obs_shape, envs.num_actions).to(replay.device)
+    q_network = make_network(args, envs).to(replay.device)
     if q_network.norm:
         for ids in np.array_split(replay.training_ids, 1 + len(replay.training_ids) // held_out.BLOCK):
             q_network.norm.observe(replay.take(replay.obs, ids))
@@ -123,11 +113,7 @@ def log_figures(log: Log, agent: Agent, replay: LogReplay) -> dict[str, Any]:
     }
 
 
-def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
-    """Learn from the log and return the summary."""
-    args = checked(args)
-    if summary := support.without_training(args, on_evaluation=on_evaluation):
-        return summary
+def run_recipe(args: Args, on_evaluation: OnEvaluation | None) -> Json:
     if on_evaluation and args.env_id == NO_ENV:
         raise UserError("without --env-id there is no return to choose by; name an env")
     log = read_log(args)
@@ -146,6 +132,7 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         return run.finish(**log_figures(log, agent, replay))
 
 
-def main(argv: list[str] | None = None) -> None:
-    with plain_errors():
-        train(parse_args(argv))
+SCRIPT = dqn_vec.script.for_recipe(
+    Args, fixed_on_resume=FIXED_ON_RESUME, make_agent=make_player, finish_settings=finish_settings, steps_envs=False
+)
+RECIPE = Recipe(SCRIPT, run_recipe)

@@ -1,10 +1,13 @@
-"""DQN with a memory: an LSTM between the encoder and the Q-values, on the loop of dqn_vec.py.
+"""`dqn-vec train` with an LSTM, and with the sizes that suit one."""
 
-It learns from windows of consecutive steps, with stored state and burn-in (Kapturowski et al., "Recurrent experience
-replay in distributed reinforcement learning").
-"""
+from dqn_vec_extras.recurrent.settings import Args, AtariArgs
+from dqn_vec_extras.train.program import Program
 
-from dqn_vec_extras.recurrent.settings import Args
-from dqn_vec_extras.recurrent.training import checked, load_policy, main, parse_args, train
+PROGRAM = Program(Args, AtariArgs, goes_by_env=False)
+parse_args = PROGRAM.parse_args
+checked = PROGRAM.checked
+train = PROGRAM.train
+load_policy = PROGRAM.load_policy
+main = PROGRAM.main
 
-__all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]
+__all__ = ["Args", "AtariArgs", "checked", "load_policy", "main", "parse_args", "train"]

@@ -29,6 +29,14 @@ ADDED_LATER = {
     "action_gap": 0.0, "huber_delta": 1.0, "exploration_hold": 1, "reward_scale": 1.0, "eval_env_kwargs": {},
     "eval_wrappers": None, "portable": False, "random_shift": 0, "normalize_rewards": False, "short_holds": False,
 }  # fmt: skip
+PARTS_ADDED_LATER = {  # likewise, for the recipes that are made from parts
+    "atari": False, "callbacks": [], "multi_input": False, "image_channels": [32, 64, 64], "image_features": 256,
+    "vector_features": 64, "pad_edges": True, "encoder": None, "network": None, "recurrent": False, "memory_size": 64,
+    "window": 32, "burn_in": 8, "dueling": False, "quantile": False, "num_quantiles": 32, "noisy": False,
+    "noise_scale": 0.5, "branching": False, "prioritized": False, "priority_alpha": 0.5, "priority_beta": 0.4,
+    "hindsight": False, "hindsight_share": 0.8, "munchausen": False, "munchausen_alpha": 0.9,
+    "munchausen_temperature": 0.03,
+}  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 
 
@@ -42,6 +50,9 @@ def sort_key(value: Any) -> list[tuple[str, float]]:
 
 def what_it_learns_by(record: Record, namesakes: list[Record]) -> dict[str, Any]:
     settings = ADDED_LATER | with_earlier_behaviour(record.settings) | what_none_came_to(record, namesakes)
+    for run in namesakes:
+        if run.method == record.method:
+            settings = {name: PARTS_ADDED_LATER[name] for name in PARTS_ADDED_LATER.keys() & run.settings} | settings
     if not has_own_batch(settings | {"env_id": record.env_id}):
         settings["eval_whole_batch"] = True
     if "frame_size" in record.settings:

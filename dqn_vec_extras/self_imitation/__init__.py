@@ -4,6 +4,12 @@ The recipe is `Learner.loss`, run by the script's own loop. With both weights at
 """
 
 from dqn_vec_extras.self_imitation.settings import Args
-from dqn_vec_extras.self_imitation.training import checked, main, parse_args, train
+from dqn_vec_extras.self_imitation.training import RECIPE
 
-__all__ = ["Args", "checked", "main", "parse_args", "train"]
+parse_args = RECIPE.parse_args
+checked = RECIPE.checked
+train = RECIPE.train
+load_policy = RECIPE.load_policy
+main = RECIPE.main
+
+__all__ = ["Args", "checked", "load_policy", "main", "parse_args", "train"]

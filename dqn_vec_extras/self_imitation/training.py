@@ -1,29 +1,23 @@
 """A run of the recipe: what it logs, and running the script's loop."""
 
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 
 import dqn_vec_atari
 from dqn_vec_atari import Envs, boundaries, learn
+from dqn_vec_extras._common.recipe import Recipe
 from dqn_vec_extras.self_imitation.envs import find_labels, make_env
 from dqn_vec_extras.self_imitation.learner import Learner
 from dqn_vec_extras.self_imitation.network import QNetwork
 from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
 from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, finish_settings
-from dqn_vec_runtime import Support, plain_errors
+from dqn_vec_runtime import Json, OnEvaluation
 
 FIXED_ON_RESUME = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
-support = Support(
-    dqn_vec_atari.script.for_recipe(Args, fixed_on_resume=FIXED_ON_RESUME, finish_settings=finish_settings)
-)
-parse_args = support.parse_args
-checked = support.checked
 
 
 class Run(dqn_vec_atari.Run):
@@ -69,11 +63,7 @@ class Run(dqn_vec_atari.Run):
                     self.writer.add_image(f"predicted_and_true/{name}", picture, self.global_step, dataformats="HWC")
 
 
-def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None = None) -> dict[str, Any]:
-    """Run the recipe and return the summary."""
-    args = checked(args)
-    if summary := support.without_training(args, on_evaluation=on_evaluation):
-        return summary
+def run_recipe(args: Args, on_evaluation: OnEvaluation | None) -> Json:
     labels = find_labels(args)
     check_with_labels(args, labels)
     make = partial(make_env, labels=labels)
@@ -86,6 +76,5 @@ def train(args: Args, on_evaluation: Callable[[int, dict[str, Any]], Any] | None
         return run.finish()
 
 
-def main(argv: list[str] | None = None) -> None:
-    with plain_errors():
-        train(parse_args(argv))
+SCRIPT = dqn_vec_atari.script.for_recipe(Args, fixed_on_resume=FIXED_ON_RESUME, finish_settings=finish_settings)
+RECIPE = Recipe(SCRIPT, run_recipe)

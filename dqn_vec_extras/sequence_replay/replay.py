@@ -207,7 +207,8 @@ class SequenceReplay(ReplayBuffer):
         lasts = (is_own.sum(1) - 1).tolist()
         for window in np.flatnonzero(self.done[slots[:, -1]]).tolist():
             frames[window, lasts[window] :] = self.final_frames[steps[window, -1]].to(self.device)
-        past_actions = np.where(past[:, :-1] < past[:, 1:], self.actions[past[:, :-1] % self.slots], -1)
+        past_actions = self.actions[past[:, :-1] % self.slots]
+        past_actions[past[:, :-1] == past[:, 1:]] = -1
         return Windows(
             ids=torch.from_numpy(ids),
             history=self.take(self.frames, past % self.slots),

@@ -22,7 +22,7 @@ from dqn_vec_extras.tune.task import FIRST_SEARCH_SEED, Task
 from dqn_vec_extras.tune.trials import open_search, read_search, sole_user
 from dqn_vec_runtime import UserError, flag, tell
 from dqn_vec_runtime.public.runs import changes_since
-from dqn_vec_runtime.public.settings import SENDING, WRAPPERS, masked
+from dqn_vec_runtime.public.settings import SENDING, calls_in, masked
 from dqn_vec_runtime.public.system import write_json
 
 DEFAULT_MINUTES = 15
@@ -51,7 +51,7 @@ class Options:
     compare: bool = True
     """score the untuned settings on the same fresh seeds"""
     script: str = "dqn_vec"
-    """dqn_vec, dqn_vec_atari, rainbow, gail, self_imitation, or the path of your copy of a script"""
+    """dqn_vec, dqn_vec_atari, train, a recipe such as gail, or the path of your copy of a script"""
     workers: int = 0
     """runs at a time; 0 fills this machine or the Ray cluster"""
     ray_address: str | None = None
@@ -79,9 +79,9 @@ def how_to_train(config: Path, settings: dict[str, Any]) -> str:
     shown = masked(settings)
     if ":" in settings["env_id"]:
         words += ["--env-id", shown["env_id"]]
-    for name in filter(settings.get, WRAPPERS):
-        if shown[name] != settings[name] or any(":" in text for text in settings[name]):
-            words += [flag(name), *shown[name]]
+    for name, texts in calls_in(shown).items():
+        if shown[name] != settings[name] or any(":" in text for text in texts):
+            words += [flag(name), *texts]
     for name in filter(settings.get, ("env_kwargs", "eval_env_kwargs")):
         if secrets := {key: value for key, value in shown[name].items() if value != settings[name][key]}:
             words += [flag(name), json.dumps(secrets)]

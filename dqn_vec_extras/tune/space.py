@@ -40,7 +40,7 @@ NOT_SEARCHABLE = ("seed", "env_id", "exp_name", "total_timesteps", "stop_return"
                   "resume", "auto_resume", "evaluate", "updates", "log", "held_out")  # fmt: skip
 # The weights of --init-from fit one network.
 SHAPE_THE_NETWORK = ("hidden_sizes", "conv_channels", "layer_norm", "normalize_obs", "frame_size", "dueling", "noisy",
-                     "quantile", "num_quantiles")  # fmt: skip
+                     "quantile", "num_quantiles", "multi_input", "recurrent", "memory_size", "branching")  # fmt: skip
 MAX_VALUES = 100  # of one setting
 
 

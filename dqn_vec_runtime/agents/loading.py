@@ -43,9 +43,11 @@ def with_inputs_by_name(path: Path, weights: Weights, envs: Envs, env_id: str) -
     order = [places[column] for part in parts for column in part]
     if order == sorted(order):
         return weights
-    if "network.0.weight" not in weights:
+    if "network.0.weight" not in weights or any(name.startswith(("encoders.", "own.")) for name in weights):
         raise UserError(f"{path} takes the inputs {columns}, and the env gives {list(layout)}; learn with --env-id")
-    inputs = weights.keys() & {"network.0.weight", "norm.mean", "norm.var"}
+    inputs = [
+        name for name in weights if name.removeprefix("rainbow.") in ("network.0.weight", "norm.mean", "norm.var")
+    ]
     return weights | {name: weights[name][:, order] for name in inputs}
 
 

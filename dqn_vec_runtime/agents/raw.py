@@ -1,6 +1,7 @@
 """A policy for the env as it is without --wrappers. The wrappers themselves do the work, round a stand-in for it."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from dqn_vec_runtime.base.errors import UserError, briefly
 from dqn_vec_runtime.base.interface import Json, Settings
 from dqn_vec_runtime.base.secrets import mask_text
 from dqn_vec_runtime.base.seeds import seeded_globals
-from dqn_vec_runtime.envs.checking.actions import Actions
+from dqn_vec_runtime.envs.checking.actions import MAX_JOINT_ACTIONS, Actions, Branches, sizes_of
 from dqn_vec_runtime.envs.checking.masks import KEY, MaskFinder
 from dqn_vec_runtime.envs.loading.building import KEEPING_OBSERVATIONS, load_env
 from dqn_vec_runtime.envs.loading.taps import tapped
@@ -237,11 +238,12 @@ def random_player(env: gym.Env, uses_masks: bool, rng: np.random.Generator) -> C
     env.action_space.seed(0)
     if not uses_masks or isinstance(env.action_space, gym.spaces.Box):
         return lambda obs, info: env.action_space.sample()
-    actions = Actions(env.action_space, "")
+    is_large = math.prod(sizes_of(env.action_space, "")) > MAX_JOINT_ACTIONS  # so the run had --branching
+    actions = (Branches if is_large else Actions)(env.action_space, "")
     finder = MaskFinder(env, actions)
 
     def play(obs: Any, info: Json) -> Any:
         mask = finder.find(obs, info)
-        return actions.own(rng.choice(len(actions) if mask is None else np.flatnonzero(actions.legal(mask))))
+        return actions.own(actions.random(rng, None if mask is None else actions.legal(mask)))
 
     return play

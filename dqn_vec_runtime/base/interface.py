@@ -31,6 +31,14 @@ class Caller(Enum):
     OWN_COMMAND_LINE = auto()  # that of this process, which --portable may start again
 
 
+class Reading(NamedTuple):
+    """How an agent reads its env, where that is not as the scripts' does."""
+
+    has_encoders: bool = False  # its network takes the images out of a flat observation again
+    keeps_mask: bool = False  # a mask that is part of the observation stays there for the network to see
+    branches: bool = False  # it has outputs for each part of an action, and not for each combination
+
+
 class Settings(Protocol):
     """The fields of a script's `Args` that the runtime reads. A script may have any others."""
 
@@ -101,6 +109,8 @@ class Settings(Protocol):
 
     @property
     def vector_env(self) -> str: ...
+    @property
+    def reading(self) -> Reading: ...
 
 
 class Part(Protocol):
@@ -224,7 +234,6 @@ class Script(Generic[AnyArgs, AnyEnvs, AnyAgent, AnyEpisode]):
     env_layers: tuple[type, ...] = ()  # the wrappers of `make_env` whose work a batched env does on whole arrays
     frames: Frames | None = None
     finish_settings: Callable[[Any], Any] | None = None  # a recipe's own checks; it returns the settings to use
-    encodes_parts: bool = False  # its network takes the images out of a flat observation again
     steps_envs: bool = True  # in training
 
     def for_recipe(self, args_class: type, **changes: Any) -> "AnyScript":

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +17,8 @@ from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import Json
 
 PREFIX = "user_env_"  # of the module that a file becomes
-WRAPPERS = ("wrappers", "eval_wrappers")  # the settings that, with `env_id`, may name code
+NETWORKS = ("encoder", "network")  # each of these settings has one text, and the others a list
+CALLS = ("wrappers", "eval_wrappers", "callbacks", *NETWORKS)  # the settings that name code as file.py:Name(arguments)
 HOME = Path(__file__).resolve().parents[2]  # a clone, or where dqn-vec is installed
 OURS = ("dqn_vec.py", "dqn_vec_atari.py", "dqn_vec_runtime", "dqn_vec_extras")
 
@@ -147,9 +148,24 @@ def user_sources(spec: str) -> list[Path]:
     return list(dict.fromkeys(found for file in files for found in with_local_imports(file, root)))
 
 
+def calls_in(settings: Json) -> dict[str, list[str]]:
+    """The texts of each of CALLS that has any."""
+    given = {name: settings[name] for name in CALLS if settings.get(name)}
+    return {name: [value] if isinstance(value, str) else list(value) for name, value in given.items()}
+
+
+def with_each_call(settings: Json, change: Callable[[str, str], str]) -> Json:
+    """Those settings, with each text put through `change(name, text)`."""
+    changed: Json = {}
+    for name, texts in calls_in(settings).items():
+        texts = [change(name, text) for text in texts]
+        changed[name] = texts[0] if isinstance(settings[name], str) else type(settings[name])(texts)
+    return changed
+
+
 def code_specs(settings: Json) -> list[str]:
     """All that may name code of the user's."""
-    return [settings["env_id"], *(text for name in WRAPPERS for text in settings.get(name) or ())]
+    return [settings["env_id"], *(text for texts in calls_in(settings).values() for text in texts)]
 
 
 def split_file(spec: str) -> tuple[Path | None, str]:
@@ -161,7 +177,7 @@ def split_file(spec: str) -> tuple[Path | None, str]:
 
 
 def named_files(script: str, settings: Json) -> list[Path]:
-    """The files that a run names by their paths: its script, its env and its wrappers."""
+    """The files that a run names by their paths: its script, its env, its wrappers and so on."""
     specs = [f"{script}:main", *code_specs(settings)]
     return [path for path, _ in map(split_file, specs) if path]
 

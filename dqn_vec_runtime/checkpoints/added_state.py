@@ -1,13 +1,14 @@
 """State that an edit has put on the agent, the replay, the envs or a layer, and has left out of `state_dict`."""
 
 import types
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 from dqn_vec_runtime.base.interface import Json, Part, Run
 from dqn_vec_runtime.base.states import leaves
+from dqn_vec_runtime.envs.resuming.attributes import is_library_object
 from dqn_vec_runtime.envs.resuming.snapshots import Changes, restore_changes, saves_itself
 from dqn_vec_runtime.envs.resuming.walking import all_held_by, owners_in, values_in
 from dqn_vec_runtime.folder.tensors import is_loadable
@@ -30,16 +31,27 @@ def is_a_recipes(owner: Any) -> bool:
 class AddedState:
     """Made before anything is loaded. Only what has changed since is saved, so what follows from a flag follows it."""
 
-    def __init__(self, run: Run, parts: dict[str, Part]) -> None:
-        self.roots: dict[str, Any] = {"agent.": run.agent, "replay.": run.replay, "envs.": run.envs}
-        self.ring = run.replay.state_dict().get("ring", {})
-        self.known = [run, run.args, run.envs.vector, run.agent.optimizer, *parts.values()]
-        for name in ("q_network", "target_network"):
-            self.roots |= {f"agent.{name}.{path}.": layer for path, layer in getattr(run.agent, name).named_modules()}
+    def __init__(
+        self, roots: dict[str, Any], known: list[Any], ring: Collection[str] = (), is_wary: bool = False
+    ) -> None:
+        """`known` objects are saved elsewhere. `is_wary` leaves alone what is a library's, such as a figure."""
+        self.roots = roots
+        self.known = known
+        self.ring = ring
+        self.is_wary = is_wary
         self.changes = {path: Changes(self.values(path, owner)) for path, owner in self.owners().items()}
 
+    @classmethod
+    def of_run(cls, run: Run, parts: dict[str, Part]) -> Self:
+        roots: dict[str, Any] = {"agent.": run.agent, "replay.": run.replay, "envs.": run.envs}
+        for name in ("q_network", "target_network"):
+            roots |= {f"agent.{name}.{path}.": layer for path, layer in getattr(run.agent, name).named_modules()}
+        known = [run, run.args, run.envs.vector, run.agent.optimizer, *parts.values()]
+        return cls(roots, known, run.replay.state_dict().get("ring", {}))
+
     def values(self, path: str, owner: Any) -> dict[str, Any]:
-        if is_a_recipes(owner):
+        is_a_librarys = self.is_wary and is_library_object(owner)
+        if is_a_recipes(owner) or is_a_librarys:
             return {}
         skipped = SCRIPTS_OWN.get(path[:-1], "").split()
         if path == "replay.":

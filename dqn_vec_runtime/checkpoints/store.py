@@ -36,7 +36,7 @@ class Checkpoints:
         self.pieces = Pieces(run.replay, self.ring, run_dir / "checkpoints")
         states = {name: part.state_dict() for name, part in parts.items()}
         self.first_groups = optimizers.groups_in(states)
-        self.added_state = AddedState(run, parts)
+        self.added_state = AddedState.of_run(run, parts)
         self.said_lost: set[str] = set()
         for name, state in states.items():
             tensors.check_loadable(name, state)
@@ -141,8 +141,13 @@ class Checkpoints:
     def load_parts(self, checkpoint: dict[str, Any]) -> list[str]:
         """Returns the names of what could not be brought back."""
         agent = self.run.agent
+        if "callbacks" in self.parts:  # which may join a run later
+            checkpoint.setdefault("callbacks", self.parts["callbacks"].state_dict())
         if missing := [name for name in self.parts if name not in checkpoint]:
             raise UserError(f"--resume {self.run_dir} has no {missing[0]}; resume it with the program that started it")
+        if "callbacks" in checkpoint and "callbacks" not in self.parts and not self.run.args.inexact_resume:
+            way = "give them again, as train(args, callbacks=[...]), or add --inexact-resume to go on without"
+            raise UserError(f"the run in {self.run_dir} had the callbacks {checkpoint['callbacks']['names']}; {way}")
         if problem := misfit(agent.q_network, checkpoint["agent"]["q_network"]):
             raise UserError(f"--resume: the checkpoint is of another network: {problem}")
         states = {name: checkpoint[name] for name in self.parts}

@@ -38,7 +38,10 @@ def fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
         with suppress(ImportError, AttributeError, TypeError):
             from dqn_vec_runtime.compiling.fast_path import fast_methods
 
-            update, _ = stack.enter_context(fast_methods(agent, "gradient_step", "q_values"))
+            acting = (
+                () if hasattr(agent, "remember") else ("q_values",)
+            )  # with a memory, that reads more than its input
+            update, *_ = stack.enter_context(fast_methods(agent, "gradient_step", *acting))
             if norm := getattr(agent.q_network, "norm", None):
                 stack.enter_context(fast_methods(norm, "observe"))
         yield lambda: update is not None and update.was_used

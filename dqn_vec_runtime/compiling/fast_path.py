@@ -12,7 +12,7 @@ from torch import Tensor
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.recording import copies, overwrite, record
-from dqn_vec_runtime.compiling.unedited import Unchanged, Witness, is_debugged
+from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
 LONGEST_WAIT = 5000
@@ -133,7 +133,7 @@ def fast_methods(owner: Any, *names: str) -> Iterator[list[FastMethod]]:
         return object.__new__, (plain_class,), vars(self)
 
     members: dict[str, Any] = {method.name: method for method in methods}
-    members |= {"__reduce_ex__": as_plain_object, "__module__": __name__}
+    members |= {"__reduce_ex__": as_plain_object, "__module__": plain_class.__module__, FAST_CLASS: True}
     owner.__class__ = type(plain_class.__name__, (plain_class,), members)
     try:
         yield methods

@@ -17,9 +17,10 @@ from dqn_vec_runtime.compiling.hooks import HOOK_KINDS, global_hooks, has_hooks
 from dqn_vec_runtime.folder.identity import is_shipped
 
 LIBRARIES = {"torch", "dqn_vec_runtime", *sys.stdlib_module_names} - {"unittest"}  # whose mocks are patches
-# These change all the time, and none of our recorded methods reads them.
+# These change all the time, and none of the methods that are recorded reads them.
 CHANGING = {"updates", "target_syncs", "metrics", "last_actions", "steps_to_hold", "previous_actions", "state"}
 MONITORING = getattr(sys, "monitoring", None)  # which debuggers use from Python 3.12 on
+FAST_CLASS = "is_on_fast_path"  # marks the subclasses that the fast path makes
 AUTOGRAD_STATE = operator.attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
 
 
@@ -40,7 +41,7 @@ def is_trusted_class(kind: type) -> bool:
     methods = [value for value in vars(kind).values() if isinstance(value, FunctionType)]
     modules = [method.__globals__ for method in methods if method.__module__ == kind.__module__]
     module = sys.modules.get(kind.__module__)
-    return is_trusted(modules[0] if modules else vars(module) if module else {})
+    return FAST_CLASS in vars(kind) or is_trusted(modules[0] if modules else vars(module) if module else {})
 
 
 class Witness:

@@ -11,16 +11,17 @@ from dqn_vec_runtime.folder.record import read_record, sources_of
 from dqn_vec_runtime.folder.stored import folder_of, settings_near
 
 SCRIPTS = ("dqn_vec", "dqn_vec_atari")
-RECIPES = ("rainbow", "gail", "self_imitation", "multi_input", "recurrent", "offline", "peers")
+RECIPES = ("train", "rainbow", "gail", "self_imitation", "multi_input", "recurrent", "offline", "peers")
 MODULES = {name: name for name in SCRIPTS} | {name: f"dqn_vec_extras.{name}" for name in RECIPES}
 # For the runs that name no program: those of earlier releases, and of a script that ran alone.
 ONLY_IN = {
-    "munchausen_temperature": "rainbow",
+    "hindsight": "train",
     "demo_reuse": "gail",
+    "cql_weight": "offline",
+    "munchausen_temperature": "rainbow",
     "elite_fraction": "self_imitation",
     "image_channels": "multi_input",
     "burn_in": "recurrent",
-    "cql_weight": "offline",
     "peer": "peers",
     "frame_size": "dqn_vec_atari",
 }

@@ -36,6 +36,9 @@ def with_earlier_behaviour(settings: Json) -> Json:
     fits_the_strides = isinstance(size, int) and size % 8 == 4
     if "image_channels" in settings or (size and not fits_the_strides):
         earlier["pad_edges"] = False
+    for switch, own_setting in [("multi_input", "image_channels"), ("recurrent", "burn_in")]:
+        if own_setting in settings and "atari" not in settings:  # each was a program of its own, with no switch
+            earlier[switch] = True
     if has_own_batch(settings):
         earlier["eval_whole_batch"] = False
     return earlier | settings

@@ -9,6 +9,7 @@ from typing import Any
 from dqn_vec_runtime.base.errors import DamagedFile, UserError
 from dqn_vec_runtime.base.files import FORMAT_VERSION, MAX_JSON_BYTES, parse_json, unique_keys
 from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.base.user_code import NETWORKS
 from dqn_vec_runtime.folder import sb3
 from dqn_vec_runtime.folder.foreign import is_sb3_model, refuse_as_model, refuse_as_settings
 from dqn_vec_runtime.folder.migrations import (
@@ -71,13 +72,16 @@ def settings_in_checkpoint(path: Path) -> Json:
     )
 
 
+MAY_MOVE = {"env_id", "wrappers", "callbacks", *NETWORKS}  # the settings that name files of code
+
+
 def without_folders(specs: Any) -> list[str]:
     specs = specs if isinstance(specs, list | tuple) else [specs]
     return [re.sub(r"^.*?([^/\\]*\.py:)", r"\1", str(spec), count=1, flags=re.IGNORECASE) for spec in specs]
 
 
 def is_same_setting(name: str, first: Any, second: Any) -> bool:
-    if name in ("env_id", "wrappers"):  # a file may move
+    if name in MAY_MOVE:
         return without_folders(first) == without_folders(second)
     return first == second
 
@@ -116,12 +120,12 @@ def settings_as_stored(run_dir: Path) -> Json:
             name = [*differences(config, stages[-1]), *sorted(config.keys() ^ stages[-1].keys())][0]
             raise UserError(f"{path} has been changed, in {name!r}; undo that or delete the file, and pass the flag")
         # Files that have moved, as from a Ray worker, are where the config says.
-        return stages[-1] | {name: config[name] for name in ("env_id", "wrappers")}
+        return stages[-1] | {name: config[name] for name in MAY_MOVE & config.keys()}
     for checkpoint in reversed(list_checkpoints(run_dir)):
         with suppress(DamagedFile):
             if settings := settings_in_checkpoint(checkpoint):
                 config = read_settings(path) if has_config else {}
-                moved = {"env_id", "wrappers"} & config.keys() - set(differences(config, settings))
+                moved = MAY_MOVE & config.keys() - set(differences(config, settings))
                 return settings | {name: config[name] for name in moved}
     # CleanRL's folders have no config.json, and any folder may have another program's.
     try:

@@ -4,6 +4,7 @@ from dqn_vec_runtime.agents.raw import changes_observations_or_actions
 from dqn_vec_runtime.agents.scoring import describe_evaluation, preserved_modes
 from dqn_vec_runtime.base.schedule import crossed
 from dqn_vec_runtime.base.states import first_difference, leaves
+from dqn_vec_runtime.checkpoints.added_state import AddedState
 from dqn_vec_runtime.envs.stepping.tally import RECENT_LOGS
 from dqn_vec_runtime.folder.identity import Identity, changes_since, identities_of_run
 from dqn_vec_runtime.folder.makers import MODULES, RECIPES, command_for, maker_of
@@ -19,6 +20,7 @@ from dqn_vec_runtime.settings.data import identity_of
 from dqn_vec_runtime.settings.handover import class_in, refuse_users_run
 
 __all__ = [
+    "AddedState",
     "Identity",
     "MODULES",
     "RECENT_LOGS",

@@ -15,7 +15,7 @@ from dqn_vec_runtime.base.errors import UserError, flag, say
 from dqn_vec_runtime.base.files import file_name, write_json
 from dqn_vec_runtime.base.interface import Caller, Json, Settings
 from dqn_vec_runtime.base.secrets import mask_text
-from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs
+from dqn_vec_runtime.base.user_code import calls_in, with_each_call
 from dqn_vec_runtime.folder.stored import holds_a_run, read_settings, settings_of_run, without_version
 from dqn_vec_runtime.runs.evaluations import reached
 from dqn_vec_runtime.settings.data import check_same_identity
@@ -92,12 +92,10 @@ def flags_to_repeat(args: Settings) -> list[str]:
     words = []
     with suppress(UserError):
         Stored(args.env_id, "--env-id", None).vetted()
-        for wrapper in code_specs(settings_of(args))[1:]:
-            Stored(wrapper, "--wrappers", None).vetted()
+        with_each_call(vars(args), lambda name, text: Stored(text, flag(name), None).vetted())
         return []
-    for name in WRAPPERS:
-        if wrappers := getattr(args, name):
-            words += [flag(name), *map(mask_text, wrappers)]
+    for name, texts in calls_in(vars(args)).items():
+        words += [flag(name), *map(mask_text, texts)]
     return ["--env-id", args.env_id, *words]
 
 
@@ -107,7 +105,9 @@ def finished_summary(args: Settings) -> Json | None:
     if not (run_dir / "summary.json").exists():
         return None
     summary = without_version(read_settings(run_dir / "summary.json"))
-    if summary["global_step"] < args.total_timesteps and not reached(args.stop_return, summary.get("stopped_return")):
+    was_stopped_by_a_callback = "stopped_step" in summary and "stopped_return" not in summary
+    is_over = was_stopped_by_a_callback or reached(args.stop_return, summary.get("stopped_return"))
+    if summary["global_step"] < args.total_timesteps and not is_over:
         return None
     check_finished_run(args, run_dir)
     say(f"the run in {run_dir} is finished: {describe_evaluation(summary)}")

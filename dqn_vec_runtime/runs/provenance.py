@@ -57,7 +57,8 @@ def code_digest(recipe: str | None) -> str:
     files = sorted(runtime.rglob("*.py"))
     if recipe:
         extras = runtime.parent / "dqn_vec_extras"
-        files += sorted([*extras.glob(f"{recipe}.py"), *extras.glob(f"{recipe}/*.py")])
+        patterns = [f"{recipe}.py", f"{recipe}/*.py", "train/*.py", "parts/*.py", "_agent/*.py"]
+        files += sorted({file for pattern in patterns for file in extras.glob(pattern)})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 

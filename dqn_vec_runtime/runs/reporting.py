@@ -43,7 +43,10 @@ def doubt_about(summary: Json, args: Settings) -> str | None:
 def say_outcome(summary: Json, args: Settings) -> None:
     if "stopped_step" in summary:
         when = f"at step {summary['stopped_step']}, after {summary['stopped_seconds']:.1f} s of training"
-        say(f"stopped {when}, on a return of {readable(summary['stopped_return'])}")
+        cause = (
+            f"on a return of {readable(summary['stopped_return'])}" if "stopped_return" in summary else "by a callback"
+        )
+        say(f"stopped {when}, {cause}")
     if "best_step" in summary:
         say(
             f"best.cleanrl_model, from step {summary['best_step']}: eval_return={readable(summary['best_eval_return'])}"

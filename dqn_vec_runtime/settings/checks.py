@@ -9,6 +9,7 @@ from typing import Any
 from dqn_vec_runtime.base.devices import CPU, check_room, free_bytes
 from dqn_vec_runtime.base.errors import UserError, flag
 from dqn_vec_runtime.base.interface import BATCHED, Settings
+from dqn_vec_runtime.base.user_code import calls_in
 from dqn_vec_runtime.settings.rules import Range, rules_of
 from dqn_vec_runtime.settings.wrapper_text import parse_wrapper
 
@@ -81,8 +82,9 @@ def check_names(args: Settings) -> None:
         raise UserError("--exp-name best gives the last model the file name that --save-best needs; use another")
     if taken := OWN_FIGURES & set(args.log_info):
         raise UserError(f"--log-info {min(taken)} would overwrite one of the run's own figures; rename that key")
-    for wrapper in [*args.wrappers, *(args.eval_wrappers or ())]:
-        parse_wrapper(wrapper)
+    for name, texts in calls_in(vars(args)).items():
+        for text in texts:
+            parse_wrapper(text, option=flag(name))
 
 
 def require(option: str, package: str, *helpers: str) -> None:

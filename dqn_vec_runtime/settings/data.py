@@ -14,7 +14,7 @@ from dqn_vec_runtime.base.errors import UserError, flag, tell
 from dqn_vec_runtime.base.interface import AnyScript, Settings
 from dqn_vec_runtime.base.secrets import ENV_KWARGS
 from dqn_vec_runtime.base.states import leaves
-from dqn_vec_runtime.base.user_code import WRAPPERS, split_spec
+from dqn_vec_runtime.base.user_code import calls_in, split_spec
 from dqn_vec_runtime.folder.identity import PROGRAM, Identity, changes_since, code_identity, code_name, note_outputs
 from dqn_vec_runtime.folder.makers import maker_for
 from dqn_vec_runtime.folder.record import read_record
@@ -31,8 +31,8 @@ def arguments_of(args: Settings) -> dict[str, Any]:
     found = {flag(name): getattr(args, name) for name, rule in rules_of(args).items() if rule.names_data}
     for name in ENV_KWARGS:
         found |= {f"{flag(name)} {path}": value for path, value in leaves(getattr(args, name))}
-    for name in WRAPPERS:
-        for call in map(parse_wrapper, getattr(args, name) or ()):
+    for name, texts in calls_in(vars(args)).items():
+        for call in map(parse_wrapper, texts):
             given = leaves(dict(enumerate(call.values)) | call.keywords)
             found |= {f"{flag(name)} {call.name}.{path}": value for path, value in given}
     if isinstance(args.env_id, NamedFactory) and isinstance(factory := args.env_id.factory, partial):

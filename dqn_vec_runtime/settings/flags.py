@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import tyro
 
-from dqn_vec_runtime.base.interface import AnyScript, Caller
+from dqn_vec_runtime.base.interface import AnyScript, Caller, Reading
 from dqn_vec_runtime.settings.rules import IDLE, RULES, Idle, Rule
 
 
@@ -68,6 +68,10 @@ class Flags:
     """save the model and upload it to the Hugging Face Hub"""
     hf_entity: str = ""
     """Hub user or organisation"""
+
+    @property
+    def reading(self) -> Reading:
+        return Reading()
 
     def __new__(cls, *_: Any, **given: Any) -> Self:
         args = super().__new__(cls)

@@ -12,7 +12,7 @@ from dqn_vec_runtime.base.interface import BATCHED, AnyArgs, Json, Settings
 from dqn_vec_runtime.base.secrets import masked
 from dqn_vec_runtime.base.stale_code import forget_edited, refuse_stale
 from dqn_vec_runtime.base.states import leaves
-from dqn_vec_runtime.base.user_code import WRAPPERS, code_specs, user_sources
+from dqn_vec_runtime.base.user_code import CALLS, code_specs, user_sources, with_each_call
 from dqn_vec_runtime.folder import stored
 from dqn_vec_runtime.folder.record import read_record
 from dqn_vec_runtime.settings import configs, idle
@@ -102,6 +102,7 @@ def add_earlier_run(layers: Layers, values: dict[str, Any], defaults: Settings, 
         earlier = configs.trained_with(weights, defaults)
         if values["evaluate"]:  # a run is scored on the machine at hand, and recorded only on request
             kept = earlier | {"device": None, "capture_video": False}
+            kept.pop("callbacks", None)  # which only training calls
         else:  # the same env and network
             kept = {name: value for name, value in earlier.items() if name in fixed and name not in AFRESH}
             if earlier.get("vector_env") in BATCHED and values["env_id"] in (defaults.env_id, earlier["env_id"]):
@@ -190,14 +191,13 @@ def load_code_anew(values: dict[str, Any]) -> None:
 
 def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
     load_code_anew(values)
-    for path, value in leaves({name: values[name] for name in ("env_kwargs", "eval_env_kwargs", *WRAPPERS)}):
+    for path, value in leaves({name: values.get(name) for name in ("env_kwargs", "eval_env_kwargs", *CALLS)}):
         if isinstance(value, str) and "<not-saved:" in value:
             raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
     if "env_id" in origins:
         values["env_id"] = Stored(values["env_id"], "--env-id", origins["env_id"]).vetted()
-    for name in WRAPPERS:
-        if name in origins and values[name]:
-            values[name] = tuple(Stored(text, flag(name), origins[name]).vetted() for text in values[name])
+    untyped = {name: values[name] for name in origins}
+    values |= with_each_call(untyped, lambda name, text: Stored(text, flag(name), origins[name]).vetted())
     load_code_anew(values)  # a stored file may have been found in another place
 
 

@@ -1,4 +1,4 @@
-"""A stored file is data. It can have an env built, and cannot run other code."""
+"""A stored file is data. It can have an env or the user's own network built, and cannot run other code."""
 
 import inspect
 import sys
@@ -16,7 +16,7 @@ ENVS = (gym.Env, gym.vector.VectorEnv)
 
 
 class Stored:
-    """An --env-id or one of --wrappers that nobody typed."""
+    """An --env-id, a wrapper, a network or a callback that nobody typed."""
 
     def __init__(self, spec: str, option: str, run_dir: Path | None) -> None:
         self.spec, self.option, self.run_dir = spec, option, run_dir
@@ -63,8 +63,20 @@ class Stored:
             if not (import_root(source) or source in sys.modules):
                 return  # building it says so
         target = getattr(import_source(source, f"{self.option} {mask_text(self.spec)}"), name, None)
-        if callable(target) and not builds_an_env(target):
+        if not (is_wrapper or self.option == "--env-id"):
+            if callable(target) and not is_safe_part(target):
+                raise self.refuse("is a library's code")
+        elif callable(target) and not builds_an_env(target):
             raise self.refuse("is a library's function, and no env or wrapper class")
+
+
+def is_safe_part(target: Any) -> bool:
+    """A network or a callback that the user has written, or one of SB3's features extractors."""
+    module = str(getattr(target, "__module__", ""))
+    if module == "stable_baselines3.common.torch_layers":
+        return isinstance(target, type)
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return module == "__main__" or (file is not None and not is_library(Path(file)))
 
 
 def builds_an_env(target: Any) -> bool:

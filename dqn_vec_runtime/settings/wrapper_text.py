@@ -1,4 +1,4 @@
-"""The text of one of --wrappers: a name with plain values as its arguments, which are never evaluated."""
+"""The text of a wrapper, a network or a callback: a name with plain values as its arguments, never evaluated."""
 
 import ast
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ class WrapperCall(NamedTuple):
     keywords: dict[Any, Any]
 
 
-def parse_wrapper(text: str, usual_source: str = "gymnasium.wrappers") -> WrapperCall:
+def parse_wrapper(text: str, usual_source: str = "gymnasium.wrappers", option: str = "--wrappers") -> WrapperCall:
     """Reads `source:Name(arguments)`, of which only the name is needed."""
     source, name = split_spec(text.strip())
     arguments = text.strip().partition("(")[2] if text.strip().endswith(")") else ")"
@@ -29,8 +29,8 @@ def parse_wrapper(text: str, usual_source: str = "gymnasium.wrappers") -> Wrappe
         keywords = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
         name = call.func.id
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
-        examples = "'DiscretizeAction(bins=5)' or file.py:Name"
-        raise UserError(f"--wrappers {text}: expected a name with plain values, such as {examples}") from None
+        examples = "'DiscretizeAction(bins=5)' or file.py:Name" if "wrappers" in option else "'file.py:Name(width=64)'"
+        raise UserError(f"{option} {text}: expected a name with plain values, such as {examples}") from None
     if name in SIZED and any(type(size) is int and size > MAX_SIZE for _, size in leaves([values, keywords])):
         raise UserError(f"--wrappers {text} asks for a size over the limit of {MAX_SIZE:,}")
     return WrapperCall(source or usual_source, name, values, keywords)

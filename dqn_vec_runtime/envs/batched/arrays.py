@@ -121,10 +121,6 @@ def read_masks(offered: Any, rows: np.ndarray, actions: Actions) -> np.ndarray:
     """For these envs, one bool for each of the network's outputs."""
     masks = to_numpy(offered)[rows]
     masks = flat_mask(np.stack(list(masks)) if masks.dtype == object else masks).reshape(len(rows), -1)
-    sizes = np.array(actions.sizes)
-    if len(sizes) > 1 and masks.shape[1] == sizes.sum():  # one mask for each of an action's parts
-        choices = np.indices(actions.sizes).reshape(len(sizes), -1).T
-        return np.asarray(masks[:, choices + (sizes.cumsum() - sizes)].all(2))
-    if masks.shape[1] != len(actions):
+    if (legal := actions.legal_rows(masks)) is None:
         raise Misfit(f"masks of {masks.shape[1]} values for its actions {actions.space}")
-    return masks
+    return legal

@@ -33,7 +33,7 @@ class Episodes:
         figures = {key: latest[envs] for key, latest in self.figures.items()}
         for key in self.flags:
             figures[key] = np.nan_to_num(figures[key])
-        tally.add_episodes(self.returns[envs], self.lengths[envs], figures)
+        tally.add_episodes(envs, self.returns[envs], self.lengths[envs], figures)
         self.returns[envs] = self.lengths[envs] = 0
         for latest in self.figures.values():
             latest[envs] = np.nan

@@ -9,7 +9,7 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from dqn_vec_runtime.base.errors import UserError
-from dqn_vec_runtime.base.interface import Json, Settings
+from dqn_vec_runtime.base.interface import Json, Reading, Settings
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics
 from dqn_vec_runtime.envs.checking.boundary import CheckedEnv, boundary_of
 from dqn_vec_runtime.envs.checking.masks import has_mask_method
@@ -23,8 +23,8 @@ OWN_REWARD = "dqn_vec_reward"  # in the info of an env inside a batch, as far as
 class InnerEnv(gym.Wrapper):
     """Puts into its info what the boundary finds, since a batch passes on nothing else. The rest stays the env's."""
 
-    def __init__(self, env: gym.Env, env_id: str, index: int, masks: bool | None) -> None:
-        super().__init__(CheckedEnv(prepared(env), env_id, index, masks))
+    def __init__(self, env: gym.Env, env_id: str, index: int, masks: bool | None, reading: Reading) -> None:
+        super().__init__(CheckedEnv(prepared(env), env_id, index, masks, reading=reading))
         self.observation_space = env.observation_space
         self.action_space = env.action_space
 
@@ -42,8 +42,8 @@ class InnerEnv(gym.Wrapper):
         return obs, reward, terminated, truncated, info
 
 
-def make_inner(factory: Callable[[], gym.Env], env_id: str, index: int, masks: bool | None) -> InnerEnv:
-    return InnerEnv(factory(), env_id, index, masks)
+def make_inner(factory: Callable[[], gym.Env], *settings: Any) -> InnerEnv:
+    return InnerEnv(factory(), *settings)
 
 
 def has_hidden_parts(env: gym.Env, args: Settings) -> bool:
@@ -61,7 +61,9 @@ def with_inner_boundaries(batch: VectorEnv, args: Settings) -> tuple[VectorEnv, 
         batch.env, was_needed = with_inner_boundaries(batch.env, args)
         return batch, was_needed
     if isinstance(batch, SyncVectorEnv) and any([has_hidden_parts(env, args) for env in batch.envs]):
-        batch.envs = [InnerEnv(env, args.env_id, index, args.action_masks) for index, env in enumerate(batch.envs)]
+        batch.envs = [
+            InnerEnv(env, args.env_id, index, args.action_masks, args.reading) for index, env in enumerate(batch.envs)
+        ]
         return batch, True
     if not isinstance(batch, AsyncVectorEnv):
         return batch, False
@@ -74,7 +76,8 @@ def with_inner_boundaries(batch: VectorEnv, args: Settings) -> tuple[VectorEnv, 
         raise
     batch.close()  # its envs are in other processes, so they can only be made anew
     makers = [
-        partial(make_inner, make, args.env_id, index, args.action_masks) for index, make in enumerate(batch.env_fns)
+        partial(make_inner, make, args.env_id, index, args.action_masks, args.reading)
+        for index, make in enumerate(batch.env_fns)
     ]
     kept = {name: getattr(batch, name) for name in ("shared_memory", "copy", "context", "daemon", "autoreset_mode")}
     return AsyncVectorEnv(makers, **kept), True

@@ -54,7 +54,7 @@ class Reader:
             grey_level = 1 if self.frame_size else 0  # OpenCV may round a tall picture otherwise
             if ours.shape != shown.shape or not np.allclose(ours, shown, atol=grey_level, equal_nan=True):
                 self.refuse("a change to how SeededEnv encodes an observation")
-            action = np.argmax(info[KEY]) if boundary.uses_masks else 0
+            action = boundary.actions.best(np.zeros(len(boundary.actions)), info[KEY] if boundary.uses_masks else None)
             shown, reward, terminated, truncated, info = env.step(action)
             paid = env.unwrapped.wrapped_reward  # type: ignore[attr-defined]
             if reward != (np.sign(paid) if self.clips else paid):

@@ -37,7 +37,7 @@ def step_once(stepper: Stepper, step: int, other_void_actions: bool) -> Transiti
     if other_void_actions and view.void is not None:
         scores[view.void] = 3 - scores[view.void]
     seed_globals(step)
-    return stepper.step((scores if view.mask is None else scores * view.mask).argmax(1))
+    return stepper.step(stepper.actions.best(scores, view.mask))
 
 
 def play(stepper: Stepper, other_void_actions: bool = False, snapshot: tuple[Json, View] | None = None) -> Take:

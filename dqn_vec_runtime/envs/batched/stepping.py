@@ -40,7 +40,8 @@ class Stepper:
         self.env, self.reader, self.env_id = env, reader, env_id
         self.mode, self.meter, self.count = mode_of(env, env_id), meter_of(env), env.num_envs
         self.boundary = reader.boundary
-        self.actions = np.array(self.boundary.actions.table, env.single_action_space.dtype)
+        self.actions = self.boundary.actions
+        self.action_dtype = env.single_action_space.dtype
 
     def masks(self, obs: Any, info: Json, rows: np.ndarray) -> np.ndarray | None:
         """`rows` is a mask of the envs that must have one. The others get no legal action."""
@@ -72,7 +73,7 @@ class Stepper:
         return info
 
     def step(self, actions: np.ndarray) -> Transitions:
-        returned = self.env.step(self.actions[actions])
+        returned = self.env.step(self.actions.own_batch(actions).astype(self.action_dtype, copy=False))
         given, rewards, terminated, truncated, info = modes.unpack_step(returned, self.env_id)
         rewards = arrays.read_rewards(rewards, self.count)
         own_rewards = arrays.read_rewards(self.meter.rewards, self.count) if self.meter else rewards

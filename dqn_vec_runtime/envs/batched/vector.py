@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import torch
 
@@ -25,7 +24,7 @@ from dqn_vec_runtime.envs.checking.masks import KEY
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
 from dqn_vec_runtime.envs.resuming.freezing import NotPlain
 from dqn_vec_runtime.envs.resuming.snapshots import Snapshots
-from dqn_vec_runtime.envs.stepping.vector import GuardedVector, Rebuilt
+from dqn_vec_runtime.envs.stepping.vector import GuardedVector, Rebuilt, check_legal
 
 REHEARSED_ENVS = 4
 COUNTED_HERE = ("episode", "_episode")  # keys of an info by which a script would count a batch's episodes again
@@ -76,7 +75,7 @@ class GuardedBatch(GuardedVector):
         self.clips = is_game if reader.clips is None else reader.clips
         self.metadata |= reader.metadata | {"time_limit": None if is_game else time_limit_of(stepper.env)}
         self.single_observation_space = reader.observation_space
-        self.single_action_space = gym.spaces.Discrete(len(stepper.actions))
+        self.single_action_space = stepper.actions.outputs()
         self.episodes = Episodes(self.num_envs, args.log_info)
         self.workers = []  # if it has any, they are its own business
         self.is_whole = True  # no step has been broken off
@@ -107,8 +106,8 @@ class GuardedBatch(GuardedVector):
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Json]:
         """A signal waits for it, since the env's state is in the env alone."""
         _, mask, void = self.stepper.view
-        if mask is not None and not mask[np.arange(len(actions)), actions].all():
-            raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
+        if mask is not None:
+            check_legal(actions, mask)
         self.is_whole = False
         try:
             result = self.stepper.step(actions)
@@ -122,6 +121,14 @@ class GuardedBatch(GuardedVector):
         final_info = without_episodes(result.info.get("final_info", {})) | {KEY: result.next_mask} | reports
         info = self.for_the_script(result.info) | {"final_obs": result.next_obs, "final_info": final_info}
         return self.stepper.view.obs, rewards, terminated, result.truncated, info
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """The batch is one object, whose state is saved whole."""
+        found = getattr(self.env.unwrapped, name)
+        return found(*arguments) if callable(found) else found
+
+    def set_attr(self, name: str, values: Any) -> None:
+        setattr(self.env.unwrapped, name, values)
 
     def count(self, result: Transitions, void: np.ndarray | None) -> Json:
         episodes, done = self.episodes, result.terminated | result.truncated

@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec_runtime.base.errors import EnvFault, UserError, briefly, tell
-from dqn_vec_runtime.base.interface import Json, Purpose
+from dqn_vec_runtime.base.interface import Json, Purpose, Reading
 from dqn_vec_runtime.base.user_code import raised_by_a_library, raised_by_gymnasium
-from dqn_vec_runtime.envs.checking.actions import WITHOUT, Actions
+from dqn_vec_runtime.envs.checking.actions import WITHOUT, Actions, Branches
 from dqn_vec_runtime.envs.checking.masks import KEY, MaskFinder, without_mask
 from dqn_vec_runtime.envs.loading.taps import take_own_reward, tap_on
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
@@ -19,6 +19,7 @@ from dqn_vec_runtime.envs.spaces import conform, describe_space
 
 SUCCESS = ("is_success", "success")  # flags even where they are given as 0 and 1
 LARGEST = 3.4e38  # of a float32
+AS_THE_SCRIPTS = Reading()
 SEQUENCE = tuple | list
 INFO = dict | None
 SIGNATURES = {
@@ -42,15 +43,21 @@ class CheckedEnv(gym.Wrapper):
     """
 
     def __init__(
-        self, env: gym.Env, env_id: str, index: int = 0, masks: bool | None = None, log_keys: tuple[str, ...] = ()
+        self,
+        env: gym.Env,
+        env_id: str,
+        index: int = 0,
+        masks: bool | None = None,
+        log_keys: tuple[str, ...] = (),
+        reading: Reading = AS_THE_SCRIPTS,
     ) -> None:
         """`masks` says whether they are used. Unset, they are if the env offers one by its first reset."""
         super().__init__(env)
         self.env_id, self.index = env_id, index
         self.name = f"env {index} of {env_id}"
-        self.actions = Actions(env.action_space, env_id)
+        self.actions = (Branches if reading.branches else Actions)(env.action_space, env_id)
         self.own_action = self.actions.table.__getitem__ if self.actions.is_single else self.actions.own
-        self.action_space = gym.spaces.Discrete(len(self.actions))
+        self.action_space = self.actions.outputs()
         space: Any = env.observation_space
         self.own_space = space
         self.declared = self.describe_own_spaces()
@@ -59,7 +66,7 @@ class CheckedEnv(gym.Wrapper):
 
         self.wants_masks, self.masks = masks, MaskFinder(env, self.actions)
         self.uses_masks = self.masks.is_declared if masks is None else masks
-        self.drops_mask = self.uses_masks and self.masks.in_obs and len(space) > 1
+        self.drops_mask = self.uses_masks and self.masks.in_obs and len(space) > 1 and not reading.keeps_mask
         self.observation_space = without_mask(self.own_space) if self.drops_mask else self.own_space
         self.taps = [tap for layer in reversed(layers_of(env)) if (tap := tap_on(layer)) and tap.counts_rewards]
 

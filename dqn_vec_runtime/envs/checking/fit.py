@@ -15,7 +15,7 @@ from dqn_vec_runtime.envs.spaces import parts_of
 
 LARGEST_FLAT_IMAGE = 4000  # values
 LEAST_GREY_SIDE = 16  # a smaller array of two axes is more often a table or a few stacked vectors
-RECIPE = "python -m dqn_vec_extras.multi_input"
+RECIPE = "dqn-vec train --multi-input"
 
 
 def is_image(space: Any) -> bool:
@@ -37,7 +37,7 @@ def check_observations(env: CheckedEnv, args: Any, script: AnyScript) -> None:
     elif args.conv_channels:
         check_grid(env, len(args.conv_channels))
     else:
-        check_flat(env, script.encodes_parts)
+        check_flat(env, args.reading.has_encoders)
 
 
 def check_flat(env: CheckedEnv, reads_images: bool = False) -> None:

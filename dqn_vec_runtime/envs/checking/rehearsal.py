@@ -68,9 +68,9 @@ class Player:
         obs, info = self.boundary.reset(seed=seed if seeded else None)
         yield self.flat(obs, 0.0, False)
         for step in range(1, 1 + steps):
-            mask = info["action_mask"] if self.boundary.uses_masks else np.ones(len(self.boundary.actions))
+            action = self.boundary.actions.random(picks, info["action_mask"] if self.boundary.uses_masks else None)
             self.seed_what_all_share(seed + draws + step)
-            obs, reward, terminated, truncated, info = self.boundary.step(int(picks.choice(np.flatnonzero(mask))))
+            obs, reward, terminated, truncated, info = self.boundary.step(action)
             yield self.flat(obs, reward, terminated or truncated)
             if terminated or truncated:
                 return

@@ -1,5 +1,6 @@
 """What an env keeps between episodes in plain attributes: numbers, text, arrays, generators and containers of those."""
 
+import copy
 import enum
 import itertools
 import sys
@@ -61,7 +62,7 @@ def owners_of(env: gym.Env) -> list[Any]:
 
 
 def is_library_object(owner: Any) -> bool:
-    file = getattr(sys.modules.get(owner.__module__), "__file__", None)
+    file = getattr(sys.modules.get(getattr(owner, "__module__", "")), "__file__", None)
     return file is not None and is_library(Path(file))
 
 
@@ -148,6 +149,12 @@ class Attributes:
             for place in self.large:
                 self.note_large(place)
         return changes
+
+    def present(self) -> list[tuple]:
+        """The same in mid-episode. It leaves no trace, so that a checkpoint changes nothing."""
+        twin = copy.copy(self)
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return twin.changes()
 
     def change_of(self, place: tuple[int, str], value: Any, is_same: bool) -> tuple | None:
         """A `Change`, as a plain tuple. `is_same` says that the value is the object that it was at first."""

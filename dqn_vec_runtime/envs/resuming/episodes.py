@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from dqn_vec_runtime.envs.checking.boundary import Ending, boundary_of, run_stat
 from dqn_vec_runtime.envs.loading.building import limit_of
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
 from dqn_vec_runtime.envs.resuming.attributes import Attributes
+from dqn_vec_runtime.envs.resuming.freezing import thaw
 from dqn_vec_runtime.envs.spaces import example_of, fits_in_bytes
 
 LETTER = "dqn_vec_letter"
@@ -35,11 +37,22 @@ class Start(NamedTuple):
     lost: tuple[str, ...] = ()  # those of them on which later episodes are known to depend
 
 
+class Order(NamedTuple):
+    """A method that was called on an env from outside, or an attribute that was set."""
+
+    steps: int  # that its episode had made by then
+    name: str
+    frozen: Any  # the arguments, or the value
+    is_call: bool
+
+
 class SavedEpisode(NamedTuple):
     start: Start
     actions: list[int]
     obs: np.ndarray  # what they led to
-    accepts_new_data: bool = False
+    accepts_new_data: bool
+    orders: list[Order]
+    attributes: list[tuple]  # at the checkpoint, if anything outside the env may have changed them
 
 
 class Letter(NamedTuple):
@@ -78,6 +91,7 @@ def describe_env(env: gym.Env) -> Json:
     return {
         "obs_dtype": np.uint8 if shows_bytes(env, example) else np.float32,
         "observation_space": boundary.observation_space,
+        "action_space": boundary.actions.space,
         "own_spaces": boundary.describe_spaces(),
         "example_obs": example,
         "time_limit": min(map(limit_of, limits), default=None),
@@ -210,8 +224,10 @@ class RebuildableEnv(gym.Wrapper):
         """Play the saved episode again. If it goes otherwise this time, a fresh one begins."""
         obs, first = self.begin_again(saved)
         info, rewards = first.info, 0.0
-        for action in saved.actions:
-            if self.boundary.uses_masks and not info["action_mask"][action]:
+        orders = deque(saved.orders)
+        for steps, action in enumerate(saved.actions):
+            self.obey(orders, steps)
+            if self.boundary.uses_masks and not info["action_mask"][action].all():
                 return self.begin()
             obs, reward, terminated, truncated, info = self.env.step(action)
             rewards += float(reward)
@@ -222,4 +238,18 @@ class RebuildableEnv(gym.Wrapper):
                 info = letter.info
         if not np.array_equal(obs, saved.obs):
             return self.begin()
+        self.obey(orders, len(saved.actions))
+        if self.attributes:
+            self.attributes.restore(saved.attributes)
         return obs, Letter(info, first.start, rewards, first.is_exact)
+
+    def obey(self, orders: deque[Order], steps: int) -> None:
+        while orders and orders[0].steps == steps:
+            order = orders.popleft()
+            if not order.is_call:
+                self.set_wrapper_attr(order.name, thaw(order.frozen))
+            elif callable(method := self.get_wrapper_attr(order.name)):
+                method(*thaw(order.frozen))
+
+    def present_attributes(self) -> list[tuple]:
+        return self.attributes.present() if self.attributes else []

@@ -6,6 +6,7 @@ import enum
 import itertools
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ def thaw_generator(kind: str, frozen: Any) -> Any:
     return generator
 
 
-def freeze_numbers(state: dict[str, Any]) -> tuple:
+def freeze_numbers(state: Mapping[str, Any]) -> tuple:
     """What a `Freezer` makes of nested dicts of scalars, in a fifth of the time."""
     items = [("tuple", key, freeze_numbers(part) if type(part) is dict else part) for key, part in state.items()]
     return "dict", *items

@@ -1,6 +1,7 @@
 """What the envs have paid since the last log, and the episodes that a batched env has ended meanwhile."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,21 +10,34 @@ from dqn_vec_runtime.base.interface import Json
 RECENT_LOGS = 10
 
 
+class Uncounted(NamedTuple):
+    """The episodes of a batched env's latest step, of which the script's `Run` knows nothing."""
+
+    envs: np.ndarray
+    returns: np.ndarray
+    lengths: np.ndarray
+
+
+NONE = Uncounted(np.zeros(0, int), np.zeros(0), np.zeros(0, int))
+
+
 class Tally:
     def __init__(self) -> None:
         self.earnings, self.steps = 0.0, 0
         self.recent: deque[list[float]] = deque(maxlen=RECENT_LOGS)  # those two, at each of the last logs
         self.sums: dict[str, list[float]] = {}  # by tag: the sum of some episodes' values, and their number
         self.longest_episode = 0  # of those that have ended
-        self.uncounted = np.zeros(0)  # returns of episodes that the script's `Run` knows nothing of
+        self.uncounted = NONE
 
     def add_rewards(self, earnings: float, steps: int) -> None:
         self.earnings += earnings
         self.steps += steps
 
-    def add_episodes(self, returns: np.ndarray, lengths: np.ndarray, figures: dict[str, np.ndarray]) -> None:
+    def add_episodes(
+        self, envs: np.ndarray, returns: np.ndarray, lengths: np.ndarray, figures: dict[str, np.ndarray]
+    ) -> None:
         """A figure is NaN for an episode that did not give it."""
-        self.uncounted = returns
+        self.uncounted = Uncounted(envs, returns, lengths)
         self.longest_episode = max(self.longest_episode, int(lengths.max()))
         columns = {"charts/episodic_return": returns, "charts/episodic_length": lengths}
         columns |= {f"info/{key}": values[np.isfinite(values)] for key, values in figures.items()}
@@ -32,7 +46,8 @@ class Tally:
             self.sums[tag] = [total + float(values.sum()), count + len(values)]
 
     def take_returns(self) -> np.ndarray:
-        returns, self.uncounted = self.uncounted, self.uncounted[:0]
+        returns = self.uncounted.returns
+        self.uncounted = NONE
         return returns
 
     def take_episode_means(self) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """What goes round a script's vector env: checks on whole arrays, and a record from which its envs are rebuilt."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,8 @@ from dqn_vec_runtime.base.processes import in_worker, prepare_worker, worker_err
 from dqn_vec_runtime.base.seeds import preserved_globals, seed_globals
 from dqn_vec_runtime.envs.checking.backstage import rehearse_for
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
-from dqn_vec_runtime.envs.resuming.episodes import FIGURES, LETTER, Letter, RebuildableEnv, SavedEpisode, Start
+from dqn_vec_runtime.envs.resuming.episodes import FIGURES, LETTER, Letter, Order, RebuildableEnv, SavedEpisode, Start
+from dqn_vec_runtime.envs.resuming.freezing import NotPlain, freeze
 from dqn_vec_runtime.envs.stepping.figures import figures_for
 from dqn_vec_runtime.envs.stepping.infos import add_value
 from dqn_vec_runtime.envs.stepping.kept_workers import KEPT
@@ -72,6 +74,23 @@ def guard_of(vector: Any) -> "GuardedVector":
     return vector if isinstance(vector, GuardedVector) else guard_of(vector.env)
 
 
+def saved_episode(state: Json, env: int, accepts_new_data: bool) -> SavedEpisode:
+    """From what `GuardedVector.state_dict` gave. Earlier releases had neither orders nor attributes there."""
+    return SavedEpisode(
+        start=Start(**state["starts"][env]),
+        actions=state["actions"][env].tolist(),
+        obs=state["latest"][env].numpy(),
+        accepts_new_data=accepts_new_data,
+        orders=[Order(*order) for order in state["orders"][env]] if "orders" in state else [],
+        attributes=state["attributes"][env] if state.get("attributes") else [],
+    )
+
+
+def check_legal(actions: np.ndarray, mask: np.ndarray) -> None:
+    if not mask[np.arange(len(actions)), actions.T].all():
+        raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
+
+
 class GuardedVector(gym.vector.VectorWrapper):
     """Keeps in this process, safe from a crashing env, what rebuilds each running episode."""
 
@@ -87,6 +106,7 @@ class GuardedVector(gym.vector.VectorWrapper):
         self.figures = figures_for(self.num_envs)
         self.workers = getattr(env, "processes", [])
         self.keeps_workers = False
+        self.is_steered = False  # callbacks may change the envs between steps
         self.steps = 0
         self.waiting = False  # inside a call to the envs, or one failed
         is_same_step = env.metadata["autoreset_mode"] == gym.vector.AutoresetMode.SAME_STEP
@@ -99,13 +119,14 @@ class GuardedVector(gym.vector.VectorWrapper):
         self.first_letters = letters
         self.figures.clear()  # of an episode that a resume had to give up
         self.actions: list[list[int]] = [[] for _ in letters]  # since each env's start
+        self.orders: list[list[Order]] = [[] for _ in letters]  # likewise
         self.rewards = np.zeros(len(letters))  # likewise, summed
         self.accept(obs, info)
         return obs, info
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Json]:
-        if self.mask is not None and not self.mask[np.arange(len(actions)), actions].all():
-            raise UserError("an action was chosen that the env's mask forbids; call agent.act with mask=envs.mask")
+        if self.mask is not None:
+            check_legal(actions, self.mask)
         obs, rewards, terminated, truncated, info, starts, earnings = self.ask(self.step_all, actions)
         if starts:
             self.check_finite(info["final_obs"])
@@ -120,8 +141,30 @@ class GuardedVector(gym.vector.VectorWrapper):
         for env, start in starts.items():
             self.starts[env] = start
             self.actions[env] = []
+            self.orders[env] = []
             self.rewards[env] = 0
         return obs, rewards, terminated, truncated, info
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """As Gymnasium's. A resume makes the same calls again, at the same steps of the running episodes."""
+        self.note_orders(name, [arguments] * self.rows, is_call=True)
+        return self.env.call(name, *arguments)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """As Gymnasium's: a list or a tuple has a value for each env. A resume repeats this too."""
+        self.env.set_attr(name, values)
+        self.note_orders(name, values if isinstance(values, list | tuple) else [values] * self.rows, is_call=False)
+
+    def get_attr(self, name: str) -> Any:
+        return self.env.get_attr(name)
+
+    def note_orders(self, name: str, values: Sequence[Any], is_call: bool) -> None:
+        for orders, actions, value in zip(self.orders, self.actions, values, strict=True):
+            try:
+                orders.append(Order(len(actions), name, freeze(value, math.inf), is_call))
+            except NotPlain:
+                way = "give numbers, text, arrays, or lists and dicts of those"
+                raise UserError(f"a checkpoint could not hold what the envs' {name} is given; {way}") from None
 
     def close(self, **options: Any) -> None:
         if self.keeps_workers and not self.waiting:
@@ -223,22 +266,22 @@ class GuardedVector(gym.vector.VectorWrapper):
             "steps": self.steps,
             "starts": [start._asdict() for start in self.starts],
             "actions": [torch.tensor(log, dtype=torch.int32) for log in self.actions],
+            "orders": [list(map(tuple, orders)) for orders in self.orders],
+            "attributes": self.env.call("present_attributes") if self.is_steered and not self.waiting else None,
             "latest": torch.tensor(self.latest),
             "rewards": torch.tensor(self.rewards),
         }
 
     def rebuild(self, state: dict[str, Any], reset: Callable[[], None], accepts_new_data: bool) -> Rebuilt:
         """Rebuild the running episodes during the script's `reset`."""
-        saved = [
-            SavedEpisode(Start(**start), actions.tolist(), obs.numpy(), accepts_new_data)
-            for start, actions, obs in zip(state["starts"], state["actions"], state["latest"], strict=True)
-        ]
+        saved = [saved_episode(state, env, accepts_new_data) for env in range(self.rows)]
         self.ask(self.send_saved, saved)
         self.steps = state["steps"]
         reset()
         fresh = np.array([letter.rebuilt_rewards is None for letter in self.first_letters])
         for env in np.flatnonzero(~fresh):
             self.actions[env] = saved[env].actions
+            self.orders[env] = saved[env].orders
             self.rewards[env] = self.first_letters[env].rebuilt_rewards
         same_rewards = state["rewards"] is None or np.array_equal(self.rewards, state["rewards"])
         is_complete = all(episode.start.is_complete for episode in saved)

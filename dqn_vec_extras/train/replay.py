@@ -1,4 +1,4 @@
-"""What the recipe adds to either script's replay: priorities."""
+"""What goes round any of the replays, to add priorities and hindsight."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,11 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-import dqn_vec
-import dqn_vec_atari
 from dqn_vec import send
-from dqn_vec_extras.rainbow.priorities import Priorities
-from dqn_vec_extras.rainbow.settings import AnyArgs
+from dqn_vec_extras.parts.hindsight import Hindsight
+from dqn_vec_extras.parts.prioritized import Priorities
 
 
 class Sample(NamedTuple):
@@ -28,11 +26,15 @@ class Sample(NamedTuple):
 
 
 class Replay:
-    """Goes round a script's replay. The transition with the id i has its priority in row i % capacity."""
+    """The transition with the id i has its priority in row i % capacity."""
 
-    def __init__(self, args: AnyArgs, plain: dqn_vec.ReplayBuffer | dqn_vec_atari.ReplayBuffer) -> None:
-        self.args, self.plain = args, plain
-        self.num_envs, self.capacity, self.slots = plain.num_envs, plain.capacity, plain.slots
+    def __init__(self, args: Any, plain: Any, hindsight: Hindsight | None = None) -> None:
+        self.args = args
+        self.plain = plain
+        self.hindsight = hindsight
+        self.num_envs = plain.num_envs
+        self.capacity = plain.capacity
+        self.slots = plain.slots
         self.priorities = Priorities(self.capacity if args.prioritized else 0, args.priority_alpha)
         # An earlier release kept the masks of the ids before `masks_until` by row, and not in the ring's saved pieces.
         self.released_masks = torch.zeros(0)
@@ -61,13 +63,22 @@ class Replay:
             if np.any(step.void):
                 self.priorities.set(rows[step.void], 0)
         self.plain.add(step)
+        if self.hindsight:
+            self.hindsight.add(step)
 
     def truncate(self, envs: np.ndarray) -> None:
         self.plain.truncate(envs)
+        if self.hindsight:
+            self.hindsight.close(envs)
 
-    def sample(self, batches: int) -> Iterator[Sample]:
+    def sample(self, batches: int) -> Iterator[Any]:
         for _ in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
-            yield self.gather(self.draw(self.args.batch_size))
+            ids = self.draw(self.args.batch_size)
+            batch = self.gather(ids)
+            if self.hindsight:
+                steps = self.plain.learned_steps(ids) if self.args.recurrent else ids[:, None]
+                batch = self.hindsight.relabelled(batch, steps)
+            yield batch
 
     def draw(self, count: int) -> np.ndarray:
         if not self.args.prioritized:
@@ -75,25 +86,28 @@ class Replay:
         self.drawn = self.priorities.draw(count, self.plain.rng)
         return self.oldest + (self.drawn - self.oldest) % self.capacity
 
-    def learned(self, batch: Sample, td_errors: Tensor | None) -> None:
+    def learned(self, batch: Any, td_errors: Tensor | None) -> None:
         if self.args.prioritized and td_errors is not None:
             self.priorities.update(self.drawn, td_errors.cpu().numpy())
         self.plain.learned(batch, td_errors)
 
-    def gather(self, ids: np.ndarray) -> Sample:
+    def gather(self, ids: np.ndarray) -> Any:
+        batch = self.plain.gather(ids)
+        if not self.args.prioritized:
+            return batch
         rows = ids % self.capacity
-        columns = self.plain.gather(ids)._asdict()
-        if self.args.prioritized:
-            is_example = not self.priorities.values[rows[0]]  # which --compile may take from an empty or void slot
-            weights = np.ones(len(ids), np.float32) if is_example else self.priorities.weights(rows, beta=1)
-            columns["weights"] = send(weights, self.plain.device)
-        return Sample(**columns)
+        is_example = not self.priorities.values[rows[0]]  # which --compile may take from an empty or void slot
+        weights = np.ones(len(ids), np.float32) if is_example else self.priorities.weights(rows, beta=1)
+        kind: Any = type(batch) if self.args.recurrent else Sample
+        return kind(**batch._asdict() | {"weights": send(weights, self.plain.device)})
 
     def state_dict(self) -> dict[str, Any]:
         state = self.plain.state_dict() | {
             "priorities": torch.from_numpy(self.priorities.values[: self.added]),
             "highest_priority": self.priorities.highest,
         }
+        if self.hindsight:
+            state["hindsight"] = self.hindsight.state_dict()
         if self.masks_until > max(0, self.added - self.capacity):
             state |= {"masks": self.released_masks, "masks_until": self.masks_until}
         return state
@@ -107,6 +121,8 @@ class Replay:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.plain.load_state_dict(state)
+        if self.hindsight:
+            self.hindsight.load_state_dict(state["hindsight"])
         if "masks" in state and state["masks"].numel():
             self.load_released_masks(state)
         self.priorities.replace(state["priorities"].numpy())

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from dqn_vec import RunningNorm, activation, dense_layers, grid_axes
-from dqn_vec_extras.multi_input.settings import Args
 from dqn_vec_runtime.public.envs import is_image
 
 
@@ -28,7 +27,7 @@ def padding_for(side: int, kernel: int, stride: int) -> int:
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, args: Args, space: Any) -> None:
+    def __init__(self, args: Any, space: Any) -> None:
         super().__init__()
         self.frame_shape = space.shape[-3:] if len(space.shape) > 2 else (1, *space.shape)
         self.axes = grid_axes(self.frame_shape) if len(space.shape) > 2 else (0, 1, 2)
@@ -55,14 +54,16 @@ class ImageEncoder(nn.Module):
         return self.layers(channels_first.flatten(1, 2))
 
 
-def vector_encoder(args: Args, space: gym.Space) -> nn.Module:
+def vector_encoder(args: Any, space: gym.Space) -> nn.Module:
     """A discrete part arrives one-hot, so for it this is an embedding."""
     dense = nn.Linear(gym.spaces.flatdim(space), args.vector_features)
     return nn.Sequential(dense, *activation(args, (args.vector_features,)))
 
 
-class QNetwork(nn.Module):
-    def __init__(self, args: Args, parts: list[gym.Space], num_actions: int) -> None:
+class MultiInputNetwork(nn.Module):
+    """An observation travels as one flat row of floats, which this cuts into its parts again."""
+
+    def __init__(self, args: Any, parts: list[gym.Space], num_actions: int) -> None:
         super().__init__()
         self.num_actions = num_actions
         self.sizes = [gym.spaces.flatdim(part) for part in parts]

@@ -1,4 +1,4 @@
-"""A replay that holds each observation once, with each part in as few bytes as it needs."""
+"""The replay of --multi-input. It holds each observation once, with each part in as few bytes as it needs."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ import dqn_vec_atari
 from dqn_vec_runtime.public.envs import fits_in_bytes
 
 
-class Replay(dqn_vec_atari.ReplayBuffer):
+class PackedReplay(dqn_vec_atari.ReplayBuffer):
     """The Atari script's replay stores each frame once. Here a frame is an observation's bytes, in stacks of one."""
 
     def __init__(self, args: Any, parts: list[gym.Space], device: torch.device, mask_size: int = 0) -> None:

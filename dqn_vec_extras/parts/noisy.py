@@ -1,14 +1,8 @@
-"""Dueling heads (Wang et al., 2016) and noisy layers (Fortunato et al., 2018)."""
+"""Noisy layers (Fortunato et al., 2018)."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-
-def dueling(outputs: Tensor) -> Tensor:
-    """Q-values from a layer that has one output more than there are actions: the state's value, which comes first."""
-    value, advantages = outputs[:, :1], outputs[:, 1:]
-    return value + advantages - advantages.mean(1, keepdim=True)
 
 
 class NoisyLinear(nn.Linear):

@@ -1,0 +1,1 @@
+"""Putting the parts together into a network and an agent, for `train` and for the recipes that take some parts."""

@@ -1,0 +1,4 @@
+from dqn_vec_extras.train import main
+
+if __name__ == "__main__":
+    main()
