@@ -34,6 +34,11 @@ nav:
       - Sweeps: guides/sweeps.md
       - Reports: guides/reports.md
       - Reproducing a run: guides/reproducing.md
+      - An agent from parts: guides/parts.md
+      - Your own network: guides/own-network.md
+      - Many devices: guides/branching.md
+      - Goals: guides/hindsight.md
+      - Callbacks: guides/callbacks.md
       - Changing the algorithm: guides/changing-the-algorithm.md
       - Other people's envs: guides/envs.md
       - Batched envs: guides/batched-envs.md
@@ -54,7 +59,8 @@ nav:
       - Env checks and state: reference/env-checks.md
       - The code: reference/map.md
   - Results:
-      - Learning and speed: results/index.md
+      - Learning: results/index.md
+      - Speed: results/speed.md
       - The general preset: results/general.md
       - Atari-100k: results/atari-100k.md
       - Running the benchmarks: results/benchmarks.md

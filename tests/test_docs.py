@@ -1,7 +1,9 @@
 import os
 import re
+import shlex
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from helpers import ROOT, flags, same_weights, small
 
 import dqn_vec
 from benchmarks.harness.pages import pages, with_fresh_tables
+from dqn_vec_extras import train
 from dqn_vec_runtime.settings.values import settings_of
 
 
@@ -32,9 +35,19 @@ def test_the_readmes_lines_are_the_twins():
 
 def test_the_examples_of_using_an_agent_run():
     dqn_vec.main("--config cartpole --run-dir runs/mine --total-timesteps 80".split())
-    for page in ("README.md", "docs/guides/agents.md", "docs/start/sb3.md"):
+    for page in ("README.md", "docs/guides/agents.md", "docs/start/sb3.md", "docs/guides/parts.md"):
         exec(block(page, "load_policy"), names := {})
         assert names["reward"] == 1
+
+
+def test_the_examples_of_a_network_and_of_callbacks_run():
+    Path("my_net.py").write_text(block("docs/guides/own-network.md", "class Encoder"))
+    _, _, *words = shlex.split(block("docs/guides/own-network.md", "my_net.py"))
+    assert train.train(train.parse_args([*words, "--total-timesteps", "1080"]))["updates"] == 10
+    exec(block("docs/guides/callbacks.md", "StopEarly"), names := {})
+    assert names["summary"]["stopped_step"] < 1000
+    shown = textwrap.indent(block("docs/guides/callbacks.md", "is_mastered"), "    ")
+    assert shown in (ROOT / "docs/examples/callbacks.py").read_text()
 
 
 def test_the_slurm_script_survives_requeueing():

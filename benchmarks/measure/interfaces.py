@@ -20,8 +20,9 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 import dqn_vec
 from benchmarks.harness.scratch import scratch_on_disk
-from dqn_vec_extras import export, report
+from dqn_vec_extras import demos, export, report
 from dqn_vec_extras._common.machine import describe_hardware
+from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras._common.writing import update_results
 from dqn_vec_runtime import plain_errors
 from dqn_vec_runtime.public.runs import SeenEnough, watched
@@ -52,7 +53,7 @@ class Size(NamedTuple):
     runs: int  # in a sweep; a report has ten times as many
 
 
-SIZES = {"small": Size("Acrobot-v1", 64, 4000, 32, 8, 2), "large": Size(WIDE, 512, 100_000, 10_000, 200, 6)}
+SIZES = {"small": Size("Acrobot-v1", 64, 4000, 32, 8, 2), "large": Size(WIDE, 512, 100_000, 10_000, 200, 4)}
 
 
 @dataclass
@@ -167,6 +168,20 @@ class Interfaces:
         command = ["-m", "dqn_vec_extras", "sweep", "--seeds", *map(str, range(self.size.runs)), "--output"]
         return lambda: run_python(*command, self.fresh_folder(), "--", *flags), self.sb3_program(4000, self.size.runs)
 
+    def recipe(self, name: str) -> tuple[Call, None]:
+        """100 updates, and all that comes before and after them."""
+        demos_dir = self.folder / "demos"
+        if not demos_dir.exists():
+            demos.main([str(self.run_dir), "--output", str(demos_dir), "--episodes", "10"])
+        playing = "--total-timesteps 1504 --learning-starts 500 --train-frequency 10 --buffer-size 2000".split()
+        flags = {
+            "offline": [*self.common, "--log", str(demos_dir), "--updates", "100"],
+            "gail": [*self.common, *playing, "--demos", str(demos_dir)],
+            "self_imitation": ["--config", "key-door", *self.common[2:], *playing],
+        }.get(name, [*self.common, *playing])
+        main = load_script(name).main
+        return lambda: main([*flags, "--eval-episodes", "1", "--run-dir", self.fresh_folder()]), None
+
     def report(self) -> tuple[Call, None]:
         runs = Path(self.fresh_folder())
         for seed in range(10 * self.size.runs):
@@ -198,7 +213,8 @@ def measure(size: Size, names: list[str], rounds: int) -> dict[str, Any]:
     with scratch_on_disk() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         interfaces = Interfaces(size, Path(folder))
         for name in names:
-            calls = dict(zip(("dqn-vec", "SB3"), getattr(interfaces, name)(), strict=True))
+            sides = interfaces.recipe(name) if name in RECIPES else getattr(interfaces, name)()
+            calls = dict(zip(("dqn-vec", "SB3"), sides, strict=True))
             figures[name] = {side: [] for side, call in calls.items() if call}
             for side in list(figures[name]) * rounds:
                 figures[name][side].append(float(f"{seconds_of(calls[side]):.3g}"))
@@ -207,7 +223,8 @@ def measure(size: Size, names: list[str], rounds: int) -> dict[str, Any]:
 
 
 NAMES = ["one_observation", "batch", "loading", "evaluation", "first_checkpoint", "later_checkpoint", "resume"]
-NAMES += ["start_up", "sweep", "report", "export"]
+RECIPES = ["train", "rainbow", "multi_input", "recurrent", "offline", "gail", "self_imitation"]
+NAMES += ["start_up", "sweep", "report", "export", *RECIPES]
 
 
 def main(argv: list[str] | None = None) -> None:

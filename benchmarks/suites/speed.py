@@ -5,7 +5,7 @@ from benchmarks.suite import Command
 TAKES = "35 minutes"
 
 PARTS = [
-    Command("cartpole", "python -m benchmarks.measure.speed cartpole --rounds 7 --results $RESULTS"),
+    Command("cartpole", "python -m benchmarks.measure.speed cartpole --results $RESULTS"),
     Command("whole_command", "python -m benchmarks.measure.speed whole_command --rounds 2 --results $RESULTS"),
     Command("few_updates", "python -m benchmarks.measure.speed few_updates --results $RESULTS"),
     Command("native", "python -m benchmarks.measure.speed native --rounds 3 --results $RESULTS"),

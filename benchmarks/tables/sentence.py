@@ -23,7 +23,7 @@ def cartpole_runs_short() -> str:
 
 def speed_by_round(contender: str) -> str:
     race = figures("speed-cpu")["cartpole"]
-    rounds = zip(race[contender]["steps_per_second"], race["SB3"]["steps_per_second"], strict=True)
+    rounds = zip(race[contender]["steps_per_second"], race["SBX"]["steps_per_second"], strict=True)
     return extremes([ours / theirs for ours, theirs in rounds], digits=1)
 
 

@@ -7,6 +7,20 @@ from benchmarks.harness.results import ROOT, figures
 from benchmarks.harness.tables import Table
 from dqn_vec_extras._common.writing import markdown_table
 
+INTERFACES = {
+    "one_observation": "a policy, on one observation",
+    "batch": "a policy, on a batch",
+    "loading": "loading a policy",
+    "evaluation": "loading and evaluating",
+    "first_checkpoint": "a checkpoint with a whole new buffer",
+    "later_checkpoint": "a checkpoint with a tenth of it new",
+    "resume": "a resume, up to its first step",
+    "start_up": "a command that trains for 8 steps",
+    "sweep": "a sweep of 4,000-step runs",
+    "report": "report",
+    "export": "export",
+}
+
 
 def spread(values: list[float]) -> str:
     return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
@@ -20,10 +34,45 @@ def race(part: str, peers: tuple[str, ...]) -> str:
         for name, result in results.items():
             warm_ups = result.get("first_warm_up"), result.get("later_warm_up")
             ratios = [f"{medians[name] / medians[peer]:.2f}" if peer in medians else "-" for peer in peers]
-            warm_up = "{:.0f} s, then {:.0f} s".format(*warm_ups) if all(warm_ups) else "-"
+            warm_up = "{:.0f} s, then {:.1f} s".format(*warm_ups) if None not in warm_ups else "-"
             rows.append([path.stem[6:], name, spread(result["steps_per_second"]), *ratios, warm_up])
-    header = ["Device", "DQN", "Steps/s, median (range)", *(f"Times {peer}" for peer in peers), "Warm-up"]
+    header = ["Device", "DQN", "Steps/s, median (range)", *(f"Ratio to {peer}" for peer in peers), "Warm-up"]
     return markdown_table(header, rows)
+
+
+def by_envs(part: str, peer: str) -> str:
+    rows = []
+    for count, results in figures("speed-cpu")[part].items():
+        theirs, ours = (results[name]["steps_per_second"] for name in (peer, "dqn-vec"))
+        rows.append([f"{int(count):,}", spread(theirs), spread(ours), f"{median(ours) / median(theirs):.2f}"])
+    return markdown_table(["Envs", f"{peer}, steps/s (range)", "dqn-vec, steps/s (range)", "Ratio"], rows)
+
+
+def whole_command() -> str:
+    seconds = figures("speed-cpu")["whole_command"]
+    rows = [
+        [name, ", ".join(f"{time:.1f}" for time in times), f"{median(seconds['SBX']) / median(times):.2f}"]
+        for name, times in seconds.items()
+    ]
+    return markdown_table(["DQN", "Seconds, by round", "Speed, as a ratio to SBX"], rows)
+
+
+def duration(times: list[float]) -> str:
+    seconds = median(times)
+    if seconds < 1e-3:
+        return f"{1e6 * seconds:.0f} µs"
+    return f"{1e3 * seconds:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def interfaces() -> str:
+    found = figures("interfaces")
+    rows = []
+    for name in found["small"]:
+        row = [INTERFACES.get(name, f"100 updates of {name}")]
+        for times in (found[size][name] for size in ("small", "large")):
+            row += [duration(times["dqn-vec"]), duration(times["SB3"]) if "SB3" in times else "-"]
+        rows.append(row)
+    return markdown_table(["Call", "Small: dqn-vec", "Small: SB3", "Large: dqn-vec", "Large: SB3"], rows)
 
 
 def num_envs() -> str:
@@ -72,6 +121,10 @@ TABLES = {
     "identity_cost": Table(identity_cost, "speed identity_cost"),
     "cartpole_speed": Table(partial(race, "cartpole", ("SB3", "SBX")), "speed cartpole", "gpu cartpole"),
     "pong_speed": Table(partial(race, "pong", ("SB3",)), "speed pong", "gpu pong"),
+    "whole_command": Table(whole_command, "speed whole_command"),
+    "few_updates": Table(partial(by_envs, "few_updates", "SB3"), "speed few_updates"),
+    "native_speed": Table(partial(by_envs, "native", "rejax"), "speed native"),
+    "interfaces": Table(interfaces, "speed interfaces"),
     "num_envs": Table(num_envs, "speed num_envs"),
     "time_split": Table(time_split, "speed pong"),
     "flat": Table(flat, "speed long_runs"),

@@ -51,7 +51,7 @@ class Goals:
 
     def are_reached(self, rewards: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """A goal is reached where it pays what it would pay for itself."""
-        return rewards >= self.rewards(desired, desired)
+        return rewards >= self.rewards(desired, desired) - 1e-6
 
     def terminations(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         """By the env's own method, which may take only one goal at a time."""

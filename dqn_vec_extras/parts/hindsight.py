@@ -10,6 +10,8 @@ from dqn_vec_extras.parts.goals import Goals
 from dqn_vec_runtime import UserError
 
 RELABELLING = 19  # the number of a random stream
+FIRST_CHECKS = 50  # vector steps whose rewards are compared with compute_reward's
+LATER_CHECKS = 10  # and then one in this many
 RUNNING = np.iinfo(np.int64).max
 
 
@@ -25,7 +27,9 @@ class Hindsight:
         self.last_ids = np.full(replay.slots, RUNNING)  # of each step's episode
         self.first_ids = np.arange(replay.num_envs)  # of each env's running episode
         self.goes_on_at_goal = False  # has the env been seen to?
-        self.other_rewards = 0  # real steps that did not pay what compute_reward says
+        self.steps_seen = 0
+        self.checked_rewards = 0
+        self.other_rewards = 0  # of those, how many were not what compute_reward says
         self.rng = np.random.default_rng(derive_seed(args.seed, RELABELLING))
 
     # ---- Storing
@@ -51,16 +55,22 @@ class Hindsight:
 
     def learn_about_the_env(self, step: Any) -> None:
         desired = step.obs[:, self.goals.desired]
-        rewards = self.goals.rewards(step.next_obs[:, self.goals.achieved], desired)
+        rewards = (step.rewards / self.args.reward_scale).astype(np.float32)
         is_real = ~np.asarray(step.void)
-        differs = ~np.isclose(step.rewards / self.args.reward_scale, rewards, rtol=1e-3, atol=1e-4)
-        self.other_rewards += int(np.count_nonzero(is_real & differs))
-        if self.other_rewards > 10 + self.replay.added // 100:  # a few may come from rounding at a threshold
-            way = "make compute_reward give the whole reward from the two goals alone, also under --wrappers"
-            raise UserError(f"--hindsight: {self.args.env_id} pays other rewards than its compute_reward; {way}")
+        self.steps_seen += 1
+        if self.steps_seen <= FIRST_CHECKS or self.steps_seen % LATER_CHECKS == 0:
+            computed = self.goals.rewards(step.next_obs[:, self.goals.achieved], desired)
+            self.count_other_rewards(is_real & ~np.isclose(rewards, computed, rtol=1e-3, atol=1e-4))
         if not (self.goes_on_at_goal or self.goals.compute_terminated):
             is_reached = self.goals.are_reached(rewards, desired) | (step.info.get("is_success", 0) == 1)
             self.goes_on_at_goal = bool((is_reached & is_real & ~step.done).any())
+
+    def count_other_rewards(self, differ: np.ndarray) -> None:
+        self.other_rewards += int(np.count_nonzero(differ))
+        self.checked_rewards += len(differ)
+        if self.other_rewards > 10 + self.checked_rewards // 100:  # a few may come from rounding at a threshold
+            way = "make compute_reward give the whole reward from the two goals alone, also under --wrappers"
+            raise UserError(f"--hindsight: {self.args.env_id} pays other rewards than its compute_reward; {way}")
 
     # ---- Relabelling
 

@@ -1,7 +1,9 @@
 """Describing spaces, and holding an observation to its own."""
 
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -51,6 +53,40 @@ def example_of(space: Any) -> Any:
 def fits_in_bytes(space: gym.Space) -> bool:
     one_hot = gym.spaces.Discrete | gym.spaces.MultiDiscrete | gym.spaces.MultiBinary
     return all(isinstance(part, one_hot) or part.dtype in (np.bool_, np.uint8) for _, part in parts_of(space))
+
+
+def quick_test_for(space: Any) -> Callable[[Any], bool]:
+    """Passes an observation that is exactly what its space declares, as most are. The others are for `conform`."""
+    if isinstance(space, gym.spaces.Dict):
+        by_key = {key: quick_test_for(part) for key, part in space.items()}
+        return partial(has_fitting_values, by_key)
+    if isinstance(space, gym.spaces.Tuple):
+        return partial(has_fitting_items, list(map(quick_test_for, space)))
+    if type(space) is gym.spaces.Discrete:
+        return partial(is_number_in, range(space.start, space.start + space.n))
+    if type(space) is gym.spaces.MultiBinary:
+        return partial(is_array_of_bits, space.shape)
+    return partial(is_array_of, space.shape if type(space) is gym.spaces.Box else None, space.dtype)
+
+
+def has_fitting_values(tests: dict[Any, Callable], obs: Any) -> bool:
+    return isinstance(obs, dict) and obs.keys() == tests.keys() and all([fits(obs[key]) for key, fits in tests.items()])
+
+
+def has_fitting_items(tests: list[Callable], obs: Any) -> bool:
+    return type(obs) is tuple and len(obs) == len(tests) and all(map(operator.call, tests, obs))
+
+
+def is_number_in(numbers: range, obs: Any) -> bool:
+    return type(obs) in (int, np.int64) and int(obs) in numbers
+
+
+def is_array_of(shape: Any, dtype: Any, obs: Any) -> bool:
+    return type(obs) is np.ndarray and obs.shape == shape and obs.dtype == dtype
+
+
+def is_array_of_bits(shape: Any, obs: Any) -> bool:
+    return is_array_of(shape, np.int8, obs) and not obs.tobytes().strip(b"\0\1")
 
 
 def conform(space: Any, obs: Any) -> Any:

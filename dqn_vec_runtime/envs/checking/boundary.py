@@ -15,7 +15,7 @@ from dqn_vec_runtime.envs.checking.actions import WITHOUT, Actions, Branches
 from dqn_vec_runtime.envs.checking.masks import KEY, MaskFinder, without_mask
 from dqn_vec_runtime.envs.loading.taps import take_own_reward, tap_on
 from dqn_vec_runtime.envs.loading.wrappers import layers_of
-from dqn_vec_runtime.envs.spaces import conform, describe_space
+from dqn_vec_runtime.envs.spaces import conform, describe_space, quick_test_for
 
 SUCCESS = ("is_success", "success")  # flags even where they are given as 0 and 1
 LARGEST = 3.4e38  # of a float32
@@ -62,6 +62,7 @@ class CheckedEnv(gym.Wrapper):
         self.own_space = space
         self.declared = self.describe_own_spaces()
         self.plain_shape = self.own_space.shape if type(self.own_space) is gym.spaces.Box else None
+        self.fits = quick_test_for(space)
         self.plain_dtype = self.own_space.dtype
 
         self.wants_masks, self.masks = masks, MaskFinder(env, self.actions)
@@ -193,21 +194,24 @@ class CheckedEnv(gym.Wrapper):
             raise self.fault(f"failed in a wrapper's {method}: {error}; check --wrappers") from None
 
     def read_obs(self, obs: Any) -> Any:
-        if type(obs) is np.ndarray and obs.shape == self.plain_shape and obs.dtype == self.plain_dtype:
-            return obs
-        space = self.own_space
-        try:
-            obs = conform(space, obs)
-        except (ValueError, TypeError, LookupError):
-            shape = f" of shape {obs.shape}" if isinstance(obs, np.ndarray) else ""
-            shape += f" with the keys {list(obs)}" if isinstance(obs, dict) else ""
-            problem = f"an observation {briefly(obs)}{shape}, which does not fit its space {space}"
-            raise self.fault(f"gave {problem}") from None
-        if self.drops_mask and len(space) == 2:
+        if not self.fits(obs):
+            obs = self.conformed(obs)
+        if self.drops_mask and len(self.own_space) == 2:
             return next(part for key, part in obs.items() if key != "action_mask")
         return obs
 
+    def conformed(self, obs: Any) -> Any:
+        try:
+            return conform(self.own_space, obs)
+        except (ValueError, TypeError, LookupError):
+            shape = f" of shape {obs.shape}" if isinstance(obs, np.ndarray) else ""
+            shape += f" with the keys {list(obs)}" if isinstance(obs, dict) else ""
+            problem = f"an observation {briefly(obs)}{shape}, which does not fit its space {self.own_space}"
+            raise self.fault(f"gave {problem}") from None
+
     def read_number(self, value: Any, meaning: str, finite: bool) -> float:
+        if type(value) in (int, np.float64) and abs(value) < LARGEST:
+            return float(value)
         with suppress(TypeError, ValueError, OverflowError):
             number = float(value if isinstance(value, int | float) else np.asarray(value).item())
             if not isinstance(value, str) and (abs(number) < LARGEST or not finite):

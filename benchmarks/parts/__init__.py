@@ -1,0 +1,1 @@
+"""What the parts of `dqn-vec train` learn, and what they cost."""
