@@ -113,7 +113,7 @@ class Args(RuntimeFlags):
     exploration_hold: int = 1
     """hold a random action for up to this many steps; 1 is plain epsilon-greedy"""
     short_holds: bool = False
-    """make most holds short: the chance of k steps falls as 1 / k ** 2"""
+    """make most holds short, and shorten the longest as epsilon falls"""
     learning_starts: int = 80_000
     """transitions to collect before learning begins"""
     train_frequency: int = 4
@@ -453,7 +453,8 @@ class Agent:
             holding &= mask[np.arange(len(obs)), self.last_actions]
         explores = rng.random(len(obs)) < epsilon
         if self.args.short_holds:
-            lengths = rng.zipf(2, len(obs)).clip(max=self.args.exploration_hold)
+            longest = max(1, int(epsilon * self.args.exploration_hold))
+            lengths = rng.zipf(2, len(obs)).clip(max=longest)
         else:
             lengths = rng.integers(1, self.args.exploration_hold, len(obs), endpoint=True)
         new_holds = np.where(explores, lengths, 0)

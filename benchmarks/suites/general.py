@@ -3,7 +3,8 @@
 from benchmarks.general.methods import VARIATIONS
 from benchmarks.suite import Command
 
-TAKES = "two hours"
+TAKES = "three hours"
+SEEDS = {"no-holds": "1 2 3"}  # of a variation, where it has more than one
 
 
 def method(part: str, options: str = "") -> Command:
@@ -13,4 +14,4 @@ def method(part: str, options: str = "") -> Command:
 
 PARTS = [method(name) for name in ("random", "good", "preset", "defaults", "dqn")]
 PARTS += [method("ppo"), method("zoo")]
-PARTS += [method(f"variations/{name}", "--only-tuned-on --seeds 1") for name in VARIATIONS]
+PARTS += [method(f"variations/{name}", f"--only-tuned-on --seeds {SEEDS.get(name, '1')}") for name in VARIATIONS]

@@ -69,14 +69,29 @@ def three_digits(value: float) -> str:
 
 
 def variations() -> str:
-    """With one seed of each task, an interval would say nothing of other seeds."""
+    """With so few seeds, an interval would say nothing of others."""
     changes = {"preset": "none"} | {name: flags for name, (flags, _) in VARIATIONS.items()}
     rows = []
     for method, change in changes.items():
-        scores = {task: float(normalised(method, task)[0]) for task in TUNED_ON}
-        poor = [f"{task} ({score:z.2f})" for task, score in scores.items() if score < POOR]
-        rows.append([change, f"{np.mean(list(scores.values())):.2f}", ", ".join(poor) or "none"])
-    return markdown_table(["Change to the preset", "Mean", f"Tasks below {POOR}"], rows)
+        scores = {task: normalised(method, task) for task in TUNED_ON}
+        poor = [f"{task} ({seeds.min():z.2f})" for task, seeds in scores.items() if seeds.min() < POOR]
+        table = np.array(list(scores.values()))
+        rows.append([change, table.shape[1], f"{table.mean():.2f}", ", ".join(poor) or "none"])
+    return markdown_table(["Change to the preset", "Seeds", "Mean", f"Tasks with a run below {POOR}"], rows)
+
+
+def beside_the_zoo() -> str:
+    tasks = list(figures("general")["zoo"])
+    rows = [
+        [name, *(f"{normalised(method, task).mean():z.2f}" for task in tasks), *figures_over(method, tasks)[::3]]
+        for method, name in {"preset": METHODS["preset"], "zoo": "SB3's DQN, the Zoo's settings"}.items()
+    ]
+    return markdown_table(["Method", *tasks, "IQM (95% interval)", "Seconds"], rows)
+
+
+def time_ratio() -> str:
+    preset, defaults = (float(figures_over(method, TASKS)[-1]) for method in ("preset", "defaults"))
+    return f"{preset / defaults:.1f}"
 
 
 def iqm_of(method: str) -> str:
@@ -86,6 +101,11 @@ def iqm_of(method: str) -> str:
 TABLES = {
     "general_summary": Table(summary, SOURCES),
     "general_by_task": Table(by_task, SOURCES),
+    "general_zoo": Table(beside_the_zoo, "general preset zoo"),
     "general_variations": Table(variations, "general variations"),
 }
-FIGURES = {"general_iqm": lambda: iqm_of("preset"), "general_sb3_iqm": lambda: iqm_of("dqn")}
+FIGURES = {
+    "general_iqm": lambda: iqm_of("preset"),
+    "general_sb3_iqm": lambda: iqm_of("dqn"),
+    "general_time_ratio": time_ratio,
+}
