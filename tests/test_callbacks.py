@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT, go_back, same_weights, scalars
+from stable_baselines3.common.callbacks import CheckpointCallback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dqn_vec
@@ -115,6 +116,42 @@ def test_state_from_on_start_and_direct_changes_to_envs_come_back():
     assert second.steps == first.steps == 300 and same_weights("whole", "run")
 
 
+class Tinkerer:
+    """Sets a first level in `on_start`, and later changes the level, a setting, the rate and what is learned."""
+
+    def on_start(self, run):
+        run.envs.vector.set_attr("force_mag", 5.0)
+        run.agent.params[0].requires_grad_(False)
+        run.agent.params[0].data.mul_(2)
+
+    def on_step(self, run):
+        if run.global_step == 400:
+            run.envs.vector.set_attr("force_mag", 10.0)
+            run.agent.params[0].requires_grad_(True)
+            run.agent.params[1].requires_grad_(False)
+            run.args.gamma = 0.5
+        if run.global_step % 200 == 0:
+            run.agent.optimizer.param_groups[0]["lr"] = 1 / run.global_step
+
+
+@pytest.mark.parametrize("vector_env", ["sync", "async", "native"])
+def test_what_a_callback_has_changed_of_the_run_comes_back(vector_env):
+    train.train(short(run_dir="whole", vector_env=vector_env), callbacks=[Tinkerer()])
+    train.train(short(vector_env=vector_env), callbacks=[Tinkerer()])
+    go_back("run")
+    summary = train.train(train.Args(resume="run"), callbacks=[Tinkerer()])
+    assert summary["reproducible"] and same_weights("whole", "run")
+
+
+def test_the_learning_rate_follows_the_setting_and_a_change_that_annealing_would_undo_is_refused():
+    starter = type("Starter", (), {"on_start": lambda self, run: setattr(run.args, "learning_rate", 0.01)})()
+    train.train(short(), callbacks=[starter])
+    train.train(short(run_dir="plain", learning_rate=0.01))
+    assert same_weights("run", "plain")
+    with pytest.raises(dqn_vec.UserError, match="--anneal-lr sets"):
+        train.train(short(run_dir="annealed", anneal_lr=True), callbacks=[Tinkerer()])
+
+
 def test_a_callbacks_own_state_dict_is_used():
     class Counter:
         count = 0
@@ -136,6 +173,8 @@ def test_a_callbacks_own_state_dict_is_used():
 
 @pytest.mark.parametrize(("callback", "cause"), [
     (Diary, "is a class"), (print, "has none of"),
+    (CheckpointCallback(10, "unused"), r"on_step must take \(self, run\)"),
+    (type("Level", (), {"on_start": lambda self, run: run.envs.vector.set_attr("levle", 3)})(), "no attribute 'levle'"),
     (type("Typo", (Diary,), {"on_episode_end": print})(), "did you mean on_episode"),
 ])  # fmt: skip
 def test_what_would_never_be_called_is_refused(callback, cause):

@@ -155,6 +155,7 @@ def test_copies_of_the_agent_are_plain_and_use_their_own_networks():
             twin.q_network = agent.target_network
             assert type(twin) is dqn_vec.Agent
             assert torch.equal(twin.q_values(batch.obs), agent.target_network(batch.obs))
+        assert torch.equal(type(agent).q_values(agent, batch.obs), agent.q_values(obs=batch.obs))
     assert type(agent) is dqn_vec.Agent
 
 

@@ -108,13 +108,19 @@ class Costly(Walker):
         return obs, reward - 0.1, *rest
 
 
+class Generous(Walker):
+    def step(self, action):
+        obs, reward, terminated, *rest = super().step(action)
+        return obs, reward + 100 * terminated, terminated, *rest
+
+
 @pytest.mark.parametrize(("env_id", "cause"), [
     ("CartPole-v1", "needs a Dict observation"), ("test_hindsight:Unbatched", "must take a batch"),
-    ("test_hindsight:Costly", "pays other rewards"),
+    ("test_hindsight:Costly", "pays other rewards"), ("test_hindsight:Generous", "pays other rewards"),
 ])  # fmt: skip
 def test_an_env_that_does_not_fit_is_named(env_id, cause):
     with pytest.raises(dqn_vec.UserError, match=cause):
-        train.train(with_parts("hindsight", env_id=env_id))
+        train.train(with_parts("hindsight", env_id=env_id, total_timesteps=600))
 
 
 def test_its_share_needs_the_switch(capsys):

@@ -35,6 +35,12 @@ def test_short_holds_get_rarer_with_the_square_of_their_length():
     assert shares == pytest.approx([0, 0.608, 0.152, 0.068, 0.172, 0], abs=0.02)
 
 
+def test_short_holds_last_at_most_epsilon_times_the_longest():
+    agent = agent_that_prefers_0(4000, 40, short_holds=True)
+    agent.act(np.zeros((4000, 1), np.float32), 0.25)
+    assert agent.steps_to_hold.max() + 1 == 10
+
+
 def test_a_mask_ends_a_hold():
     agent, obs = agent_that_prefers_0(200, 50), np.zeros((200, 1), np.float32)
     held = agent.act(obs, 1.0)

@@ -72,7 +72,7 @@ def rows(*folders):
 
 def test_the_shipped_digests_are_those_of_the_files():
     names = SHIPPED.read_text().split()[1::2]
-    assert {f"dqn_vec_extras/{path.parent.name}/{path.name}" for path in ROOT.glob("*/parts/*.py")} < set(names)
+    assert {path.relative_to(ROOT).as_posix() for path in ROOT.glob("dqn_vec_extras/parts/*.py")} < set(names)
     lines = "".join(f"{script_digest(ROOT / name)}  {name}\n" for name in names)
     assert SHIPPED.read_text() == lines, f"put this in dqn_vec_runtime/shipped.txt:\n{lines}"
 

@@ -165,7 +165,7 @@ def test_a_flag_that_cannot_apply_is_refused(flags, words, capsys):
 
 
 def test_the_scripts_name_the_recipe(capsys):
-    recipe = "python -m dqn_vec_extras.multi_input"
+    recipe = "dqn-vec train --multi-input"
     dqn_vec.main(["--env-id", PARCELS, "--total-timesteps", "8", "--eval-episodes", "1", "--buffer-size", "128"])
     assert recipe in capsys.readouterr().err
     assert recipe in refusal(dqn_vec.main, ["--env-id", PARCELS, "--conv-channels", "8"], capsys)

@@ -29,6 +29,14 @@ class Wrong(nn.Linear):
     def __init__(self, space, actions=None, inputs=4):
         super().__init__(inputs, 3)
 
+class Squeezed(Encoder):
+    def forward(self, obs):
+        return super().forward(obs).squeeze()
+
+class Normed(nn.Sequential):
+    def __init__(self, space):
+        super().__init__(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Dropout())
+
 class Deep(nn.Unflatten):
     def __init__(self, space):
         super().__init__(1, (2, 2))
@@ -55,7 +63,7 @@ def test_an_sb3_extractor_gives_what_it_gives_in_sb3():
         ours = build(args, envs, None)[0].q_network
     sizes = {"features_extractor_kwargs": {"cnn_output_dim": 8}}
     theirs = DQN("MultiInputPolicy", Mixed(), buffer_size=1, policy_kwargs=sizes, device="cpu").q_net
-    theirs.features_extractor.load_state_dict(ours.own.state_dict())
+    theirs.features_extractor.load_state_dict(ours.own.module.state_dict())
     obs, _ = Mixed().reset(seed=1)
     row = torch.tensor(gym.spaces.flatten(Mixed.observation_space, obs), dtype=torch.float32)[None]
     expected = theirs.extract_features(theirs.obs_to_tensor(obs)[0], theirs.features_extractor)
@@ -66,7 +74,7 @@ def test_the_file_is_recorded_and_trusted_as_an_envs_is(capsys):
     Path("mine.py").write_text(MINE)
     train.main([*SHORT, "--encoder", "mine.py:Encoder(width=5)", "--run-dir", "run"])
     assert Path("run/source/mine.py").read_text() == MINE
-    assert dqn_vec.load_policy("run").agent.q_network.own[0].out_features == 5
+    assert dqn_vec.load_policy("run").agent.q_network.own.module[0].out_features == 5
     go_back("run")
     assert "cannot change" in refusal(train.main, ["--resume", "run", "--encoder", "mine.py:Encoder"], capsys)
     Path("mine.py").write_text(MINE.replace("width))", "width), nn.Tanh())"))
@@ -84,16 +92,25 @@ def test_a_stored_file_cannot_name_a_librarys_code(setting, capsys):
 
 
 @pytest.mark.parametrize(("option", "text", "cause"), [
-    ("--network", "mine.py:Wrong", "gives [7, 3] for 7 observations; it must give [7, 2]"),
+    ("--network", "mine.py:Wrong", "gives [7, 3] for a batch of 7; it must give [7, 2]"),
     ("--encoder", "mine.py:Wrong(inputs=9)", "fails on a batch of Box"), ("--encoder", "mine.py:Deep", "[7, 2, 2]"),
     ("--encoder", "mine.py:Encoder(depth=2)", "unexpected keyword argument 'depth'"),
     ("--encoder", "mine.py:Other", "no class or function named 'Other'"), ("--encoder", "Encoder", "names no file"),
+    ("--encoder", "mine.py:Squeezed", "for a batch of 1"),
+    ("--encoder", "stable_baselines3.common.torch_layers:NatureCNN", "only with images"),
     ("--encoder", "gone.py:Encoder", "there is no file"), ("--encoder", "mine.py:Encoder(open('x'))", "plain values"),
 ])  # fmt: skip
 def test_a_mistake_is_one_line_at_the_start(option, text, cause, capsys):
     Path("mine.py").write_text(MINE)
     assert cause in refusal(train.main, [option, text, "--run-dir", "run"], capsys)
     assert not Path("run").exists()
+
+
+def test_batch_norm_and_dropout_act_only_in_the_pass_that_learns():
+    Path("mine.py").write_text(MINE)
+    summary = train.train(train.parse_args([*SHORT, "--encoder", "mine.py:Normed", "--num-envs", "1", "--double-dqn"]))
+    weights = torch.load(Path(summary["run_dir"], "train.cleanrl_model"))
+    assert weights["own.module.1.num_batches_tracked"] == summary["updates"] == 8
 
 
 class Typical(gym.Env):

@@ -99,9 +99,9 @@ def test_a_batch_gets_what_each_observation_gets(settings):
 
 def test_a_batch_goes_through_an_edited_encoding_and_leaves_the_callers_threads_alone(monkeypatch):
     dqn_vec.train(dqn_vec.Args(total_timesteps=8, eval_episodes=1, run_dir="run"))
-    batch = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
-    usual = dqn_vec.load_policy("run").q_values(batch.clip(-1, 1))
-    monkeypatch.setattr(dqn_vec.SeededEnv, "encode", lambda env, obs: np.clip(obs, -1, 1))
+    batch = np.random.default_rng(0).normal(0, 4, (50, 4)).astype(np.float32)
+    usual = dqn_vec.load_policy("run").q_values(batch.clip(-4, 4))
+    monkeypatch.setattr(dqn_vec.SeededEnv, "encode", lambda env, obs: np.clip(obs, -4, 4))
     policy, threads = dqn_vec.load_policy("run"), []
     policy.agent.q_network.register_forward_pre_hook(lambda *_: threads.append(torch.get_num_threads()))
     with torch_threads(2):

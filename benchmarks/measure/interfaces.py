@@ -214,7 +214,7 @@ def measure(size: Size, names: list[str], rounds: int) -> dict[str, Any]:
         interfaces = Interfaces(size, Path(folder))
         for name in names:
             sides = interfaces.recipe(name) if name in RECIPES else getattr(interfaces, name)()
-            calls = dict(zip(("dqn-vec", "SB3"), sides, strict=True))
+            calls: dict[str, Any] = dict(zip(("dqn-vec", "SB3"), sides, strict=True))
             figures[name] = {side: [] for side, call in calls.items() if call}
             for side in list(figures[name]) * rounds:
                 figures[name][side].append(float(f"{seconds_of(calls[side]):.3g}"))

@@ -19,7 +19,14 @@ BITS = 15
 ENOUGH = 0.95
 EVERY = 1000  # steps between evaluations
 EPISODES = 100
-STEPS = 30_000
+STEPS = 10_000
+OUR_SETTINGS: dict[str, Any] = {
+    "n_step": 1,
+    "gamma": 0.9,
+    "train_frequency": 4,
+    "learning_starts": 300,
+    "target_network_frequency": 100,
+}
 SB3_STEPS = 100_000  # at most
 SB3_SETTINGS: dict[str, Any] = {  # the quickest of those that were tried on another seed
     "learning_rate": 2e-3,
@@ -46,20 +53,20 @@ def ours(seed: int, hindsight: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         args = train.Args(
             env_id="stable_baselines3.common.envs:BitFlippingEnv", env_kwargs={"n_bits": BITS}, hindsight=hindsight,
-            config="general", n_step=1, total_timesteps=STEPS, eval_frequency=EVERY, eval_episodes=EPISODES,
+            config="general", **OUR_SETTINGS, total_timesteps=STEPS, eval_frequency=EVERY, eval_episodes=EPISODES,
             log_info=("is_success",), seed=seed, device="cpu", run_dir=folder,
         )  # fmt: skip
         return {"success": train.train(args, callbacks=[Stopwatch()])["eval_is_success"]} | found
 
 
 def success_of(model: DQN, seed: int) -> float:
-    env = BitFlippingEnv(BITS)
+    env: Any = BitFlippingEnv(BITS)
     successes = []
     for episode in range(EPISODES):
         obs, info = env.reset(seed=seed + episode)
         for _ in range(BITS):
             if not info.get("is_success"):
-                obs, _, _, _, info = env.step(model.predict(obs, deterministic=True)[0])  # type: ignore[arg-type]
+                obs, _, _, _, info = env.step(model.predict(obs, deterministic=True)[0])
         successes.append(info["is_success"])
     return float(np.mean(successes))
 

@@ -82,8 +82,9 @@ def loss_of_transitions(agent: Any, batch: Any) -> tuple[Tensor, dict[str, Tenso
 
 def loss_of_windows(agent: Any, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
     seen = estimates.of_windows(agent.args, agent.q_network, agent.target_network, batch)
-    columns: Any = (getattr(batch, name) for name in Steps._fields)
-    steps = Steps(*(column if column is None else column.flatten(0, 1) for column in columns))
+    columns = (getattr(batch, name) for name in Steps._fields)
+    flat: Any = (column if column is None else column.flatten(0, 1) for column in columns)
+    steps = Steps(*flat)
     results = td_losses(agent.args, agent.choice, seen, steps)
     losses, q, errors = (result.view_as(batch.is_real).where(batch.is_real, 0) for result in results)
     count = batch.is_real.sum()

@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from dqn_vec_runtime import UserError
-from dqn_vec_runtime.public.settings import import_source, parse_wrapper
+from dqn_vec_runtime.public.settings import import_source, parse_wrapper, raised_by_a_library
 
 
 def build_named(option: str, text: str, *given: Any) -> Any:
@@ -21,4 +21,9 @@ def build_named(option: str, text: str, *given: Any) -> Any:
         spaces = ["observation_space", "action_space"][: len(given)]
         call = f"{name}({', '.join([*spaces, '...'])})"
         raise UserError(f"{option} {text} cannot be built as {call}: {error}") from None
-    return target(*given, *values, **keywords)
+    try:
+        return target(*given, *values, **keywords)
+    except Exception as error:
+        if raised_by_a_library(error):
+            raise UserError(f"{option} {text} cannot be built for this env: {error}") from None
+        raise

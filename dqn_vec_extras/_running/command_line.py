@@ -1,6 +1,5 @@
 """The command line of a tool that starts runs: its own options, then `--` and the runs' flags."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -15,8 +14,6 @@ T = TypeVar("T")
 def run_tool(tool: Callable[[Any, list[str]], T], options_class: type, argv: list[str] | None) -> T:
     words = sys.argv[1:] if argv is None else argv
     split = words.index("--") if "--" in words else len(words)
-    if argv is None:
-        gc.freeze()  # as `parse_flags` does for a whole command line
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # wait for the runs to save, as on Ctrl-C
     try:
         with plain_errors():

@@ -193,8 +193,6 @@ def start(job: Job, context: Any, cpus: int) -> Running:
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
     """Yields each job as it ends, with the reason if it failed. The caller may append to `jobs` meanwhile."""
     preload = [*LIBRARIES, __name__, *{MODULES[job.script] for job in jobs if job.script in MODULES}]
-    if any(job.settings["compile"] for job in jobs):
-        preload.append("dqn_vec_extras._running.warm_compiler")
     context = process_context(preload)
     started = 0
     running: dict[Any, Running] = {}  # by the sentinel of its process

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from dqn_vec_runtime import UserError
+from dqn_vec_runtime.public.envs import where_raised
 
 KEYS = ("achieved_goal", "desired_goal")
 
@@ -43,7 +44,11 @@ class Goals:
         return rows.reshape(len(rows), *space.shape or (1,)).astype(space.dtype)
 
     def rewards(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        rewards = np.asarray(self.compute_reward(self.own(achieved), self.own(desired), [{}] * len(achieved)))
+        try:
+            rewards = np.asarray(self.compute_reward(self.own(achieved), self.own(desired), [{}] * len(achieved)))
+        except (LookupError, TypeError, ValueError) as error:
+            given = "a batch of goals and a list of empty infos"
+            raise UserError(f"--hindsight: compute_reward fails on {given}: {where_raised(error)}") from error
         if rewards.size != len(achieved):
             cause = f"{self.env_id}'s compute_reward gave the shape {rewards.shape} for {len(achieved)} goals"
             raise UserError(f"--hindsight: {cause}; it must take a batch, and give a reward for each row")

@@ -1,5 +1,6 @@
 """Hindsight experience replay (Andrychowicz et al., 2017): learning as if what was reached later had been the goal."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ class Hindsight:
         self.first_ids = np.arange(replay.num_envs)  # of each env's running episode
         self.goes_on_at_goal = False  # has the env been seen to?
         self.steps_seen = 0
-        self.checked_rewards = 0
-        self.other_rewards = 0  # of those, how many were not what compute_reward says
+        self.checked_rewards: Counter[str] = Counter()
+        self.other_rewards: Counter[str] = Counter()  # of those, how many were not what compute_reward says
         self.rng = np.random.default_rng(derive_seed(args.seed, RELABELLING))
 
     # ---- Storing
@@ -58,17 +59,21 @@ class Hindsight:
         rewards = (step.rewards / self.args.reward_scale).astype(np.float32)
         is_real = ~np.asarray(step.void)
         self.steps_seen += 1
-        if self.steps_seen <= FIRST_CHECKS or self.steps_seen % LATER_CHECKS == 0:
+        if self.steps_seen <= FIRST_CHECKS or self.steps_seen % LATER_CHECKS == 0 or step.terminated.any():
             computed = self.goals.rewards(step.next_obs[:, self.goals.achieved], desired)
-            self.count_other_rewards(is_real & ~np.isclose(rewards, computed, rtol=1e-3, atol=1e-4))
+            differ = is_real & (abs(rewards - computed) > 1e-4 + 1e-3 * abs(computed))
+            self.count_other_rewards("all", differ)
+            self.count_other_rewards("last", differ[step.terminated & is_real])  # where a rare bonus would be
         if not (self.goes_on_at_goal or self.goals.compute_terminated):
             is_reached = self.goals.are_reached(rewards, desired) | (step.info.get("is_success", 0) == 1)
             self.goes_on_at_goal = bool((is_reached & is_real & ~step.done).any())
 
-    def count_other_rewards(self, differ: np.ndarray) -> None:
-        self.other_rewards += int(np.count_nonzero(differ))
-        self.checked_rewards += len(differ)
-        if self.other_rewards > 10 + self.checked_rewards // 100:  # a few may come from rounding at a threshold
+    def count_other_rewards(self, steps: str, differ: np.ndarray) -> None:
+        self.other_rewards[steps] += int(np.count_nonzero(differ))
+        self.checked_rewards[steps] += len(differ)
+        if (
+            self.other_rewards[steps] > 2 + self.checked_rewards[steps] // 100
+        ):  # a few may come from rounding at a threshold
             way = "make compute_reward give the whole reward from the two goals alone, also under --wrappers"
             raise UserError(f"--hindsight: {self.args.env_id} pays other rewards than its compute_reward; {way}")
 

@@ -1,5 +1,6 @@
 """--encoder and --network: a module of the user's, which gets observations as Stable-Baselines3 would give them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -14,7 +15,7 @@ from dqn_vec_runtime.public.envs import where_raised
 from dqn_vec_runtime.public.runs import preserved_modes
 from dqn_vec_runtime.public.system import preserved_globals
 
-TRIAL_ROWS = 7
+TRIAL_ROWS = (7, 1)
 
 
 def is_picture(space: Any) -> bool:
@@ -64,22 +65,40 @@ class Unflatten:
         return values.reshape(-1, *self.space.shape) if is_array else values
 
 
-def build_module(args: Any, space: gym.Space, action_space: gym.Space, example: Any, outputs: int) -> tuple[Any, int]:
-    """The user's module, tried on an example, and the width of what it gives."""
+class OwnModule(nn.Module):
+    """As in SB3, dropout and batch norm are in training mode only where gradients are taken."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, obs: Any) -> Tensor:
+        if torch.is_grad_enabled() or not self.training:
+            return self.module(obs)
+        with preserved_modes(self.module):
+            return self.module.eval()(obs)
+
+
+def build_module(
+    args: Any, space: gym.Space, action_space: gym.Space, example: Callable, outputs: int
+) -> tuple[Any, int]:
+    """The user's module, and the width of what it gives. It is tried on `example(rows)`."""
     option, text = ("--encoder", args.encoder) if args.encoder else ("--network", args.network)
     module = build_named(option, text, *([space] if args.encoder else [space, action_space]))
     if not isinstance(module, nn.Module):
         raise UserError(f"{option} {text} gave {briefly(module)}; it must be a torch.nn.Module")
-    try:
-        with preserved_globals(), preserved_modes(module), torch.no_grad():
-            result = module.eval()(example)
-    except (RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(f"{option} {text} fails on a batch of {space}: {where_raised(error)}") from None
-    shape = list(result.shape) if isinstance(result, Tensor) else briefly(result)
-    is_table = isinstance(result, Tensor) and result.ndim == 2 and len(result) == TRIAL_ROWS
-    if not is_table or (args.network and result.shape[1] != outputs):
-        wanted = f"[{TRIAL_ROWS}, {'features' if args.encoder else outputs}]"
-        raise UserError(f"{option} {text} gives {shape} for {TRIAL_ROWS} observations; it must give {wanted}")
+    module = OwnModule(module)
+    for rows in TRIAL_ROWS:
+        try:
+            with preserved_globals(), torch.no_grad():
+                result = module(example(rows))
+        except (RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
+            raise UserError(f"{option} {text} fails on a batch of {space}: {where_raised(error)}") from None
+        shape = list(result.shape) if isinstance(result, Tensor) else briefly(result)
+        is_table = isinstance(result, Tensor) and result.ndim == 2 and len(result) == rows
+        if not is_table or (args.network and result.shape[1] != outputs):
+            wanted = f"[{rows}, {'features' if args.encoder else outputs}]"
+            raise UserError(f"{option} {text} gives {shape} for a batch of {rows}; it must give {wanted}")
     if args.network and not any(param.requires_grad for param in module.parameters()):
         raise UserError(f"{option} {text} has no weights to learn; keep its layers in attributes or a ModuleList")
     return module, result.shape[1]
@@ -93,9 +112,12 @@ class OwnNetwork(nn.Module):
         self.num_actions = num_actions
         self.unflatten = Unflatten(space)
         self.norm = RunningNorm((self.unflatten.size,), min_var=1e-8) if args.normalize_obs else None
-        ones = torch.ones(TRIAL_ROWS, self.unflatten.size)
-        self.own, features = build_module(args, as_shown(space), action_space, self.unflatten(ones, ones), num_actions)
+        self.own, features = build_module(args, as_shown(space), action_space, self.example, num_actions)
         self.network = nn.Sequential(*dense_layers(args, features, num_actions) if args.encoder else ())
+
+    def example(self, rows: int) -> Any:
+        ones = torch.ones(rows, self.unflatten.size)
+        return self.unflatten(ones, ones)
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.network(self.own(self.unflatten(obs, self.norm(obs) if self.norm else obs)))
@@ -105,7 +127,7 @@ def with_own_module(args: Any, atari_network: Any, obs_shape: tuple[int, ...], a
     """The Atari script's network still scales and shifts the frames, and the module takes the place of its layers."""
     outputs = atari_network.num_actions
     space = gym.spaces.Box(0, 255, obs_shape, np.uint8)
-    module, features = build_module(args, space, action_space, torch.ones(TRIAL_ROWS, *obs_shape), outputs)
+    module, features = build_module(args, space, action_space, lambda rows: torch.ones(rows, *obs_shape), outputs)
     rest = dense_layers(args, features, outputs) if args.encoder else []
     atari_network.network = nn.Sequential(module, *rest)
     return atari_network

@@ -21,7 +21,7 @@ ROWS_TO_NAME = 4  # in warnings of their own
 INCIDENTAL = {
     "log_frequency", "eval_frequency", "checkpoint_frequency", "keep_checkpoints", "save_model", "capture_video",
     "track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity", "stop_at", "save_best", "log_info",
-    "inexact_resume",
+    "inexact_resume", "fast_path",
 }  # fmt: skip
 # Runs of earlier releases lack these settings, and ran as with these values.
 ADDED_LATER = {

@@ -105,6 +105,8 @@ class Program:
 
     def train(self, args: Any, on_evaluation: OnEvaluation | None = None, callbacks: Sequence[Any] = ()) -> Json:
         """Run the agent and return the summary. `callbacks` come after those that --callbacks names."""
+        if not isinstance(callbacks, list | tuple):
+            raise UserError("callbacks takes a list, as in train(args, callbacks=[MyCallback()])")
         args = self.checked(args)
         if callbacks and not isinstance(args, self.vector_class | self.atari_class):
             raise UserError("that run is another program's, so these callbacks would not be called; use its own train")

@@ -1,5 +1,6 @@
 """Child processes: the workers of --vector-env async, and calls that must not touch this process."""
 
+import atexit
 import gc
 import math
 import multiprocessing
@@ -35,6 +36,12 @@ def in_worker() -> bool:
 def exit_with(parent: BaseProcess) -> None:
     parent.join()
     os._exit(1)
+
+
+def spare_the_collector() -> None:
+    """For a process that is one command. The collector then leaves the libraries' objects alone until the exit."""
+    gc.freeze()
+    atexit.register(gc.unfreeze)  # or some libraries would report their objects as leaked
 
 
 def prepare_worker() -> None:

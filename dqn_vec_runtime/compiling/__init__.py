@@ -14,18 +14,19 @@ import torch
 
 from dqn_vec_runtime.base.errors import tell
 from dqn_vec_runtime.base.interface import BATCHED, Agent, Part
+from dqn_vec_runtime.base.processes import spare_the_collector
 from dqn_vec_runtime.base.seeds import seeded_globals
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.hooks import has_hooks
 
 
 def import_what_optimizers_need() -> None:
-    """Torch's first optimizer imports Dynamo. A command saves half a second by keeping the collector out of that."""
+    """Torch's first optimizer imports Dynamo. A command saves time by keeping the collector out of that."""
     was_collecting = gc.isenabled()
     gc.disable()
     with suppress(ImportError):
         importlib.import_module("torch._dynamo")
-    gc.freeze()
+    spare_the_collector()
     if was_collecting:
         gc.enable()
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.recording import copies, overwrite, record
-from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged
+from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged, is_trusted_class
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
 LONGEST_WAIT = 5000
@@ -26,7 +26,14 @@ class Stage(Enum):
 
 
 def inputs_of(argument: Any) -> list[Tensor]:
-    return [argument] if isinstance(argument, Tensor) else [part for part in argument if part is not None]
+    """The tensors of a batch, which may hold another."""
+    if isinstance(argument, Tensor):
+        return [argument]
+    inputs = []
+    for part in argument:
+        if part is not None:
+            inputs += [part] if isinstance(part, Tensor) else inputs_of(part)
+    return inputs
 
 
 def layout_of(inputs: list[Tensor]) -> list[Any]:
@@ -50,17 +57,20 @@ class FastMethod:
     def plain(self, argument: Any) -> Any:
         return getattr(self.plain_class, self.name)(self.owner, argument)
 
-    def __call__(self, argument: Any) -> Any:
-        if is_debugged():
-            return self.plain(argument)
+    def __get__(self, instance: Any, _class: type) -> Any:
+        return self if instance is self.owner else getattr(self.plain_class, self.name).__get__(instance, _class)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if named or len(arguments) != 1 or is_debugged():
+            return getattr(self.plain_class, self.name)(self.owner, *arguments, **named)
+        [argument] = arguments
         if self.stage is Stage.PLAIN:
             self.plain_calls += 1
             return self.plain(argument) if self.plain_calls <= self.wait else self.call_and_record(argument)
         if not self.unchanged.holds():
             self.begin_again()
             return self.plain(argument)
-        inputs = inputs_of(argument)
-        if layout_of(inputs) != self.layout:
+        if type(argument) is not self.kind or layout_of(inputs := inputs_of(argument)) != self.layout:
             return self.plain(argument)
         if self.stage is Stage.RECORDED:
             return self.call_both_ways(argument, inputs)
@@ -101,6 +111,7 @@ class FastMethod:
             for weight, gradient in gradients.items():
                 weight.grad = gradient
         self.direct = DirectCall(recording)
+        self.kind = type(argument)
         self.layout = layout_of(inputs)
         self.unchanged = Unchanged(self.owner, witness, recording.held)
         self.stage = Stage.RECORDED
@@ -128,6 +139,9 @@ def fast_methods(owner: Any, *names: str) -> Iterator[list[FastMethod]]:
     """Meanwhile, this one object is of a subclass that has these methods on the fast path. Its copies are not."""
     plain_class = type(owner)
     methods = [FastMethod(owner, name) for name in names]
+    if not all(map(is_trusted_class, plain_class.__mro__)):  # an edited script's objects are left wholly alone
+        yield methods
+        return
 
     def as_plain_object(self: Any, _protocol: int) -> tuple[Any, ...]:
         return object.__new__, (plain_class,), vars(self)

@@ -35,7 +35,7 @@ def key_of(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> str:
         graph.code,
         [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in inputs],
         Path(__file__).with_name("kernels.py").read_bytes(),
-        sorted(item for item in os.environ.items() if item[0].startswith(("TORCHINDUCTOR_", "ATEN_", "CXX"))),
+        [os.environ.get(name) for name in ("CXX", "ATEN_CPU_CAPABILITY")],
         (sys.version, torch.__version__, torch.version.git_version, torch.get_num_threads()),
         sorted(torch.cpu.get_capabilities().items()),
     ]

@@ -45,7 +45,7 @@ def is_trusted_class(kind: type) -> bool:
 
 
 class Witness:
-    """Sees which code a call runs, and the modules and optimizers that it uses."""
+    """Sees which code a call runs, and the modules, optimizers and recipes' objects that it uses."""
 
     def __init__(self) -> None:
         self.namespaces: dict[int, dict[str, Any]] = {}
@@ -56,7 +56,8 @@ class Witness:
         self.namespaces[id(frame.f_globals)] = frame.f_globals
         if frame.f_code.co_filename.startswith("<") and "__file__" in frame.f_globals:
             self.saw_generated_code |= frame.f_globals["__name__"].partition(".")[0] not in LIBRARIES
-        if isinstance(part := frame.f_locals.get("self"), nn.Module | Optimizer):
+        part = frame.f_locals.get("self")
+        if isinstance(part, nn.Module | Optimizer) or type(part).__module__.startswith("dqn_vec_extras."):
             self.parts[id(part)] = part
 
     @contextmanager
@@ -87,14 +88,20 @@ class Witness:
             found.append(vars(owner.args))
         parts = [owner, *self.parts.values()]
         for part in parts:
+            if part is not owner and hasattr(part, "__dict__"):
+                found.append(vars(part))
             if isinstance(part, nn.Module):
-                found += [vars(part), part._parameters, part._buffers, part._modules]
+                found += [part._parameters, part._buffers, part._modules]
             if isinstance(part, Optimizer):
-                found += [vars(part), part.state, *part.state.values(), *part.param_groups]
+                found += [part.state, *part.state.values(), *part.param_groups]
             found += [hooks for kind in HOOK_KINDS if isinstance(hooks := getattr(part, kind, None), dict)]
         for kind in {kind for part in parts for kind in type(part).__mro__}:
             found += gc.get_referents(vars(kind))  # the dict behind a class's read-only view
         return list({id(one): one for one in found}.values())
+
+
+def has_same_objects(now: dict[Any, Any], before: dict[Any, Any]) -> bool:
+    return len(now) == len(before) and all(map(operator.is_, [*now, *now.values()], [*before, *before.values()]))
 
 
 class Unchanged:
@@ -107,6 +114,8 @@ class Unchanged:
         dicts = witness.dicts(owner)
         self.dicts = [one for one in dicts if one]
         self.empty_dicts = [one for one in dicts if not one]  # most are, and those are quicker to check
+        self.versions = list(map(dict_version, self.dicts))
+        self.copies = [dict(one) for one in self.dicts]
         optimizers = [part for part in witness.parts.values() if isinstance(part, Optimizer)]
         self.sized = [self.own, *(optimizer.param_groups for optimizer in optimizers)]
         self.held = held
@@ -115,14 +124,17 @@ class Unchanged:
         self.marks = self.read_marks()
 
     def read_marks(self) -> list[Any]:
-        return [
-            *map(dict_version, self.dicts),
-            *map(len, self.sized),
-            *map(Tensor.data_ptr, self.held),
-            *map(AUTOGRAD_STATE, self.weights),
-        ]
+        return [*map(len, self.sized), *map(Tensor.data_ptr, self.held), *map(AUTOGRAD_STATE, self.weights)]
+
+    def are_dicts_as_before(self) -> bool:
+        versions = list(map(dict_version, self.dicts))
+        if versions != self.versions:  # an evaluation, for one, changes the layers' modes and then changes them back
+            if not all(map(has_same_objects, self.dicts, self.copies)):
+                return False
+            self.versions = versions
+        return not any(self.empty_dicts)
 
     def holds(self) -> bool:
-        if any(self.empty_dicts) or self.read_marks() != self.marks or not self.torch_state.check():
+        if not (self.are_dicts_as_before() and self.read_marks() == self.marks and self.torch_state.check()):
             return False
         return all(map(operator.is_, self.read_own(self.own), self.own_values))

@@ -105,8 +105,7 @@ def finished_summary(args: Settings) -> Json | None:
     if not (run_dir / "summary.json").exists():
         return None
     summary = without_version(read_settings(run_dir / "summary.json"))
-    was_stopped_by_a_callback = "stopped_step" in summary and "stopped_return" not in summary
-    is_over = was_stopped_by_a_callback or reached(args.stop_return, summary.get("stopped_return"))
+    is_over = summary.get("stopped_by_callback") or reached(args.stop_return, summary.get("stopped_return"))
     if summary["global_step"] < args.total_timesteps and not is_over:
         return None
     check_finished_run(args, run_dir)

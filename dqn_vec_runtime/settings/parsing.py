@@ -1,6 +1,5 @@
 """The command line, through tyro."""
 
-import gc
 import io
 import itertools
 import json
@@ -15,6 +14,7 @@ import tyro
 from dqn_vec_runtime.base.errors import UserError, flag, say
 from dqn_vec_runtime.base.files import parse_json
 from dqn_vec_runtime.base.interface import AnyArgs, Caller, Json
+from dqn_vec_runtime.base.processes import spare_the_collector
 from dqn_vec_runtime.settings.help import help_for
 from dqn_vec_runtime.settings.values import parse_count, values_of
 
@@ -48,7 +48,7 @@ def first_paragraph(complaint: str) -> str:
 def parse_flags(options_class: type[T], argv: list[str] | None, **tyro_options: Any) -> T:
     """tyro's parser, with its complaints cut to one line."""
     if argv is None or argv == sys.argv[1:]:
-        gc.freeze()  # this process is the command, and collecting the libraries' objects would add a second to it
+        spare_the_collector()
     complaint = io.StringIO()
     registry = tyro.constructors.ConstructorRegistry()
     registry.primitive_rule(counts_and_json)

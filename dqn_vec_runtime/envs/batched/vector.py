@@ -1,7 +1,7 @@
 """A batched env as the vector env that a script trains on."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,8 @@ from dqn_vec_runtime.envs.checking.backstage import rehearse_for
 from dqn_vec_runtime.envs.checking.masks import KEY
 from dqn_vec_runtime.envs.checking.rehearsal import Findings
 from dqn_vec_runtime.envs.resuming.freezing import NotPlain
-from dqn_vec_runtime.envs.resuming.snapshots import Snapshots
+from dqn_vec_runtime.envs.resuming.snapshots import Snapshots, owners_of
+from dqn_vec_runtime.envs.resuming.walking import put_back, values_in
 from dqn_vec_runtime.envs.stepping.vector import GuardedVector, Rebuilt, check_legal
 
 REHEARSED_ENVS = 4
@@ -124,11 +125,30 @@ class GuardedBatch(GuardedVector):
 
     def call(self, name: str, *arguments: Any) -> Any:
         """The batch is one object, whose state is saved whole."""
-        found = getattr(self.env.unwrapped, name)
-        return found(*arguments) if callable(found) else found
+        batch = self.env.unwrapped
+        return batch.call(name, *arguments) if hasattr(batch, "call") else getattr(batch, name)(*arguments)
 
     def set_attr(self, name: str, values: Any) -> None:
-        setattr(self.env.unwrapped, name, values)
+        if hasattr(batch := self.env.unwrapped, "set_attr"):  # as Gymnasium's own vectors of envs have
+            return batch.set_attr(name, values)
+        if not hasattr(batch, name):
+            raise UserError(f"set_attr: {self.env_id} has no attribute {name!r}")
+        setattr(batch, name, values)
+
+    def get_attr(self, name: str) -> Any:
+        batch = self.env.unwrapped
+        return batch.get_attr(name) if hasattr(batch, "get_attr") else getattr(batch, name)
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        snapshot = self.state_dict()["snapshot"]
+        values = [(owner, dict(values_in(owner))) for owner in owners_of(self.env).values()] if snapshot else []
+        yield
+        for owner, before in values:  # a snapshot leaves out what is as it was at first
+            for name, value in before.items():
+                put_back(owner, name, value, in_place=False)
+        if self.snapshots and snapshot:
+            self.snapshots.restore(snapshot)
 
     def count(self, result: Transitions, void: np.ndarray | None) -> Json:
         episodes, done = self.episodes, result.terminated | result.truncated

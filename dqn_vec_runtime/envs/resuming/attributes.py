@@ -156,6 +156,14 @@ class Attributes:
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin.changes()
 
+    def go_back_to(self, changes: list[tuple]) -> None:
+        """To what `present` gave. A number or a text that it does not name had its first value."""
+        named = {change[:2] for change in changes}
+        for index, name, *_ in self.present():
+            if (index, name) not in named and type(first := self.first[index].get(name, self)) in SCALARS:
+                put_back(self.owners[index], name, first, in_place=False)
+        self.restore(changes)
+
     def change_of(self, place: tuple[int, str], value: Any, is_same: bool) -> tuple | None:
         """A `Change`, as a plain tuple. `is_same` says that the value is the object that it was at first."""
         if is_same and place in self.opaque:

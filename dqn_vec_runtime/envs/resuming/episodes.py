@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -239,8 +240,8 @@ class RebuildableEnv(gym.Wrapper):
         if not np.array_equal(obs, saved.obs):
             return self.begin()
         self.obey(orders, len(saved.actions))
-        if self.attributes:
-            self.attributes.restore(saved.attributes)
+        if self.attributes and saved.attributes:
+            self.attributes.go_back_to(saved.attributes)
         return obs, Letter(info, first.start, rewards, first.is_exact)
 
     def obey(self, orders: deque[Order], steps: int) -> None:
@@ -253,3 +254,7 @@ class RebuildableEnv(gym.Wrapper):
 
     def present_attributes(self) -> list[tuple]:
         return self.attributes.present() if self.attributes else []
+
+    def restore_present_attributes(self, of_each_env: Sequence[list[tuple]]) -> None:
+        if self.attributes:
+            self.attributes.go_back_to(of_each_env[self.boundary.index])

@@ -1,8 +1,8 @@
 """What goes round a script's vector env: checks on whole arrays, and a record from which its envs are rebuilt."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -152,11 +152,22 @@ class GuardedVector(gym.vector.VectorWrapper):
 
     def set_attr(self, name: str, values: Any) -> None:
         """As Gymnasium's: a list or a tuple has a value for each env. A resume repeats this too."""
+        if not all(self.env.call("has_wrapper_attr", name)):
+            raise UserError(f"set_attr: {self.env_id} has no attribute {name!r}")
         self.env.set_attr(name, values)
         self.note_orders(name, values if isinstance(values, list | tuple) else [values] * self.rows, is_call=False)
 
     def get_attr(self, name: str) -> Any:
         return self.env.get_attr(name)
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """The envs get back the attributes that they have now, and a resume repeats nothing that is done meanwhile."""
+        orders = [list(of_env) for of_env in self.orders]
+        attributes = self.env.call("present_attributes")
+        yield
+        self.env.call("restore_present_attributes", attributes)
+        self.orders = orders
 
     def note_orders(self, name: str, values: Sequence[Any], is_call: bool) -> None:
         for orders, actions, value in zip(self.orders, self.actions, values, strict=True):
