@@ -25,7 +25,7 @@ from dqn_vec_extras._running.fingerprints import fingerprint
 from dqn_vec_runtime import Flags, Json, UserError, flag
 from dqn_vec_runtime.public.runs import MODULES, Identity, changes_since, identity_of
 from dqn_vec_runtime.public.settings import FROM_A_GRID, SENDING, calls_in, settings_of
-from dqn_vec_runtime.public.system import file_name, starter, write_json
+from dqn_vec_runtime.public.system import file_name, spare_the_collector, starter, write_json
 
 LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 STAMP = "user_code.txt"
@@ -160,6 +160,7 @@ def run_here(job: Job, flags: list[str], cpus: int, lifeline: Connection) -> Non
         os.dup2(file.fileno(), 2)
     if job.device == "cpu":  # or Adam's first step would take GPU memory for a CUDA context
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Windows takes an empty value to mean unset
+    spare_the_collector()
     torch.set_num_threads(cpus)
     multiprocessing.set_start_method(None, force=True)  # async envs start their workers as they would outside a sweep
     program = ["-m", MODULES[job.script]] if job.script in MODULES else [job.script]
