@@ -42,13 +42,15 @@ class Options:
 
 
 def cartpole(rounds: int) -> dict[str, Any]:
+    # The closest rivals run one after the other, so that a drift in the machine's speed hits them alike.
     contenders: Contenders = {"SB3": Program("peers", CARTPOLE)}
     if not GPU:
-        contenders["SBX"] = Program("peers", [*CARTPOLE, "--peer", "sbx"])
         contenders["Tianshou"] = Library("tianshou", 8, CARTPOLE_STEPS // 3)  # these two take far longer
         contenders["TorchRL"] = Library("torchrl", 8, CARTPOLE_STEPS // 3)
         contenders["dqn-vec --no-fast-path"] = Program("dqn_vec", [*CARTPOLE, "--no-fast-path"])
     contenders["dqn-vec"] = Program("dqn_vec", CARTPOLE)
+    if not GPU:
+        contenders["SBX"] = Program("peers", [*CARTPOLE, "--peer", "sbx"])
     contenders["dqn-vec --compile"] = Program("dqn_vec", [*CARTPOLE, "--compile"])
     return {"cartpole": race(contenders, rounds, warm_at=3000)}
 

@@ -1,19 +1,16 @@
 """Calling a recording's operators again, directly: the same kernels, with no modules, autograd or optimizer."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
 from torch._C import _AutoDispatchBelowADInplaceOrView as below_autograd
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dqn_vec_runtime.compiling import products
 from dqn_vec_runtime.compiling.recording import Recording, result_of
+from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators, operators_in, use_quicker_forms
 
-aten = torch.ops.aten
-LARGE_PRODUCT = 2**20  # multiplications
 Call = tuple[Any, Any, Any]  # an operator, its arguments and its keywords
 
 
@@ -27,14 +24,16 @@ class StopAtFirstOperator(TorchDispatchMode):
 
 
 def by_identity(call: Call) -> Any:
-    return fx.node.map_aggregate(call, lambda value: id(value) if isinstance(value, Tensor) else value)
+    op, args, kwargs = call
+    given = {name: value for name, value in kwargs.items() if name != "pin_memory" or value}  # the default
+    return fx.node.map_aggregate((op, args, given), lambda value: id(value) if isinstance(value, Tensor) else value)
 
 
 def leads_to(function: Any, call: Call) -> bool:
     """Does this function, given the call's arguments, dispatch just that call? Nothing is computed."""
     _, args, kwargs = call
     try:
-        with suppress(TypeError, RuntimeError), StopAtFirstOperator():
+        with suppress(TypeError, RuntimeError), below_autograd(), StopAtFirstOperator():
             function(*args, **kwargs)
     except Dispatched as dispatched:
         return by_identity(dispatched.args) == by_identity(call)
@@ -53,45 +52,6 @@ def use_quickest_binding(node: fx.Node) -> None:
     if leads_to(getattr(torch._C.TensorBase, name, None), call):
         node.op = "call_method"
         node.target = name
-
-
-def use_onednn_where_equal(graph: fx.Graph) -> None:
-    for op, quicker in [(aten.mm.default, products.mm), (aten.addmm.default, products.addmm)]:
-        for node in graph.find_nodes(op="call_function", target=op):
-            tensors = [cast(Any, argument).meta["val"] for argument in node.args]
-            is_usual = not node.kwargs and (len(tensors) == 2 or tensors[0].ndim == 1)
-            if is_usual and products.suits_onednn(tensors[-2], tensors[-1], LARGE_PRODUCT):
-                if products.rounds_alike(*tensors):
-                    node.target = quicker
-
-
-def operators_in(graph: fx.Graph) -> Iterator[fx.Node]:
-    return (node for node in list(graph.nodes) if isinstance(node.target, torch._ops.OpOverload))
-
-
-def is_used_once(node: Any) -> bool:
-    """Is it a new tensor, or a view of one, that goes to a single place?"""
-    is_view = getattr(node.target, "is_view", False)
-    return len(node.users) == 1 and node.op != "placeholder" and (not is_view or is_used_once(node.args[0]))
-
-
-def drop_idle_operators(graph: fx.Graph) -> None:
-    """Those that only served autograd, or that undo each other."""
-    for node in operators_in(graph):
-        source: Any = node.args[0] if node.args else None
-        if node.target is aten.detach.default:
-            node.replace_all_uses_with(source)
-        elif node.target is aten.t.default and source.target is aten.t.default:
-            node.replace_all_uses_with(source.args[0])
-    graph.eliminate_dead_code()
-    # Autograd copies a gradient if anything else holds it, as the recorder did.
-    for node in graph.find_nodes(op="call_function", target=aten.copy_.default):
-        empty, source = cast(Any, node.args[:2])
-        if empty.target is aten.new_empty_strided.default and empty.args[0] is source:
-            empty.update_arg(0, graph.find_nodes(op="placeholder")[0])  # which only gave its type, as its keywords do
-            if is_used_once(source) and source.meta["val"].stride() == empty.meta["val"].stride():
-                node.replace_all_uses_with(source)
-                graph.erase_node(node)
 
 
 def take_views_once(graph: fx.Graph, held: list[Tensor]) -> list[Tensor]:
@@ -121,7 +81,7 @@ class DirectCall:
         drop_idle_operators(graph)
         self.constants = take_views_once(graph, recording.held)
         graph.eliminate_dead_code()
-        use_onednn_where_equal(graph)
+        use_quicker_forms(graph)
         for node in operators_in(graph):
             use_quickest_binding(node)
         for node in graph.nodes:

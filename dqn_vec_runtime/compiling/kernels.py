@@ -39,7 +39,7 @@ def addmm(bias: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: f
 def mm(first: Tensor, second: Tensor) -> Any:
     if products.suits_onednn(first, second, LARGE_PRODUCT):
         return torch.ops.dqn_vec.mm(first, second)
-    if second.shape[1] < 16 <= len(first):  # BLAS is slow with few columns, as in a first layer's gradient
+    if products.has_few_columns(first, second):
         return second.t().mm(first.t()).t()
     return NotImplemented
 

@@ -1,5 +1,6 @@
-"""Matrix products by oneDNN. On AMD's CPUs, MKL leaves AVX-512 unused, and takes twice as long for a large one."""
+"""Quicker forms of matrix products. On AMD's CPUs, MKL leaves AVX-512 unused, and oneDNN halves a large one's time."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -27,12 +28,20 @@ def addmm(bias: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(first, second.t(), bias, "none", [], "")
 
 
-def rounds_alike(*examples: Tensor) -> bool:
-    """Do both libraries add in the same order, for the arguments of an mm or an addmm? Their values play no part."""
+def has_few_columns(first: Tensor, second: Tensor) -> bool:
+    """As in a first layer's gradient. MKL is several times quicker with the transposed product."""
+    return second.shape[1] < 16 <= len(first)
+
+
+def transposed_mm(first: Tensor, second: Tensor) -> Tensor:
+    return second.t().mm(first.t()).t().contiguous()
+
+
+def rounds_alike(ours: Callable, usual: Callable, examples: list[Tensor]) -> bool:
+    """Do the two add in the same order, for arguments like these? Their values play no part in that."""
     generator = torch.Generator().manual_seed(0)
-    ours, usual = (mm, torch.mm) if len(examples) == 2 else (addmm, torch.addmm)
     for _ in range(TRIALS):
         tensors = [torch.empty_like(example).normal_(generator=generator) for example in examples]
-        if not torch.equal(ours(*tensors), usual(*tensors)):  # type: ignore[operator]
+        if not torch.equal(ours(*tensors), usual(*tensors)):
             return False
     return True
