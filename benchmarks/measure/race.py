@@ -89,6 +89,7 @@ def steady_speed(run_dir: Path, warm_at: int) -> float:
 def keep_to_one_core() -> None:
     if hasattr(os, "sched_setaffinity") and not GPU:  # JAX has no other dependable way to keep to one thread
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+        torch.set_num_threads(1)  # it counted the cores when it was imported
 
 
 def race(contenders: dict[str, Program | Library], rounds: int, warm_at: int) -> dict[str, Any]:

@@ -21,19 +21,22 @@ from dqn_vec_runtime import plain_errors
 from dqn_vec_runtime.public.settings import parse_flags
 
 Contenders = dict[str, Program | Library]
+Part = Literal["cartpole", "whole_command", "few_updates", "native", "num_envs", "pong", "pong_time_split"]
 CARTPOLE_STEPS = 30_000
 CARTPOLE = f"--total-timesteps {CARTPOLE_STEPS} --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
-# The frame limit shortens the final evaluation. No game in the timed part gets that far.
+PONG_STEPS = 8000 if GPU else 800
 PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train-frequency 4 --learning-rate 1e-4 "
         "--target-network-frequency 1000 --exploration-fraction 0.1 --end-e 0.01 --torch-threads 0 --log-frequency 40 "
-        "--eval-episodes 1").split()  # fmt: skip
+        f"--eval-episodes 1 --total-timesteps {PONG_STEPS} --learning-starts 80").split()  # fmt: skip
+# The frame limit shortens the final evaluation. No game in the timed part gets that far.
+PONG += ["--env-kwargs", json.dumps({"max_num_frames_per_episode": PONG_STEPS // 2 + 200})]
 
 
 @dataclass
 class Options:
     """Measure one part of the speed figures. Run nothing else meanwhile."""
 
-    part: tyro.conf.Positional[Literal["cartpole", "whole_command", "few_updates", "native", "num_envs", "pong"]]
+    part: tyro.conf.Positional[Part]
     """what to measure"""
     rounds: int = 5
     """runs of each contender, taken in turn"""
@@ -103,17 +106,19 @@ def num_envs(rounds: int) -> dict[str, Any]:
 
 
 def pong(rounds: int) -> dict[str, Any]:
-    steps = 8000 if GPU else 800
-    flags = [*PONG, "--total-timesteps", str(steps), "--learning-starts", "80",
-             "--env-kwargs", json.dumps({"max_num_frames_per_episode": steps // 2 + 200})]  # fmt: skip
     contenders: Contenders = {
-        "SB3": Program("peers", [*flags, "--atari"]),
-        "dqn-vec": Program("dqn_vec_atari", flags),
-        "dqn-vec --compile": Program("dqn_vec_atari", [*flags, "--compile"]),
+        "SB3": Program("peers", [*PONG, "--atari"]),
+        "dqn-vec": Program("dqn_vec_atari", PONG),
+        "dqn-vec --compile": Program("dqn_vec_atari", [*PONG, "--compile"]),
     }
     if GPU or torch.backends.cpu.get_cpu_capability() == "AVX512":
-        contenders["dqn-vec --precision bf16"] = Program("dqn_vec_atari", [*flags, "--precision", "bf16"])
-    return {"pong": race(contenders, rounds, warm_at=steps * 2 // 5), "pong_time_split": time_split(flags)}
+        contenders["dqn-vec --precision bf16"] = Program("dqn_vec_atari", [*PONG, "--precision", "bf16"])
+    return {"pong": race(contenders, rounds, warm_at=PONG_STEPS * 2 // 5)}
+
+
+def pong_time_split(rounds: int) -> dict[str, Any]:
+    """One run is enough, because a drift in the machine's speed hits all of its parts alike."""
+    return {"pong_time_split": time_split(PONG)}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -121,8 +126,7 @@ def main(argv: list[str] | None = None) -> None:
         options = parse_flags(Options, argv)
         at_least(1, options, "rounds")
         keep_to_one_core()
-        parts = {part.__name__: part for part in (cartpole, whole_command, few_updates, native, num_envs, pong)}
-        figures = parts[options.part](options.rounds)
+        figures = globals()[options.part](options.rounds)
         path = options.results / f"speed-{'cuda' if GPU else 'cpu'}.json"
         update_results(path, figures | {"hardware": describe_hardware()})
 

@@ -11,6 +11,7 @@ PARTS = [
     Command("native", "python -m benchmarks.measure.speed native --rounds 3 --results $RESULTS"),
     Command("num_envs", "python -m benchmarks.measure.speed num_envs --results $RESULTS"),
     Command("pong", "python -m benchmarks.measure.speed pong --results $RESULTS"),
+    Command("time_split", "python -m benchmarks.measure.speed pong_time_split --results $RESULTS"),
     Command("interfaces", "python -m benchmarks.measure.interfaces --results $RESULTS"),
     Command("long_runs", "python -m benchmarks.measure.long_runs --results $RESULTS"),
     Command("check_costs", "python -m benchmarks.measure.check_costs --results $RESULTS"),

@@ -26,16 +26,21 @@ def spread(values: list[float]) -> str:
     return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
 
 
+def ratio(speeds: list[float], others: list[float]) -> str:
+    """Taken within each round, where a drift in the machine's speed matters least."""
+    return f"{median(speed / other for speed, other in zip(speeds, others, strict=True)):.2f}"
+
+
 def race(part: str, peers: tuple[str, ...]) -> str:
     rows = []
     for path in sorted(ROOT.glob("results/speed-*.json")):
         results = figures(path.stem).get(part, {})
-        medians = {name: median(result["steps_per_second"]) for name, result in results.items()}
+        speeds = {name: result["steps_per_second"] for name, result in results.items()}
         for name, result in results.items():
             warm_ups = result.get("first_warm_up"), result.get("later_warm_up")
-            ratios = [f"{medians[name] / medians[peer]:.2f}" if peer in medians else "-" for peer in peers]
+            ratios = [ratio(speeds[name], speeds[peer]) if peer in speeds else "-" for peer in peers]
             warm_up = "{:.0f} s, then {:.1f} s".format(*warm_ups) if None not in warm_ups else "-"
-            rows.append([path.stem[6:], name, spread(result["steps_per_second"]), *ratios, warm_up])
+            rows.append([path.stem[6:], name, spread(speeds[name]), *ratios, warm_up])
     header = ["Device", "DQN", "Steps/s, median (range)", *(f"Ratio to {peer}" for peer in peers), "Warm-up"]
     return markdown_table(header, rows)
 
@@ -44,14 +49,14 @@ def by_envs(part: str, peer: str) -> str:
     rows = []
     for count, results in figures("speed-cpu")[part].items():
         theirs, ours = (results[name]["steps_per_second"] for name in (peer, "dqn-vec"))
-        rows.append([f"{int(count):,}", spread(theirs), spread(ours), f"{median(ours) / median(theirs):.2f}"])
+        rows.append([f"{int(count):,}", spread(theirs), spread(ours), ratio(ours, theirs)])
     return markdown_table(["Envs", f"{peer}, steps/s (range)", "dqn-vec, steps/s (range)", "Ratio"], rows)
 
 
 def whole_command() -> str:
     seconds = figures("speed-cpu")["whole_command"]
     rows = [
-        [name, ", ".join(f"{time:.1f}" for time in times), f"{median(seconds['SBX']) / median(times):.2f}"]
+        [name, ", ".join(f"{time:.1f}" for time in times), ratio(seconds["SBX"], times)]
         for name, times in seconds.items()
     ]
     return markdown_table(["DQN", "Seconds, by round", "Speed, as a ratio to SBX"], rows)
@@ -126,7 +131,7 @@ TABLES = {
     "native_speed": Table(partial(by_envs, "native", "rejax"), "speed native"),
     "interfaces": Table(interfaces, "speed interfaces"),
     "num_envs": Table(num_envs, "speed num_envs"),
-    "time_split": Table(time_split, "speed pong"),
+    "time_split": Table(time_split, "speed time_split"),
     "flat": Table(flat, "speed long_runs"),
     "checkpoints": Table(checkpoints, "speed long_runs"),
     "check_costs": Table(check_costs, "speed check_costs"),
