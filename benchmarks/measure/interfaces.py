@@ -155,7 +155,7 @@ class Interfaces:
         return ours, theirs
 
     def sb3_program(self, steps: int, runs: int) -> Call:
-        numbers = map(str, (self.size.width, steps, runs))
+        numbers = [str(number) for number in (self.size.width, steps, runs)]
         return lambda: run_python("-c", SB3_PROGRAM, self.size.env_id, *numbers, self.fresh_folder())
 
     def start_up(self) -> tuple[Call, Call]:
