@@ -74,7 +74,8 @@ def count_with_a_tensor(graph: fx.Graph) -> None:
 
 
 def use_quicker_products(graph: fx.Graph) -> None:
-    for op, usual in [(aten.mm.default, torch.mm), (aten.addmm.default, torch.addmm)]:
+    functions: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
+    for op, usual in functions.items():
         for node in calls_of(op, graph):
             tensors = [cast(Any, argument).meta["val"] for argument in node.args]
             if node.kwargs or (usual is torch.addmm and tensors[0].ndim != 1):
