@@ -129,6 +129,17 @@ def test_cartpole_is_learned():
 
 
 def test_the_cnn_solves_a_task_that_needs_the_frame_stack():
-    summary = dqn_vec_atari.train(small(dqn_vec_atari, "Flash", total_timesteps=900, train_frequency=4, batch_size=16,
-                                        learning_rate=1e-3, buffer_size=600, eval_episodes=40, eval_epsilon=0.0))
+    summary = dqn_vec_atari.train(
+        small(
+            dqn_vec_atari,
+            "Flash",
+            total_timesteps=900,
+            train_frequency=4,
+            batch_size=16,
+            learning_rate=1e-3,
+            buffer_size=600,
+            eval_episodes=40,
+            eval_epsilon=0.0,
+        )
+    )
     assert summary["eval_return"] == 1  # the last frame alone gives 0.5

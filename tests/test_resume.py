@@ -135,8 +135,9 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again(script):
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Acrobot-v1", "FrozenLake-v1", "LunarLander-v3"])
 def test_real_envs_resume_exactly(env_id, capsys):
-    args = small(dqn_vec, env_id=env_id, total_timesteps=800, checkpoint_frequency=700, train_frequency=20,
-                 run_dir="whole")
+    args = small(
+        dqn_vec, env_id=env_id, total_timesteps=800, checkpoint_frequency=700, train_frequency=20, run_dir="whole"
+    )
     args.env_kwargs = {}
     dqn_vec.train(args)
     shutil.copytree("whole", "run")

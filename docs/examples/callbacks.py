@@ -1,6 +1,6 @@
 """Two callbacks for CartPole: a curriculum, and a plot.
 
-    dqn-vec train --config cartpole --callbacks callbacks.py:Curriculum callbacks.py:PlotValues
+dqn-vec train --config cartpole --callbacks callbacks.py:Curriculum callbacks.py:PlotValues
 """
 
 from collections import deque

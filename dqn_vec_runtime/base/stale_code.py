@@ -18,12 +18,22 @@ from dqn_vec_runtime.base.user_code import instructions_of
 SEEN: dict[Path, bytes] = {}  # each of the user's files, as an earlier run of this process found it
 
 
+def inode_of(file: str | Path) -> tuple[int, int] | None:
+    """Far quicker than resolving the path, which counts where every package has an __init__.py."""
+    with suppress(OSError):
+        status = os.stat(file)
+        return status.st_dev, status.st_ino
+    return None
+
+
 def modules_of(files: Collection[Path]) -> dict[str, types.ModuleType]:
     names = tuple(file.name for file in files)
+    inodes = set(map(inode_of, files))
     found = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and file.endswith(names) and Path(file).resolve() in files:
+        may_be_one = isinstance(file, str) and file.endswith(names) and inode_of(file) in inodes
+        if may_be_one and Path(str(file)).resolve() in files:
             found[name] = module
     return {name: module for name, module in found.items() if name not in ("__main__", "__mp_main__")}
 

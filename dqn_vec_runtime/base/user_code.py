@@ -80,12 +80,17 @@ def split_spec(spec: str) -> tuple[str, str]:
 
 
 def is_ours(path: Path) -> bool:
-    return any(path.resolve().is_relative_to(HOME / name) for name in OURS)
+    path = path.resolve()
+    return any(path.is_relative_to(HOME / name) for name in OURS)
 
 
 def is_library(path: Path) -> bool:
     """Is it Python's, an installed package's or ours?"""
-    path = path.resolve()
+    return lies_in_a_library(path.resolve())
+
+
+@lru_cache(maxsize=1024)
+def lies_in_a_library(path: Path) -> bool:
     is_installed = bool({"site-packages", "dist-packages"} & set(path.parts))
     return is_installed or path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) or is_ours(path)
 

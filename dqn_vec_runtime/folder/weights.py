@@ -31,6 +31,12 @@ def check_finite(network: nn.Module, step: int) -> None:
         raise UserError(f"the weights are not finite at step {step}; try --huber or a lower --learning-rate")
 
 
+def is_broken(name: str, value: Tensor) -> bool:
+    if value.sum().isfinite():  # far quicker than a look at each number
+        return False
+    return bool(value.isnan().any() or (name.endswith(LEARNED) and value.isinf().any()))
+
+
 def read_weights(path: Path) -> Weights:
     """The Q-network in a .cleanrl_model, a checkpoint, a run folder or an SB3 model."""
     if is_sb3_model(path):
@@ -45,7 +51,7 @@ def read_weights(path: Path) -> Weights:
         raise UserError(f"{path} is not a DQN model: it is neither a checkpoint nor a bare state dict")
     if any(name.startswith(sb3.MARKS) for name in weights):
         raise UserError(f"{path} is the policy.pth of an SB3 model, which leaves out its activation; {MODEL_WANTED}")
-    if any(value.isnan().any() or (name.endswith(LEARNED) and value.isinf().any()) for name, value in weights.items()):
+    if any(is_broken(name, value) for name, value in weights.items()):
         raise UserError(f"{path} holds weights that are NaN or infinite; use another model, or an earlier checkpoint")
     return weights
 

@@ -191,6 +191,7 @@ def load_code_anew(values: dict[str, Any]) -> None:
 
 def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
     load_code_anew(values)
+    specs = code_specs(values)
     for path, value in leaves({name: values.get(name) for name in ("env_kwargs", "eval_env_kwargs", *CALLS)}):
         if isinstance(value, str) and "<not-saved:" in value:
             raise UserError(f"the stored settings lack the value of {path}, which was not saved; give it again")
@@ -198,7 +199,8 @@ def vet_code(values: dict[str, Any], origins: dict[str, Path | None]) -> None:
         values["env_id"] = Stored(values["env_id"], "--env-id", origins["env_id"]).vetted()
     untyped = {name: values[name] for name in origins}
     values |= with_each_call(untyped, lambda name, text: Stored(text, flag(name), origins[name]).vetted())
-    load_code_anew(values)  # a stored file may have been found in another place
+    if code_specs(values) != specs:  # a stored file was found in another place
+        load_code_anew(values)
 
 
 def check_same_job(args: Settings, given: set[str], idle_names: set[str], fixed: tuple[str, ...]) -> None:

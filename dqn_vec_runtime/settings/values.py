@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import lru_cache
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import gymnasium as gym
@@ -115,9 +116,14 @@ def as_type(value: Any, kind: Any) -> Any:
     return value
 
 
+@lru_cache(maxsize=32)
+def field_types(args_class: type) -> dict[str, Any]:
+    return get_type_hints(args_class)
+
+
 def with_types(values: dict[str, Any], defaults: Settings, source: str = "") -> dict[str, Any]:
     """Each value in the type of its field. `source` begins the message about one that does not fit."""
-    kinds = get_type_hints(type(defaults))
+    kinds = field_types(defaults.__class__)
     converted = {}
     for name, value in values.items():
         try:

@@ -235,12 +235,18 @@ class GuardedVector(gym.vector.VectorWrapper):
 
     def step_directly(self, actions: np.ndarray) -> Stepped:
         """The same as `step_vector`, without Gymnasium's handling of other modes, which costs as much as CartPole."""
-        rows, starts, earnings = [], {}, 0.0
+        observations, rewards = [], []
+        terminations = np.zeros(self.rows, bool)
+        truncations = np.zeros(self.rows, bool)
+        starts = {}
+        earnings = 0.0
         infos: Json = {}
         for index, (env, action) in enumerate(zip(self.env.envs, actions.tolist(), strict=True)):
             obs, reward, terminated, truncated, info = env.env.step(action)
             earnings += env.boundary.take_earnings()
             if terminated or truncated:
+                terminations[index] = terminated
+                truncations[index] = truncated
                 self.add_end(infos, obs, env.completed(info, env.boundary.ending()), index)
                 obs, letter = env.begin()
                 info = letter.info
@@ -248,10 +254,10 @@ class GuardedVector(gym.vector.VectorWrapper):
                     starts[index] = letter.start
             if info:
                 self.add_info(infos, info, index)
-            rows.append((obs, reward, terminated, truncated))
-        dtypes = (self.env.single_observation_space.dtype, float, bool, bool)
-        observations, rewards, terminations, truncations = map(np.array, zip(*rows, strict=True), dtypes)
-        return Stepped(observations, rewards, terminations, truncations, infos, starts, earnings)
+            observations.append(obs)
+            rewards.append(reward)
+        stacked = np.array(observations, self.env.single_observation_space.dtype)
+        return Stepped(stacked, np.array(rewards, float), terminations, truncations, infos, starts, earnings)
 
     # ---- Checks
 
@@ -273,10 +279,11 @@ class GuardedVector(gym.vector.VectorWrapper):
     # ---- Saving and rebuilding
 
     def state_dict(self) -> dict[str, Any]:
+        all_actions = torch.tensor([action for log in self.actions for action in log], dtype=torch.int32)
         return {
             "steps": self.steps,
             "starts": [start._asdict() for start in self.starts],
-            "actions": [torch.tensor(log, dtype=torch.int32) for log in self.actions],
+            "actions": list(all_actions.split([len(log) for log in self.actions])),  # one storage is quicker to save
             "orders": [list(map(tuple, orders)) for orders in self.orders],
             "attributes": self.env.call("present_attributes") if self.is_steered and not self.waiting else None,
             "latest": torch.tensor(self.latest),
