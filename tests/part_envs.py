@@ -8,7 +8,7 @@ from torch import nn
 
 
 class Walker(gym.Env):
-    """Moves along two axes towards a goal, with a mask for each axis. `view` is "goals", "grid" or "screen"."""
+    """Moves along two axes towards a goal, with a mask for each. `view` is "goals", "camera", "grid" or "screen"."""
 
     action_space = MultiDiscrete([3, 2], start=[-1, 0])
 
@@ -17,6 +17,7 @@ class Walker(gym.Env):
         place = Box(0, 3, (2,))
         goals = Dict(observation=Box(0, 99, (2,)), achieved_goal=place, desired_goal=place, action_mask=MultiBinary(5))
         views = {"goals": goals, "grid": Box(0, 1, (1, 4, 4)), "screen": Box(0, 255, (36, 36), np.uint8)}
+        views["camera"] = Dict({**goals.spaces, "camera": Box(0, 255, (4, 4, 1), np.uint8)})
         self.observation_space = views[view]
 
     def compute_reward(self, achieved, desired, info):
@@ -24,11 +25,12 @@ class Walker(gym.Env):
 
     def look(self):
         self.mask = np.int8([self.place[0] > 0, 1, self.place[0] < 3, 1, self.place[1] < 3])
-        if self.view == "goals":
-            obs = {"observation": np.float32([self.steps, self.name]), "action_mask": self.mask}
-            return obs | {"achieved_goal": np.float32(self.place), "desired_goal": np.float32(self.goal)}, {}
         grid = np.zeros((1, 4, 4), np.float32)
         grid[0, *self.goal], grid[0, *self.place] = 0.5, 1
+        if self.view in ("goals", "camera"):
+            obs = {"observation": np.float32([self.steps, self.name]), "action_mask": self.mask}
+            obs |= {"camera": np.uint8(255 * grid[0, :, :, None])} if self.view == "camera" else {}
+            return obs | {"achieved_goal": np.float32(self.place), "desired_goal": np.float32(self.goal)}, {}
         screen = np.uint8(255 * grid[0]).repeat(9, 0).repeat(9, 1)
         return grid if self.view == "grid" else screen, {"action_mask": self.mask}
 

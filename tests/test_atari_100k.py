@@ -6,12 +6,14 @@ import pytest
 
 import dqn_vec_atari as atari
 from benchmarks.tables import atari_100k as tables
+from dqn_vec_extras import train
 from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.several_envs.atari import RANDOM_AND_HUMAN
 
 
-def test_the_preset_keeps_to_the_protocol():
-    args = atari.checked(atari.parse_args(["--config", "atari-100k", "--env-id", "BoxingNoFrameskip-v4"]))
+@pytest.mark.parametrize(("program", "preset"), [(atari, "atari-100k"), (train, "atari-100k-bbf")])
+def test_the_preset_keeps_to_the_protocol(program, preset):
+    args = program.checked(program.parse_args(["--config", preset, "--env-id", "BoxingNoFrameskip-v4"]))
     assert args.total_timesteps == 100_000 and args.total_timesteps % args.num_envs == 0
     assert not args.save_best and args.stop_return is None  # so that the final network is the one scored
     env = atari.make_env(args, 0, 1, "scoring", None)

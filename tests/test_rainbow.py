@@ -272,7 +272,7 @@ def test_the_action_gap_is_measured_from_the_best_legal_action():
     args = rainbow.Args(quantile=False, action_gap=0.5)
     zero, obs, legal = torch.zeros(1), torch.tensor([[1.0, 3.0, 9.0]]), torch.tensor([[True, True, False]])
     batch = Sample(obs, zero.long(), zero, obs, zero, next_mask=legal, mask=legal)
-    agent = SimpleNamespace(args=args, q_network=torch.clone, target_network=torch.clone, choice=OneChoice())
+    agent = SimpleNamespace(args=args, online=torch.clone, target_network=torch.clone, choice=OneChoice())
     _, metrics = loss_of_transitions(agent, batch)
     assert metrics["losses/td_errors"].item() == -0.5 * (3 - 1) - 1
 

@@ -16,7 +16,7 @@ from probe_envs import Counter
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras import self_imitation
+from dqn_vec_extras import self_imitation, train
 
 
 @pytest.mark.parametrize(
@@ -94,12 +94,12 @@ def test_a_bad_config_names_its_fault(script, text, words, capsys):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("presets/*.json")), ids=lambda path: path.stem)
 def test_presets_are_valid(path):
-    programs = {"pong": dqn_vec_atari, "atari-100k": dqn_vec_atari}
+    programs = {"pong": dqn_vec_atari, "atari-100k": dqn_vec_atari, "atari-100k-bbf": train}
     programs |= {"key-door": self_imitation, "driving-pixels": self_imitation}
     script = programs.get(path.stem, dqn_vec)
-    args, stored = script.checked(script.Args(config=str(path))), json.loads(path.read_text())
+    args, stored = script.checked(script.parse_args(["--config", str(path)])), json.loads(path.read_text())
     assert args.learning_rate == stored["learning_rate"]
-    assert path.stem in ("atari-100k", "general") or args.env_id == stored["env_id"]  # those are for any env
+    assert path.stem in ("atari-100k", "atari-100k-bbf", "general") or args.env_id == stored["env_id"]
 
 
 @one_script

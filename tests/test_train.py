@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from helpers import ALL_OPTIONS, ROOT, flags, go_back, refusal, same_weights, small
 
 import dqn_vec
@@ -25,12 +26,16 @@ PARTS = {
     "recurrent": {"recurrent": True, "memory_size": 4, "window": 3, "burn_in": 1},
     "dueling": {"dueling": True},
     "quantile": {"quantile": True, "num_quantiles": 3},
+    "categorical": {"categorical": True, "num_atoms": 7, "min_value": -8, "max_value": 4},
     "noisy": {"noisy": True},
     "branching": {"branching": True},
     "prioritized": {"prioritized": True},
     "hindsight": {"hindsight": True},
     "munchausen": {"munchausen": True},
 }
+# These go with each other, so one run with all of them and another part tries all of those pairs.
+REGIMEN = {"final_n_step": 1, "gamma": 0.8, "final_gamma": 0.9, "schedule_steps": 20, "reset_at": (50, 80),
+           "average_target": True, "weight_decay": 0.1, "exploration_hold": 3, "hold_share": 0.5}  # fmt: skip
 ONE_BY_ONE = {"eval_whole_batch": False}  # as a policy's own env plays
 MOST = ("encoder", "recurrent", "dueling", "quantile", "noisy", "branching", "prioritized", "hindsight", "munchausen")
 
@@ -41,6 +46,8 @@ def with_parts(*names, **changes):
                 "eval_episodes": 2, "eval_epsilon": 0.0, "torch_threads": 1, "n_step": 2}  # fmt: skip
     for name in names:
         settings |= PARTS[name]
+    if changes.get("average_target"):
+        del settings["target_network_frequency"]
     if "network" not in names:
         settings["hidden_sizes"] = (8,)
     elif "branching" in names:
@@ -71,7 +78,7 @@ def assert_trains_resumes_and_loads(*names, **changes):
     model.unlink()
     again = train.train(train.parse_args(["--resume", "run"]))
     assert again["reproducible"] and model.read_bytes() == trained
-    assert (summary["updates"], summary["target_syncs"]) == (12, 3)
+    assert (summary["updates"], summary["target_syncs"]) == (12, 12 if changes.get("average_target") else 3)
     assert play(train.load_policy("run")) == summary["eval_returns"]
 
 
@@ -97,10 +104,30 @@ def test_each_pair_works_or_is_refused_by_name(first, second):
         assert_trains_resumes_and_loads(first, second)
 
 
+@pytest.mark.parametrize("name", PARTS)
+def test_each_part_goes_with_the_schedules_resets_averaging_decay_and_some_holds(name):
+    assert_trains_resumes_and_loads(name, **REGIMEN)
+
+
+@pytest.mark.parametrize(
+    ("names", "view"),
+    [
+        ("atari recurrent dueling categorical noisy branching prioritized munchausen", "screen"),
+        ("multi-input quantile hindsight", "camera"),
+    ],
+)
+def test_conv_norm_goes_with_each_part_but_a_module_of_ones_own(names, view):
+    assert_trains_resumes_and_loads(*names.split(), conv_norm=True, env_kwargs={"view": view}, **REGIMEN)
+    for own in ("encoder", "network"):
+        with pytest.raises(dqn_vec.UserError, match=f"--{own} cannot go with --conv-norm"):
+            train.train(with_parts(own, conv_norm=True))
+
+
 def test_the_docs_table_of_what_combines_is_that_of_those_runs():
     page = (ROOT / "docs/guides/parts.md").read_text()
-    for name in PARTS:
-        refused = ", ".join(f"`--{other}`" for other in PARTS if why_not(name, other))
+    names = [*PARTS, "conv-norm"]
+    for name in names:
+        refused = ", ".join(f"`--{other}`" for other in names if why_not(name, other))
         assert f"| `--{name}` | {f'all but {refused}' if refused else 'all'} |" in page
 
 
@@ -128,7 +155,9 @@ def test_each_part_keeps_the_schedule_and_works_with_the_general_preset_and_save
     assert np.mean(play(best)) == summary["best_eval_return"]
 
 
-@pytest.mark.parametrize("names", [("network", "branching"), ("multi-input", "dueling"), MOST], ids=" ".join)
+@pytest.mark.parametrize(
+    "names", [("network", "branching"), ("multi-input", "dueling", "categorical"), MOST], ids=" ".join
+)
 def test_export_checks_the_file_against_the_policy(names, capsys):
     train.train(with_parts(*names, run_dir="run", normalize_obs=True))
     export.main(["run", "--check-steps", "30"])
@@ -141,6 +170,21 @@ def test_the_fast_path_takes_our_parts_and_keeps_their_weights(names):
     assert train.train(with_parts(*names, run_dir="fast", **long))["fast_path"]
     train.train(with_parts(*names, run_dir="plain", fast_path=False, **long))
     assert same_weights("fast", "plain")
+
+
+def test_the_fast_path_follows_resets_and_the_average_on_frames_of_bytes():
+    settings = REGIMEN | {"total_timesteps": 300, "reset_at": (240,), "conv_norm": True, "random_shift": 1}
+    assert train.train(with_parts("atari", "categorical", "dueling", run_dir="fast", **settings))["fast_path"]
+    train.train(with_parts("atari", "categorical", "dueling", run_dir="plain", fast_path=False, **settings))
+    assert same_weights("fast", "plain")
+
+
+def test_the_traced_update_follows_resets_and_the_average(traced_only, capsys):
+    assert train.train(with_parts("categorical", compile=True, run_dir="traced", **REGIMEN))["compiled"]
+    assert "warning" not in capsys.readouterr().err
+    train.train(with_parts("categorical", run_dir="plain", **REGIMEN))
+    traced, plain = (torch.load(f"{run}/train.cleanrl_model") for run in ("traced", "plain"))
+    torch.testing.assert_close(traced, plain)
 
 
 def test_the_traced_update_takes_all_but_a_memory(traced_only, capsys):

@@ -16,6 +16,13 @@ from dqn_vec_extras.parts import AnyAgent
 from dqn_vec_extras.parts.branching import Branches, OneChoice
 
 
+def flatten_memories(network: nn.Module) -> None:
+    """A copy has lost the layout that cuDNN needs."""
+    for layer in network.modules():
+        if isinstance(layer, nn.RNNBase):
+            layer.flatten_parameters()
+
+
 class WithParts(AnyAgent):
     """Where no part has a say, the script's own method runs, so that an edit to the script reaches these runs too."""
 
@@ -29,9 +36,12 @@ class WithParts(AnyAgent):
         if branches:
             self.last_actions = np.zeros((args.num_envs, len(branches)), np.int64)
             self.steps_to_hold = np.zeros_like(self.last_actions)
-        for layer in self.target_network.modules():
-            if isinstance(layer, nn.RNNBase):  # a copy has lost the layout that cuDNN needs
-                layer.flatten_parameters()
+        flatten_memories(self.target_network)
+
+    @property
+    def online(self) -> nn.Module:
+        """The network that gets the gradients."""
+        return self.q_network
 
     def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
         if not changes_loss(self.args):

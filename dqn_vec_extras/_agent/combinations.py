@@ -16,14 +16,18 @@ MEANINGLESS |= {
 }
 MEANINGLESS |= {
     ("network", part): "such a network gives the Q-values itself; make it an --encoder"
-    for part in ("recurrent", "dueling", "quantile", "noisy")
+    for part in ("recurrent", "dueling", "quantile", "categorical", "noisy")
 }
+MEANINGLESS |= {(own, "conv_norm"): "it changes no layer of your own module" for own in ("encoder", "network")}
+MEANINGLESS["quantile", "categorical"] = "each of them is a whole head with its loss"
 
 
 def check_parts(args: Any) -> None:
     for (first, second), why in MEANINGLESS.items():
         if getattr(args, first, None) and getattr(args, second):
             raise UserError(f"{flag(first)} cannot go with {flag(second)}: {why}")
+    if args.categorical and args.min_value >= args.max_value:
+        raise UserError(f"--min-value {args.min_value} must be less than --max-value {args.max_value}")
     if args.recurrent:
         check_windows(args)
     if args.init_from and not args.resume:
@@ -45,8 +49,12 @@ def check_same_head(args: Any) -> None:
     """An earlier run of a script has none of these flags, and a model with a head also fits a network without."""
     if not (earlier := settings_near(str(args.init_from))):
         return
-    names = [name for name in ("dueling", "noisy", "quantile") if name in vars(args)]
-    for name in [*names, "num_quantiles"] if args.quantile else names:
+    names = [name for name in ("dueling", "noisy", "quantile", "categorical") if name in vars(args)]
+    if args.quantile:
+        names.append("num_quantiles")
+    if args.categorical:
+        names += ["num_atoms", "min_value", "max_value"]
+    for name in names:
         before = earlier.get(name, False)
         if before != getattr(args, name) and (name in args.chosen or getattr(args, name)):
             cause = f"--init-from {args.init_from} was trained with {flag(name)} {before}"

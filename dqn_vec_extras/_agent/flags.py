@@ -1,11 +1,13 @@
 """The flags of the parts, in groups, of which each program takes those that make sense for it."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 from dqn_vec_runtime import Idle, Range, Reading, Rule, needs
 
 MAX_QUANTILES = 1000  # the loss compares every one with every other
+MAX_ATOMS = 1000
 WIDEST = 4096
 
 
@@ -14,6 +16,7 @@ class NoParts:
 
     atari = multi_input = recurrent = dueling = quantile = noisy = branching = False
     prioritized = hindsight = munchausen = False
+    categorical = conv_norm = average_target = False
     encoder: str | None = None
     network: str | None = None
 
@@ -74,6 +77,37 @@ class ValueHeads(NoParts):
     """learn the quantiles of the return, and act on their mean"""
     num_quantiles: int = 32
     """for each action, with --quantile"""
+
+
+@dataclass
+class Categorical(NoParts):
+    FIXED: ClassVar[tuple[str, ...]] = ("categorical", "num_atoms", "min_value", "max_value")
+    RULES: ClassVar[dict[str, Rule]] = {
+        "num_atoms": Rule(Range(2, MAX_ATOMS)),
+        "min_value": Rule(Range(-math.inf)),
+        "max_value": Rule(Range(-math.inf)),
+    }
+    IDLE: ClassVar[tuple[Idle, ...]] = (
+        needs("categorical", "num_atoms", "min_value", "max_value"),
+        Idle(("huber", "huber_delta"), "categorical", "with --categorical's own loss", lambda args: args.categorical),
+    )
+
+    categorical: bool = False
+    """each Q-value is the mean of a softmax over atoms, which learns by cross-entropy"""
+    num_atoms: int = 51
+    """for each action, with --categorical"""
+    min_value: float = -100.0
+    """the lowest atom, and so the lowest Q-value, in the rewards that the agent learns from"""
+    max_value: float = 100.0
+    """the highest"""
+
+
+@dataclass
+class ConvNorm(NoParts):
+    FIXED: ClassVar[tuple[str, ...]] = ("conv_norm",)
+
+    conv_norm: bool = False
+    """LayerNorm over the channels of each convolution"""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Putting a Q-network together: what reads the observation, then any memory, then any head."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from torch import nn
@@ -9,10 +9,12 @@ from torch import nn
 import dqn_vec
 from dqn_vec_extras._agent.heads import WithHead
 from dqn_vec_extras._common.room import WEIGHT_COPIES, check_fits
+from dqn_vec_extras.parts.categorical import Atoms, CategoricalLayer
+from dqn_vec_extras.parts.conv_norm import add_channel_norms
 from dqn_vec_extras.parts.multi_input import MultiInputNetwork
 from dqn_vec_extras.parts.own_network import OwnNetwork, with_own_module
 from dqn_vec_extras.parts.recurrent import RecurrentNetwork
-from dqn_vec_runtime import refuse_idle
+from dqn_vec_runtime import UserError, refuse_idle
 from dqn_vec_runtime.public.envs import is_image, parts_of
 
 LOSS_COPIES = 6  # of the quantile loss's table of comparisons, at the peak of an update
@@ -48,7 +50,20 @@ def make_reader(args: Any, envs: Any) -> nn.Module:
 def make_playing_network(args: Any, envs: Any) -> nn.Module:
     """Without the head, which a saved model has folded into its last layer."""
     reader = make_reader(args, envs)
-    return RecurrentNetwork(args, reader) if args.recurrent else reader
+    if args.conv_norm:
+        normalize_convolutions(reader)
+    network = RecurrentNetwork(args, reader) if args.recurrent else reader
+    if args.categorical:
+        layers = cast(Any, network.head if args.recurrent else network.network)
+        layers[-1] = CategoricalLayer(layers[-1].in_features, envs.num_actions, Atoms.of(args))
+    return network
+
+
+def normalize_convolutions(reader: nn.Module) -> None:
+    stacks = [layers for layers in reader.modules() if isinstance(layers, nn.Sequential)]
+    if not sum(map(add_channel_norms, stacks)):
+        way = "it is for --conv-channels, the images of --multi-input, and Atari's network"
+        raise UserError(f"--conv-norm has no effect, since this network has no convolutions; {way}")
 
 
 def make_network(args: Any, envs: Any) -> Any:
@@ -56,7 +71,7 @@ def make_network(args: Any, envs: Any) -> Any:
     if args.multi_input:
         refuse_unused_sizes(args, observed_parts(envs))
     network = make_playing_network(args, envs)
-    has_head = args.dueling or args.quantile or args.noisy
+    has_head = args.dueling or args.quantile or args.categorical or args.noisy
     return WithHead(args, network, branch_sizes(args, envs)) if has_head else network
 
 
@@ -79,9 +94,13 @@ def check_room(args: Any, envs: Any) -> None:
         update = rows * (math.prod(envs.obs_shape) + 3 * sum(args.hidden_sizes) + FLOATS_A_UNIT * size)
         cause = f"--batch-size {args.batch_size} with --window {args.window} and --memory-size {size}"
         check_fits(update + WEIGHT_COPIES * 5 * size**2, cause, device)
+    inputs = args.hidden_sizes[-1] if args.hidden_sizes else math.prod(envs.obs_shape)
+    if args.categorical:
+        outputs = envs.num_actions * args.num_atoms
+        cause = f"--num-atoms {args.num_atoms} with --batch-size {args.batch_size}"
+        check_fits((WEIGHT_COPIES * inputs + LOSS_COPIES * rows) * outputs, cause, device)
     if args.quantile:
         outputs = envs.num_actions * args.num_quantiles
-        inputs = args.hidden_sizes[-1] if args.hidden_sizes else math.prod(envs.obs_shape)
         update = LOSS_COPIES * rows * (args.num_quantiles**2 + outputs)
         cause = f"--num-quantiles {args.num_quantiles} with --batch-size {args.batch_size}"
         check_fits(WEIGHT_COPIES * inputs * outputs + update, cause, device)

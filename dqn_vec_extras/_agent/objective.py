@@ -10,6 +10,7 @@ from dqn_vec import only_legal
 from dqn_vec_extras._agent import estimates
 from dqn_vec_extras._agent.estimates import Estimates
 from dqn_vec_extras.parts.branching import OneChoice
+from dqn_vec_extras.parts.categorical import Atoms
 from dqn_vec_extras.parts.munchausen import log_policy, munchausen_bonus, soft_value
 from dqn_vec_extras.parts.quantile import quantile_losses
 
@@ -27,7 +28,8 @@ class Steps(NamedTuple):
 
 
 def changes_loss(args: Any) -> bool:
-    return args.prioritized or args.quantile or args.munchausen or args.branching or args.recurrent
+    has_own_loss = args.prioritized or args.quantile or args.categorical or args.munchausen
+    return has_own_loss or args.branching or args.recurrent or args.average_target
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:
@@ -61,7 +63,11 @@ def td_losses(args: Any, choice: OneChoice, seen: Estimates, steps: Steps) -> tu
         if args.action_gap and not args.munchausen:
             best = only_legal(values.mean(2), choice.split_mask(steps.mask, len(q))).amax(1)
             targets = targets - args.action_gap * (choice.join(best) - q)[:, None]
-    if args.quantile:
+    if seen.logits is not None:  # with --branching, each part learns the whole action's target
+        logits = of_actions(choice.split(seen.logits), choice.split_actions(steps.actions))
+        histograms = Atoms.of(args).histogram(targets.squeeze(1))
+        losses = -(histograms * choice.join(logits.log_softmax(1))).sum(1)
+    elif args.quantile:
         losses = quantile_losses(taken, targets, args.huber, args.huber_delta)
     elif args.huber:
         losses = F.huber_loss(taken, targets, reduction="none", delta=args.huber_delta).squeeze(1)
@@ -71,7 +77,7 @@ def td_losses(args: Any, choice: OneChoice, seen: Estimates, steps: Steps) -> tu
 
 
 def loss_of_transitions(agent: Any, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
-    seen = estimates.of_transitions(agent.args, agent.q_network, agent.target_network, batch)
+    seen = estimates.of_transitions(agent.args, agent.online, agent.target_network, batch)
     steps = Steps(*(getattr(batch, name) for name in Steps._fields))
     losses, q, errors = td_losses(agent.args, agent.choice, seen, steps)
     if agent.args.prioritized:
@@ -81,7 +87,7 @@ def loss_of_transitions(agent: Any, batch: Any) -> tuple[Tensor, dict[str, Tenso
 
 
 def loss_of_windows(agent: Any, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
-    seen = estimates.of_windows(agent.args, agent.q_network, agent.target_network, batch)
+    seen = estimates.of_windows(agent.args, agent.online, agent.target_network, batch)
     columns = (getattr(batch, name) for name in Steps._fields)
     flat: Any = (column if column is None else column.flatten(0, 1) for column in columns)
     steps = Steps(*flat)

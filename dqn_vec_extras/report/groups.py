@@ -35,7 +35,10 @@ PARTS_ADDED_LATER = {  # likewise, for the recipes that are made from parts
     "window": 32, "burn_in": 8, "dueling": False, "quantile": False, "num_quantiles": 32, "noisy": False,
     "noise_scale": 0.5, "branching": False, "prioritized": False, "priority_alpha": 0.5, "priority_beta": 0.4,
     "hindsight": False, "hindsight_share": 0.8, "munchausen": False, "munchausen_alpha": 0.9,
-    "munchausen_temperature": 0.03,
+    "munchausen_temperature": 0.03, "categorical": False, "num_atoms": 51, "min_value": -100.0, "max_value": 100.0,
+    "conv_norm": False, "final_n_step": None, "final_gamma": None, "schedule_steps": 10_000, "reset_at": [],
+    "reset_keep": 0.5, "average_target": False, "average_rate": 0.01, "weight_decay": 0.0, "adam_epsilon": 1e-8,
+    "hold_share": 1.0,
 }  # fmt: skip
 Groups = dict[str, dict[str, list[Record]]]  # by env, then by label
 

@@ -1,6 +1,8 @@
 """The agent and the replay that some settings ask for."""
 
+import copy
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,19 +11,26 @@ import torch
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras._agent.agent import Agent, WithParts
 from dqn_vec_extras._agent.networks import branch_sizes, make_network, make_playing_network, observed_parts
 from dqn_vec_extras.parts.goals import Goals
 from dqn_vec_extras.parts.hindsight import Hindsight
 from dqn_vec_extras.parts.packed_replay import PackedReplay
 from dqn_vec_extras.parts.recurrent import Remembering
+from dqn_vec_extras.parts.resets import Resets
+from dqn_vec_extras.parts.some_holds import SomeHolds
 from dqn_vec_extras.parts.window_replay import WindowReplay
+from dqn_vec_extras.train.regimen import WithRegimen
+from dqn_vec_extras.train.regimen_flags import has_schedules
 from dqn_vec_extras.train.replay import Replay
 from dqn_vec_runtime.public.envs import guard_of
 from dqn_vec_runtime.public.system import seeded_globals
 
 
-class AtariAgent(WithParts, dqn_vec_atari.Agent):  # type: ignore[misc]
+class Agent(WithRegimen, dqn_vec.Agent):
+    pass
+
+
+class AtariAgent(WithRegimen, dqn_vec_atari.Agent):  # type: ignore[misc]
     pass
 
 
@@ -76,10 +85,18 @@ def build(args: Any, envs: Any, stack: ExitStack) -> tuple[Any, Any]:
     """`stack` closes whatever is opened for them."""
     agent = agent_round(args, envs, make_network(args, envs))
     storage = make_storage(args, envs, agent)
+    if args.reset_at:
+        agent.resets = Resets(args, partial(make_network, args, envs))
+    if args.hold_share < 1:
+        agent.some_holds = SomeHolds(args, storage)
+    if has_schedules(args):  # the replay puts each batch's n and gamma into this copy
+        storage.args = copy.copy(args)
     hindsight = None
     if args.hindsight:
         goals = Goals(envs.vector.metadata["observation_space"], env_with_goals(args, envs, stack), args.env_id)
         agent.goal_columns = (goals.achieved, goals.desired)
-        hindsight = Hindsight(args, storage, goals)
+        hindsight = Hindsight(storage.args, storage, goals)
     is_rainbow = args.dueling or args.quantile or args.noisy or args.munchausen  # whose stored replays have its form
-    return agent, Replay(args, storage, hindsight) if args.prioritized or hindsight or is_rainbow else storage
+    if args.prioritized or hindsight or has_schedules(args) or is_rainbow:
+        return agent, Replay(args, storage, hindsight)
+    return agent, storage

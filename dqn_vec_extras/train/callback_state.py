@@ -16,7 +16,7 @@ class CallbackState:
         self.params = agent.params
         self.first_settings = settings_of(run.args)
         saved_elsewhere = [run, run.args, envs, envs.vector, replay]
-        saved_elsewhere += [agent, agent.q_network, agent.target_network, agent.optimizer]
+        saved_elsewhere += [agent, agent.q_network, agent.online, agent.target_network, agent.optimizer]
         self.added = AddedState({"callbacks.": SimpleNamespace(items=list(callbacks))}, saved_elsewhere, is_wary=True)
         self.has_started = False
         self.loaded: Json | None = None  # if the same callbacks had started before this resume

@@ -15,6 +15,7 @@ from dqn_vec_extras._common.named_code import build_named
 from dqn_vec_extras.train import callbacks as calling
 from dqn_vec_extras.train.building import build, make_player
 from dqn_vec_extras.train.evaluation import evaluate
+from dqn_vec_extras.train.regimen_flags import check_regimen
 from dqn_vec_extras.train.settings import Args, AtariArgs, script_of
 from dqn_vec_runtime import Json, OnEvaluation, Policy, Support, UserError, plain_errors
 from dqn_vec_runtime.public.envs import ale_settings
@@ -59,6 +60,7 @@ def finish_settings(args: Any) -> Any:
         raise UserError("these settings are for Atari; use AtariArgs in place of Args")
     args = replace(args, atari=isinstance(args, AtariArgs))
     check_parts(args)
+    check_regimen(args)
     return args
 
 

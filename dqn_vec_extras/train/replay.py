@@ -1,4 +1,4 @@
-"""What goes round any of the replays, to add priorities and hindsight."""
+"""What goes round any of the replays, to add priorities, hindsight, and schedules for n and gamma."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,9 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dqn_vec import send
+from dqn_vec import learning_due, send
 from dqn_vec_extras.parts.hindsight import Hindsight
 from dqn_vec_extras.parts.prioritized import Priorities
+from dqn_vec_extras.parts.schedules import gamma_at, n_step_at
+from dqn_vec_extras.train.regimen_flags import has_schedules
 
 
 class Sample(NamedTuple):
@@ -72,13 +74,22 @@ class Replay:
             self.hindsight.close(envs)
 
     def sample(self, batches: int) -> Iterator[Any]:
-        for _ in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
+        for number in range(batches):  # one at a time, so that each is drawn with the priorities that the last one left
+            if has_schedules(self.args):
+                self.follow_schedules(later_batches=batches - 1 - number)
             ids = self.draw(self.args.batch_size)
             batch = self.gather(ids)
             if self.hindsight:
                 steps = self.plain.learned_steps(ids) if self.args.recurrent else ids[:, None]
                 batch = self.hindsight.relabelled(batch, steps)
             yield batch
+
+    def follow_schedules(self, later_batches: int) -> None:
+        """For the step at which this batch's update is owed, which is the same at any number of envs."""
+        updates, _ = learning_due(self.args, 0, self.added)
+        step = updates[-1 - later_batches // self.args.gradient_steps]
+        self.plain.args.n_step = n_step_at(self.args, step)
+        self.plain.args.gamma = gamma_at(self.args, step)
 
     def draw(self, count: int) -> np.ndarray:
         if not self.args.prioritized:

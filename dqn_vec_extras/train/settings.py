@@ -5,12 +5,23 @@ from typing import Any, ClassVar
 
 import dqn_vec
 import dqn_vec_atari
-from dqn_vec_extras._agent.flags import Branching, Memory, Munchausen, Noisy, Readers, Replays, ValueHeads
+from dqn_vec_extras._agent.flags import (
+    Branching,
+    Categorical,
+    ConvNorm,
+    Memory,
+    Munchausen,
+    Noisy,
+    Readers,
+    Replays,
+    ValueHeads,
+)
+from dqn_vec_extras.train.regimen_flags import RegimenFlags
 from dqn_vec_runtime import Reading, Role, Rule
 
 
 @dataclass
-class Parts(Munchausen, Replays, Branching, Noisy, ValueHeads, Memory, Readers):
+class Parts(RegimenFlags, Munchausen, Replays, Branching, Noisy, Categorical, ValueHeads, Memory, ConvNorm, Readers):
     EXAMPLES: ClassVar[tuple[str, ...]] = (
         "--config general --env-id my_env.py:MyEnv --encoder my_net.py:Encoder --dueling",
         "--config general --env-id my_env.py:Devices --branching",

@@ -119,5 +119,5 @@ def start_from(path: str, agent: Agent, envs: Envs) -> None:
 def keep_contiguous_on_mps(agent: Agent) -> None:
     """Its convolutions have been known to ignore the strides of weights that are stored channels last."""
     if agent.device.type == "mps":
-        for param in [*agent.q_network.parameters(), *agent.target_network.parameters()]:
+        for param in [*agent.params, *agent.q_network.parameters(), *agent.target_network.parameters()]:
             param.data = param.data.contiguous()

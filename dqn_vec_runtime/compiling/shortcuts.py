@@ -42,7 +42,8 @@ def drop_copies_of_gradients(graph: fx.Graph) -> None:
     for node in calls_of(aten.copy_.default, graph):
         empty, source = node.args[:2]
         if empty.target is aten.new_empty_strided.default and empty.args[0] is source:
-            empty.update_arg(0, graph.find_nodes(op="placeholder")[0])  # which only gave its type, as its keywords do
+            empty.update_arg(0, graph.find_nodes(op="placeholder")[0])  # the source only gave it a type
+            empty.update_kwarg("dtype", empty.meta["val"].dtype)
             if is_used_once(source) and source.meta["val"].stride() == empty.meta["val"].stride():
                 node.replace_all_uses_with(source)
                 graph.erase_node(node)

@@ -10,6 +10,7 @@ from dqn_vec_runtime.agents.scoring import describe_evaluation, readable
 from dqn_vec_runtime.base.errors import say, tell
 from dqn_vec_runtime.base.interface import Json, Run, Settings
 from dqn_vec_runtime.base.schedule import crossed
+from dqn_vec_runtime.settings.idle import is_idle
 
 
 def say_progress(run: Run, earnings: str) -> None:
@@ -63,12 +64,13 @@ def say_outcome(summary: Json, args: Settings) -> None:
 def explain_schedule(args: Settings, time_limit: int | None) -> None:
     """`time_limit` is the most steps that an episode may have, if that is known."""
     n, total = args.num_envs, args.total_timesteps
+    has_syncs = not is_idle(args, "target_network_frequency")
     notes = []
     if total % n:
         notes.append(f"--total-timesteps {total} ends at step {total + -total % n}, with no extra updates")
     if args.buffer_size % n:
         notes.append(f"--buffer-size {args.buffer_size} holds {args.buffer_size // n * n}")
-    if n > 1 and n >= args.target_network_frequency:
+    if has_syncs and n > 1 and n >= args.target_network_frequency:
         notes.append(f"one vector step spans a whole --target-network-frequency {args.target_network_frequency}")
     if notes:
         tell(f"note: with --num-envs {n}, " + "; ".join(notes))
@@ -81,5 +83,5 @@ def explain_schedule(args: Settings, time_limit: int | None) -> None:
         tell(f"warning: this run never learns: no update falls between {span}")
     elif args.learning_rate == 0:
         tell("warning: this run never learns: --learning-rate is 0")
-    elif not crossed(args.learning_starts, total, args.target_network_frequency):
+    elif has_syncs and not crossed(args.learning_starts, total, args.target_network_frequency):
         tell(f"warning: with --target-network-frequency {args.target_network_frequency} the target never syncs")

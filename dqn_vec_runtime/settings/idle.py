@@ -42,6 +42,10 @@ def settle_idle(values: Json, defaults: Settings, typed: Collection[str], resume
     return found
 
 
+def is_idle(args: Settings, name: str) -> bool:
+    return any(name in idle.names and idle.holds(args) for idle in idle_rules_of(args))
+
+
 def refuse_idle(args: Settings, names: tuple[str, ...], switch: str, why: str) -> None:
     """For settings that turn out to be idle only once the env is known. The arguments are those of an `Idle`."""
     idle = Idle(names, switch, why, when=lambda _: True)
