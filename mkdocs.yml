@@ -38,6 +38,7 @@ nav:
       - Your own network: guides/own-network.md
       - Many devices: guides/branching.md
       - Goals: guides/hindsight.md
+      - Learning from fewer steps: guides/sample-efficiency.md
       - Callbacks: guides/callbacks.md
       - Changing the algorithm: guides/changing-the-algorithm.md
       - Other people's envs: guides/envs.md
