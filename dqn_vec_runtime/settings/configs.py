@@ -22,6 +22,7 @@ def as_config(saved: Json, path: Path, defaults: Settings) -> dict[str, Any]:
     for name in saved:
         if name not in known:
             hint = "".join(f"; did you mean {close!r}?" for close in difflib.get_close_matches(name, known, 1))
+            hint = hint or "; if it belongs to `dqn-vec train` or a recipe, run that"
             raise UserError(f"{path}: {name!r} is not a setting that this script reads from a file{hint}")
     return with_types(saved, defaults, f"{path}: ")
 
