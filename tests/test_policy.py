@@ -191,3 +191,15 @@ def test_a_wrapper_that_needs_more_than_observations_is_named(wrapper, cause):
     policy = untrained(wrappers=("ClipReward(0, 1)", wrapper, "FrameStackObservation(2)"))
     with pytest.raises(dqn_vec.UserError, match=f"^--wrappers {re.escape(wrapper)} cannot .*{cause}"):
         policy.raw()
+
+
+def test_only_a_large_batch_gets_the_callers_threads_and_only_if_none_were_asked_for(monkeypatch):
+    monkeypatch.setattr("dqn_vec_runtime.agents.policy.LARGE_BATCH_WORK", 10**6)
+    dqn_vec.train(dqn_vec.Args(total_timesteps=8, eval_episodes=1, run_dir="run"))  # with 10,934 weights
+    seen = []
+    for settings, rows in [({}, 50), ({}, 100), ({"torch_threads": 1}, 100)]:
+        policy = dqn_vec.load_policy("run", **settings)
+        policy.agent.q_network.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
+        with torch_threads(2):
+            policy(np.zeros((rows, 4), np.float32))
+    assert seen == [1, 2, 1]

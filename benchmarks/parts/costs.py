@@ -19,7 +19,10 @@ PARTS = {
     "--encoder": "--encoder stable_baselines3.common.torch_layers:CombinedExtractor",
     "--network": f"--network {__name__}:Dense",
     "--recurrent": "--recurrent --batch-size 16",
-    **{name: name for name in "--dueling --quantile --categorical --noisy --branching --prioritized --hindsight".split()},
+    **{
+        name: name
+        for name in "--dueling --quantile --categorical --noisy --branching --prioritized --hindsight".split()
+    },
     "--munchausen": "--munchausen",
     "--average-target": "--average-target",
     "--final-n-step": "--n-step 10 --final-n-step 3 --schedule-steps 2000",

@@ -35,6 +35,9 @@ class Memory(Protocol):
     def forget(self, envs: np.ndarray) -> None: ...
 
 
+LARGE_BATCH_WORK = 10**9  # observations times weights: some 20 ms on one core
+
+
 class PolicyEnv(gym.Wrapper):
     """An env's own observations (stacks, if frames are stacked), actions and rewards, with one episode a game.
     Resets with no seed play evaluation's episodes, in order."""
@@ -96,6 +99,7 @@ class Policy:
         with closing(PolicyEnv(make(in_this_process(self.args), 0, 1, "scoring", None), stack_frames)) as env:
             self.reader = env  # closed, and kept for what it knows of the spaces
         self.actions = env.boundary.actions
+        self.weight_count = sum(weight.numel() for weight in agent.q_network.parameters())
         self.has_our_encoding = is_shipped(Path(env.get_wrapper_attr("encode").__code__.co_filename))
         self.remembered: int | None = None  # how many episodes at once, if the agent has a memory
         if env.boundary.wants_masks is None:  # and it was never reset, so it has not seen whether there are any
@@ -193,7 +197,7 @@ class Policy:
             rows, is_batch = self.rows(obs)
             encoded = self.encode_all(rows)
         self.begin_memory(len(encoded))
-        with torch_threads(self.args.torch_threads):
+        with torch_threads(self.threads_for(encoded)):
             values = self.agent.q_values(torch.from_numpy(encoded).to(self.agent.device)).cpu().numpy()
         return values if is_batch else values[0]
 
@@ -210,9 +214,14 @@ class Policy:
             legal = np.stack([self.legal(obs, mask) for obs, mask in zip(rows, masks, strict=True)])
         return [self.actions.own(choice) for choice in self.best(encoded, legal)]
 
+    def threads_for(self, encoded: np.ndarray) -> int:
+        """The run's, unless the batch is large enough to repay waking all of the process's."""
+        is_large = len(encoded) * self.weight_count >= LARGE_BATCH_WORK
+        return 0 if is_large and "torch_threads" not in self.args.chosen else self.args.torch_threads
+
     def best(self, encoded: np.ndarray, legal: np.ndarray | None) -> np.ndarray:
         self.begin_memory(len(encoded))
-        with torch_threads(self.args.torch_threads):
+        with torch_threads(self.threads_for(encoded)):
             choices = self.agent.greedy(encoded, legal)
             if self.memory:
                 self.memory.remember(encoded, choices)

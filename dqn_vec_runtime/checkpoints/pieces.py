@@ -58,7 +58,7 @@ class Pieces:
     def read(self, end: int) -> dict[str, Any]:
         if not self.path(end).exists():
             raise DamagedFile(f"{self.path(end)} is missing")
-        return read_tensors(self.path(end))
+        return read_tensors(self.path(end), mapped=True)
 
     def paste(self, piece: dict[str, Any]) -> None:
         for name, saved in piece["bulk"].items():

@@ -35,8 +35,8 @@ def write_tensors(path: Path, contents: dict[str, Any]) -> None:
     write_atomically(path, partial(torch.save, contents))
 
 
-def read_tensors(path: Path) -> dict[str, Any]:
-    """A checkpoint, a piece or a model, read whole: Windows cannot delete a file that is mapped into memory."""
+def read_tensors(path: Path, mapped: bool = False) -> dict[str, Any]:
+    """A checkpoint, a piece or a model. `mapped` saves a copy, but Windows cannot delete the file while it is held."""
     if not path.exists():
         hint = f"; did you mean {path}.zip?" if Path(f"{path}.zip").is_file() else ""  # SB3 lets one leave that out
         raise UserError(f"there is no file or folder {path}{hint}")
@@ -44,7 +44,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch itself ignores the checksums
                 raise ValueError
-        contents = dict(torch.load(path, map_location="cpu", weights_only=True))
+        contents = dict(torch.load(path, map_location="cpu", weights_only=True, mmap=mapped))
     except Exception as error:  # damage shows as almost any kind
         refuse_as_model(path)
         raise DamagedFile(f"{path} is damaged, or holds more than tensors ({type(error).__name__})") from None
