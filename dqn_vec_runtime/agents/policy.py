@@ -24,6 +24,8 @@ from dqn_vec_runtime.envs.spaces import conform
 from dqn_vec_runtime.folder.identity import is_shipped
 from dqn_vec_runtime.settings.values import in_this_process
 
+LARGE_BATCH_WORK = 10**9  # observations times weights: some 20 ms on one core
+
 
 class Memory(Protocol):
     """What an agent has besides, if it remembers."""
@@ -33,9 +35,6 @@ class Memory(Protocol):
     def begin(self, num_envs: int) -> None: ...
     def remember(self, obs: np.ndarray, actions: np.ndarray) -> None: ...
     def forget(self, envs: np.ndarray) -> None: ...
-
-
-LARGE_BATCH_WORK = 10**9  # observations times weights: some 20 ms on one core
 
 
 class PolicyEnv(gym.Wrapper):
