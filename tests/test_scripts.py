@@ -82,7 +82,7 @@ def test_private_torch_names_stay_behind_compile():
 
 
 def test_the_recipes_run_the_scripts_loop():
-    own_loops = [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "learning_due(" in path.read_text()]
+    own_loops = [path for path in ROOT.glob("dqn_vec_extras/**/*.py") if "agent.sync_target()" in path.read_text()]
     assert [path.parent.name for path in own_loops] == ["offline"]  # which alone has no env to step
 
 

@@ -95,7 +95,7 @@ def why_not(first, second):
     return next((why for pair, why in MEANINGLESS.items() if set(pair) == names), None)
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.combinations(PARTS, 2))
+@pytest.mark.parametrize(("first", "second"), list(itertools.combinations(PARTS, 2)))
 def test_each_pair_works_or_is_refused_by_name(first, second):
     if why_not(first, second):
         with pytest.raises(dqn_vec.UserError, match=f"--{first} cannot go with --{second}"):

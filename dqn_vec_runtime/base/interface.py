@@ -1,7 +1,7 @@
 """The boundary between a script and the runtime, as types, so that mypy can hold both sides to it."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -134,6 +134,8 @@ class Agent(Part, Protocol):
     def q_network(self) -> nn.Module: ...
     @property
     def target_network(self) -> nn.Module: ...
+    @property
+    def params(self) -> Sequence[nn.Parameter]: ...
     @property
     def optimizer(self) -> torch.optim.Optimizer: ...
     def loss(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]: ...

@@ -1,7 +1,7 @@
 """A replay's ring on disk. Each slot is written once, into a piece that all later checkpoints share."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +18,7 @@ PIECE_BYTES = 2**25  # the most in one file
 THREADS = 2  # so that one piece is checksummed while another waits for the disk
 
 
-def in_threads(function: Callable, items: Iterable[Any]) -> Iterator[Future]:
+def in_threads(function: Callable, items: Iterable[Any]) -> Generator[Future, None, None]:
     """In order, and only a few ahead of the caller, since each may hold a piece in memory."""
     pending: deque[Future] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
