@@ -56,6 +56,20 @@ def test_the_forms_for_a_cpu_give_the_same_gradients(width):
     assert "addmm" not in graph.code and "rsqrt.default" not in graph.code
 
 
+def test_a_layer_norm_in_bf16_can_be_traced():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(8, 20), nn.LayerNorm(20))
+
+    def gradients(x):
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = network(x).float().relu().mean()
+        return list(torch.autograd.grad(loss, list(network.parameters())))
+
+    graph, held, _ = trace(gradients, torch.randn(32, 8), [])
+    x = torch.randn(32, 8)
+    torch.testing.assert_close(graph(x, *held), gradients(x), atol=0.01, rtol=0.01)
+
+
 @pytest.mark.parametrize(("hidden_sizes", "stored"), [((20, 20), 0), ((40, 40), 2)])
 def test_adams_two_corrections_are_stored_only_for_large_layers(hidden_sizes, stored, traced_only):
     agent, batch = agent_and_batch(dqn_vec, hidden_sizes=hidden_sizes)

@@ -49,11 +49,23 @@ def rsqrt(x: Tensor) -> Tensor:
     return realize(x.sqrt().reciprocal())
 
 
+def layer_norm(x: Tensor, *arguments: Any) -> Any:
+    """Spelt out, so that it uses our `rsqrt`. In bf16 that would give statistics which the backward pass refuses."""
+    if x.dtype != torch.float32:
+        return NotImplemented
+    whole = torch.ops.aten.native_layer_norm.default
+    return get_decompositions([whole])[whole](x, *arguments)
+
+
 def cpu_rewrites() -> dict[Any, Callable]:
     """Forms of torch's operators that compile to quicker code on a CPU. They change only the rounding."""
     aten = torch.ops.aten
-    ours: dict[Any, Callable] = {aten.addmm.default: addmm, aten.mm.default: mm, aten.rsqrt.default: rsqrt}
-    return ours | get_decompositions([aten.native_layer_norm])
+    return {
+        aten.addmm.default: addmm,
+        aten.mm.default: mm,
+        aten.rsqrt.default: rsqrt,
+        aten.native_layer_norm.default: layer_norm,
+    }
 
 
 def count_inputs_and_outputs(graph: Any) -> tuple[int, int]:
