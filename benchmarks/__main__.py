@@ -25,7 +25,7 @@ def suite_called(name: str) -> Suite:
 def show_usage() -> None:
     print(__doc__)
     for suite in map(suite_called, suite_names()):
-        print(f"  {suite.name:12} {suite.takes:>16}   {suite.about}")
+        print(f"  {suite.name:18} {suite.takes:>16}   {suite.about}")
 
 
 def show_parts(suite: Suite, patterns: list[str]) -> None:

@@ -1,10 +1,14 @@
 """The preset's protocol, and the tables of its results on made-up runs."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 import dqn_vec_atari as atari
+from benchmarks import atari_100k
+from benchmarks.atari_100k import BBF, GAMES, PLAIN
+from benchmarks.measure.atari_100k_chances import chances_of
 from benchmarks.tables import atari_100k as tables
 from dqn_vec_extras import train
 from dqn_vec_extras.report.records import Record
@@ -27,30 +31,32 @@ def shares(monkeypatch):
     """For each game that is in, how far its one run got from the random score to the human one."""
     found = {}
 
-    def runs_on(game):
+    def runs_on(preset, game):
         random, human = RANDOM_AND_HUMAN[game]
         score = random + found.get(game, 0) * (human - random)
         summary = {"eval_return": score, "train_seconds": 600, "eval_seconds": 120}
         return [Record(game, game, "dqn-vec", 1, {}, [], [], [], [], summary)] * (game in found)
 
+    monkeypatch.setattr(atari_100k, "runs_on", runs_on)
     monkeypatch.setattr(tables, "runs_on", runs_on)
     return found
 
 
 def test_some_games_give_their_rows_but_no_figure_for_all(shares):
     shares.update(Boxing=0.5, Krull=2)
-    assert tables.by_game().splitlines()[2:] == [
+    assert tables.by_game(PLAIN).splitlines()[2:] == [
         "| Boxing (tuned on) | 1 | 6.1 | 9.0 | 35.7 | 0.1 | 12.1 | 0.50 | 12 |",
         "| Krull | 1 | 3,733.0 | 4,402.1 | 3,681.6 | 1,598.0 | 2,665.5 | 2.00 | 12 |",
     ]
-    assert "| all 26 | dqn-vec | 2 of these games are in | - | - |" in tables.summary()
+    assert "| all 26 | dqn-vec | 2 of these games are in | - | - |" in tables.summary(PLAIN)
     tables.draw_profiles(Path("profiles.png"))
     assert not Path("profiles.png").exists()
 
 
-def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares):
-    shares.update({game: 3 if game in tables.TUNED_ON else 0.25 for game in tables.GAMES})
-    rows = [line.split(" | ")[1:] for line in tables.summary().splitlines()[2:]]
+@pytest.mark.parametrize("preset", [PLAIN, BBF])
+def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares, preset):
+    shares.update({game: 3 if game in PLAIN.tuned_on else 0.25 for game in GAMES})
+    rows = [line.split(" | ")[1:] for line in tables.summary(preset).splitlines()[2:]]
     mean = sum(shares.values()) / 26
     assert [cell[:5] for cell in rows[0][1:]] == ["0.250", f"{mean:.3f}", "0.250"]
     assert [cell[:5] for cell in rows[3][1:]] == ["0.250"] * 3
@@ -61,10 +67,22 @@ def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares
 
 
 def test_the_sentences_name_the_games_that_stand_out(shares):
-    shares.update({game: tables.normalised(game, tables.PUBLISHED[game]).mean() for game in tables.GAMES})
+    shares.update({game: tables.normalised(game, tables.PUBLISHED[game]).mean() for game in GAMES})
     shares.update(Boxing=0.3, Breakout=0.32, Krull=3, Seaquest=0.06)  # half the weaker agent's score: 0.37 and 0.31
     assert tables.FIGURES["atari_100k_failures"]() == "Boxing"
     assert tables.FIGURES["atari_100k_failures_of_all"]() == "ChopperCommand and PrivateEye"
     assert tables.FIGURES["atari_100k_leads"]() == "Krull and Seaquest"
-    shares.update(dict.fromkeys(tables.GAMES, 0.25), Krull=3)
+    shares.update(dict.fromkeys(GAMES, 0.25), Krull=3)
     assert tables.FIGURES["atari_100k_iqm"]() == "0.250"
+
+
+def test_the_chance_of_beating_a_peer_counts_its_runs_and_not_its_mean(shares):
+    shares.update({game: 2 if game in BBF.tuned_on else 0.5 for game in GAMES})
+    for peer, runs in {"DrQ(eps)": [0, 0, 0, 9], "SPR": [0, 1]}.items():
+        scores = {
+            game: [low + share * (high - low) for share in runs] for game, (low, high) in RANDOM_AND_HUMAN.items()
+        }
+        Path(f"{peer}.json").write_text(json.dumps(scores))
+    found = chances_of(BBF, Path())
+    assert [found["untouched"][peer][0] for peer in ("DrQ(eps)", "SPR")] == [0.75, 0.5]
+    assert found["all"]["SPR"][0] == pytest.approx((10 + 16 / 2) / 26, abs=0.001)

@@ -5,24 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.atari_100k import BBF, GAMES, PEERS, PLAIN, Preset, is_complete, runs_on, scores_on
 from benchmarks.harness.origins import listed
-from benchmarks.harness.results import ROOT, figures, runs_of
+from benchmarks.harness.results import figures
 from benchmarks.harness.tables import Table
 from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.report.figures import save_figure
-from dqn_vec_extras.report.groups import column
-from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.several_envs.aggregates import Estimate, Scores, aggregates, profile
 from dqn_vec_extras.report.several_envs.atari import RANDOM_AND_HUMAN
 from dqn_vec_extras.report.several_envs.figures import bands_figure
 from dqn_vec_extras.report.several_envs.tables import describe, interval_over
 
-GAMES = list(RANDOM_AND_HUMAN)
-TUNED_ON = ("Boxing", "Breakout", "Freeway", "MsPacman", "Pong", "Qbert")
-PEERS = ("DrQ(eps)", "SPR")
 # Over all of their runs, as ours are, so they do not follow from the means below.
 PUBLISHED_IQMS = (0.280, 0.337)
-UNTOUCHED_IQMS = (0.255, 0.316)  # on the games that are not in TUNED_ON
+UNTOUCHED_IQMS = {PLAIN: (0.255, 0.316), BBF: (0.215, 0.251)}  # on the games that this preset was not tuned on
 # Means of 100 runs by Agarwal et al., as in results/data of https://github.com/eloialonso/iris.
 PUBLISHED = {
     "Alien": (865.2, 841.9),
@@ -55,64 +51,69 @@ PUBLISHED = {
 THRESHOLDS = np.linspace(0, 2, 101)
 
 
-def runs_on(game: str) -> list[Record]:
-    any_published = (ROOT / "results" / "atari-100k.json").exists()
-    return runs_of("atari-100k", f"{game}NoFrameskip-v4") if any_published else []
-
-
 def normalised(game: str, scores: Sequence[float] | np.ndarray) -> np.ndarray:
     random, human = RANDOM_AND_HUMAN[game]
     return (np.asarray(scores) - random) / (human - random)
 
 
-def our_scores(games: list[str]) -> Scores:
-    return [normalised(game, column(runs_on(game), "eval_return")) for game in games]
+def our_scores(preset: Preset, games: list[str]) -> Scores:
+    return [normalised(game, scores_on(preset, game)) for game in games]
 
 
 def peer_scores(peer: int, games: list[str]) -> Scores:
     return [normalised(game, [PUBLISHED[game][peer]]) for game in games]
 
 
-def by_game() -> str:
+def by_game(preset: Preset) -> str:
     rows = []
-    for game in filter(runs_on, GAMES):
-        runs = runs_on(game)
-        score = float(np.mean(column(runs, "eval_return")))
-        minutes = np.mean([run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs]) / 60
-        others = [f"{value:,.1f}" for value in (*PUBLISHED[game], *RANDOM_AND_HUMAN[game])]
-        name = f"{game} (tuned on)" if game in TUNED_ON else game
-        share = normalised(game, [score])[0]
-        rows.append([name, len(runs), f"{score:,.1f}", *others, f"{share:z.2f}", f"{minutes:.0f}"])
+    for game in GAMES:
+        if runs := runs_on(preset, game):
+            score = scores_on(preset, game).mean()
+            minutes = np.mean([run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs]) / 60
+            others = [f"{value:,.1f}" for value in (*PUBLISHED[game], *RANDOM_AND_HUMAN[game])]
+            name = f"{game} (tuned on)" if game in preset.tuned_on else game
+            share = normalised(game, [score])[0]
+            rows.append([name, len(runs), f"{score:,.1f}", *others, f"{share:z.2f}", f"{minutes:.0f}"])
     return markdown_table(["Game", "Runs", "dqn-vec", *PEERS, "Random", "Human", "Normalised", "Minutes"], rows)
 
 
-def summary_rows(games: list[str], label: str) -> list[list[str]]:
-    if missing := [game for game in games if not runs_on(game)]:
+def summary_rows(preset: Preset, games: list[str], label: str) -> list[list[str]]:
+    if missing := [game for game in games if not runs_on(preset, game)]:
         rows = [[label, "dqn-vec", f"{len(games) - len(missing)} of these games are in", "-", "-"]]
     else:
-        scores = our_scores(games)
+        scores = our_scores(preset, games)
         found, over = aggregates(scores), interval_over(scores)
         rows = [[label, "dqn-vec", *(describe(found[name], over, 3) for name in ("iqm", "mean", "median"))]]
     for index, peer in enumerate(PEERS):
         theirs = {name: f"{value.centre:.3f}" for name, value in aggregates(peer_scores(index, games)).items()}
-        iqm = (PUBLISHED_IQMS if games == GAMES else UNTOUCHED_IQMS)[index]
+        iqm = (PUBLISHED_IQMS if games == GAMES else UNTOUCHED_IQMS[preset])[index]
         rows.append([label, peer, f"{iqm:.3f}", theirs["mean"], theirs["median"]])
     return rows
 
 
-def summary() -> str:
-    untouched = [game for game in GAMES if game not in TUNED_ON]
-    rows = summary_rows(GAMES, f"all {len(GAMES)}") + summary_rows(untouched, f"the {len(untouched)} not tuned on")
+def summary(preset: Preset) -> str:
+    rows = summary_rows(preset, GAMES, f"all {len(GAMES)}")
+    rows += summary_rows(preset, preset.untouched, f"the {len(preset.untouched)} not tuned on")
     return markdown_table(["Games", "Agent", "IQM", "Mean", "Median"], rows)
 
 
-def overall_iqm() -> str:
-    return f"{aggregates(our_scores(GAMES))['iqm'].centre:.3f}"
+def chances() -> str:
+    labels = {"all": f"all {len(GAMES)}", "untouched": "those not tuned on"}
+    rows = [
+        [f"`{preset}`", label, *(describe(Estimate(*found[games][peer]), "runs", 2) for peer in PEERS)]
+        for preset, found in figures("atari-100k-chances")["chances"].items()
+        for games, label in labels.items()
+    ]
+    return markdown_table(["Preset", "Games", *(f"Beats {peer}" for peer in PEERS)], rows)
 
 
-def games_where(holds: Callable[[float, np.ndarray], bool]) -> str:
+def overall_iqm(preset: Preset) -> str:
+    return f"{aggregates(our_scores(preset, GAMES))['iqm'].centre:.3f}"
+
+
+def games_where(preset: Preset, holds: Callable[[float, np.ndarray], bool]) -> str:
     """`holds` is given our mean normalised score in a game, and those of the published agents."""
-    scores = zip(GAMES, our_scores(GAMES), strict=True)
+    scores = zip(GAMES, our_scores(preset, GAMES), strict=True)
     games = [game for game, ours in scores if holds(ours.mean(), normalised(game, PUBLISHED[game]))]
     return listed(games or ["no game"])
 
@@ -125,9 +126,10 @@ def costs() -> str:
 
 
 def draw_profiles(path: Path) -> None:
-    if not all(map(runs_on, GAMES)):
+    presets = list(filter(is_complete, (PLAIN, BBF)))
+    if not presets:
         return
-    bands = {"dqn-vec": (THRESHOLDS, profile(our_scores(GAMES), THRESHOLDS))}
+    bands = {preset.name: (THRESHOLDS, profile(our_scores(preset, GAMES), THRESHOLDS)) for preset in presets}
     for index, peer in enumerate(PEERS):
         shares = profile(peer_scores(index, GAMES), THRESHOLDS).centre
         bands[f"{peer}, the games' means"] = (THRESHOLDS, Estimate(shares, shares, shares))
@@ -135,14 +137,15 @@ def draw_profiles(path: Path) -> None:
 
 
 TABLES = {
-    "atari_100k_games": Table(by_game, "atari-100k"),
-    "atari_100k_summary": Table(summary),
+    "atari_100k_games": Table(lambda: by_game(PLAIN), PLAIN.name),
+    "atari_100k_summary": Table(lambda: summary(PLAIN)),
+    "atari_100k_chances": Table(chances, "atari-100k-chances"),
     "atari_100k_costs": Table(costs, "atari 100k-profile"),
 }
 FIGURES = {
-    "atari_100k_iqm": overall_iqm,
-    "atari_100k_failures": lambda: games_where(lambda ours, theirs: ours < min(theirs) / 2),
-    "atari_100k_failures_of_all": lambda: games_where(lambda ours, theirs: max(ours, *theirs) < 0.05),
-    "atari_100k_leads": lambda: games_where(lambda ours, theirs: ours > max(theirs)),
+    "atari_100k_iqm": lambda: overall_iqm(PLAIN),
+    "atari_100k_failures": lambda: games_where(PLAIN, lambda ours, theirs: ours < min(theirs) / 2),
+    "atari_100k_failures_of_all": lambda: games_where(PLAIN, lambda ours, theirs: max(ours, *theirs) < 0.05),
+    "atari_100k_leads": lambda: games_where(PLAIN, lambda ours, theirs: ours > max(theirs)),
 }
 PLOTS = {"atari-100k.png": draw_profiles}
