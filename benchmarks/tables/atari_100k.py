@@ -100,7 +100,7 @@ def summary(preset: Preset) -> str:
 def chances() -> str:
     labels = {"all": f"all {len(GAMES)}", "untouched": "those not tuned on"}
     rows = [
-        [f"`{preset}`", label, *(describe(Estimate(*found[games][peer]), "runs", 2) for peer in PEERS)]
+        [preset, label, *(describe(Estimate(*found[games][peer]), "runs", 2) for peer in PEERS)]
         for preset, found in figures("atari-100k-chances")["chances"].items()
         for games, label in labels.items()
     ]
