@@ -7,6 +7,7 @@ SEED = 301
 GAMES = ("CrazyClimber", "BankHeist", "Qbert", "Gopher", "Breakout", "RoadRunner")
 BUNDLES = {
     "preset": "",
+    "more-updates": "--train-frequency 4 --gradient-steps 3 --final-n-step 6",
 }
 
 PARTS = [
