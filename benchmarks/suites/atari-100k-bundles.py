@@ -2,7 +2,7 @@
 
 from benchmarks.atari_100k import BBF, one_game
 
-TAKES = "about 3 hours"
+TAKES = "about 2 hours"
 SEED = 301
 GAMES = ("CrazyClimber", "BankHeist", "Qbert", "Gopher", "Breakout", "RoadRunner")
 BUNDLES = {
