@@ -2,9 +2,8 @@
 
 from benchmarks.atari_100k import BBF, one_game
 
-TAKES = "about 2 hours"
+TAKES = "about 4 hours"
 SEED = 301
-GAMES = ("CrazyClimber", "BankHeist", "Qbert", "Gopher", "Breakout", "RoadRunner")
 BUNDLES = {
     "preset": "",
     "more-updates": "--train-frequency 4 --gradient-steps 3 --final-n-step 6",
@@ -13,5 +12,5 @@ BUNDLES = {
 PARTS = [
     one_game(BBF, game, SEED, f"{bundle}/{game.lower()}", "atari-100k-bundles", changes)
     for bundle, changes in BUNDLES.items()
-    for game in GAMES
+    for game in BBF.tuned_on
 ]
