@@ -25,7 +25,7 @@ def runs_by_bundle() -> dict[str, dict[str, Record]]:
 
 
 def bundles() -> str:
-    """The ranks and the minutes are over the games that every bundle has played."""
+    """The ranks are over the games that every bundle has played."""
     found = runs_by_bundle()
     games = sorted({game for runs in found.values() for game in runs})
     shared = [game for game in games if all(game in runs for runs in found.values())]
@@ -34,7 +34,7 @@ def bundles() -> str:
     rows = []
     for (bundle, runs), rank in zip(found.items(), ranks, strict=True):
         cells = [f"{runs[game].summary['eval_return']:,.1f}" if game in runs else "-" for game in games]
-        seconds = [runs[game].summary["train_seconds"] + runs[game].summary["eval_seconds"] for game in shared]
+        seconds = [run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs.values()]
         rows.append([bundle, *cells, f"{rank:.2f}", f"{max(seconds) / 60:.0f}"])
     return markdown_table(["Bundle", *games, "Mean rank", "Minutes, at most"], rows)
 
