@@ -17,6 +17,8 @@ def add_channel_norms(layers: nn.Sequential) -> int:
     count = 0
     for index, (layer, following) in enumerate(itertools.pairwise(list(layers))):
         if isinstance(layer, nn.Conv2d):
+            if isinstance(following, nn.ReLU):
+                following.inplace = False  # on a permuted view, that would make the backward pass copy and reorder
             layers[index + 1] = nn.Sequential(ChannelNorm(layer.out_channels), following)
             count += 1
     return count

@@ -1,46 +1,87 @@
 """TensorBoard and Weights & Biases."""
 
+import io
 import json
 import textwrap
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import SummaryWriter
 
 from dqn_vec_runtime.base.errors import UserError
 from dqn_vec_runtime.base.interface import Json
 
 BURST_SECONDS = 1
+EVENT_FILES = "events.out.tfevents.*"
 
 
-class Event(NamedTuple):
+class Scalars(NamedTuple):
     step: int
     time: float
     values: dict[str, float]
 
+    def as_event(self) -> Event:
+        event = Event(step=int(self.step), wall_time=self.time)
+        for tag, value in self.values.items():
+            event.summary.value.add(tag=tag, simple_value=value)
+        return event
+
+
+class EventFile:
+    """Carries on a file that TensorBoard's event writer has begun. That writer hands each event to a thread, which
+    competes with training for the interpreter, and opens the file anew each time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()  # an env may change the working folder
+
+    def append(self, events: Iterable[Event]) -> None:
+        contents = io.BytesIO()
+        records = RecordWriter(contents)
+        for event in events:
+            records.write(event.SerializeToString())
+        with self.path.open("ab") as file:
+            file.write(contents.getvalue())
+
+    def add_event(self, event: Event) -> None:
+        self.append([event])
+
+    def get_logdir(self) -> str:
+        return str(self.path.parent)
+
+    def flush(self) -> None:
+        """Nothing is held back."""
+
+    def close(self) -> None:
+        """The file is open only while it is written."""
+
 
 class BurstWriter(SummaryWriter):
-    """Writes a step's scalars as one event, and events in bursts. An event costs as much as a step of eight envs,
-    and each time that the writer's thread wakes, it competes with training for the interpreter."""
+    """Writes a step's scalars as one event, and events in bursts. A short episode's log costs as much as its steps."""
 
     def __init__(self, run_dir: Path, step: int) -> None:
-        self.unwritten: list[Event] = []
+        self.unwritten: list[Scalars] = []
         now = time.time()
         if any(run_dir.glob(f"*tfevents.{int(now)}.*")):
             time.sleep(1 - now % 1)  # TensorBoard orders the files by the second in their names
+        earlier = set(run_dir.glob(EVENT_FILES))
         # purge_step hides what a killed run logged after its last checkpoint.
-        super().__init__(run_dir, purge_step=step + 1 if step else 0, max_queue=1000)
+        super().__init__(run_dir, purge_step=step + 1 if step else 0)
+        file_writer: Any = self.file_writer
+        file_writer.close()
+        [path] = set(run_dir.glob(EVENT_FILES)) - earlier
+        self.file = EventFile(path)
+        file_writer.event_writer = self.file
 
     def add_scalar(self, tag: str, scalar_value: Any, global_step: Any = None, *more: Any, **options: Any) -> None:
         if more or options or global_step is None:
             return super().add_scalar(tag, scalar_value, global_step, *more, **options)
         if not self.unwritten or self.unwritten[-1].step != global_step or tag in self.unwritten[-1].values:
-            self.unwritten.append(Event(global_step, time.time(), {}))
+            self.unwritten.append(Scalars(global_step, time.time(), {}))
         value = scalar_value.item() if hasattr(scalar_value, "item") else scalar_value
         self.unwritten[-1].values[tag] = float(value)
 
@@ -49,11 +90,9 @@ class BurstWriter(SummaryWriter):
             self.flush()
 
     def flush(self) -> None:
-        events, self.unwritten = self.unwritten, []
-        for event in events:
-            summary = Summary(value=[Summary.Value(tag=tag, simple_value=value) for tag, value in event.values.items()])
-            self.file_writer.add_summary(summary, event.step, event.time)  # type: ignore[attr-defined]
-        super().flush()
+        burst, self.unwritten = self.unwritten, []
+        if burst:
+            self.file.append(scalars.as_event() for scalars in burst)
 
     def close(self) -> None:
         self.flush()
@@ -62,22 +101,6 @@ class BurstWriter(SummaryWriter):
     def add_settings(self, settings: Json) -> None:
         code_block = textwrap.indent(json.dumps(settings, indent=2), "    ")  # which stays text
         self.add_text("hyperparameters", code_block, 0)
-
-
-@contextmanager
-def quiet_writer_thread() -> Iterator[None]:
-    """If the disk fills, the writer raises the error again in this thread. Its own traceback adds nothing."""
-
-    def hook(failure: threading.ExceptHookArgs) -> None:
-        is_writers = type(failure.thread).__module__.startswith("tensorboard.")
-        if not (is_writers and isinstance(failure.exc_value, OSError)):
-            usual(failure)
-
-    usual, threading.excepthook = threading.excepthook, hook
-    try:
-        yield
-    finally:
-        threading.excepthook = usual
 
 
 @contextmanager

@@ -196,7 +196,6 @@ class Supervisor:
         if args.track:
             name = self.dir.resolve().name
             run.enter_context(logs.tracked(args.wandb_project_name, args.wandb_entity, name, self.wandb_id, settings))
-        run.enter_context(logs.quiet_writer_thread())
         self.writer = self.evaluations.writer = run.enter_context(logs.BurstWriter(self.dir, run.global_step))
         if run.global_step == 0:
             self.writer.add_settings(settings)
