@@ -4,6 +4,8 @@ import difflib
 import importlib
 import sys
 
+from dqn_vec_extras._running.forking import start_server
+
 RECIPES = {
     "train": "an agent from parts: your own network, an LSTM, other heads, replays and targets, and callbacks",
     "rainbow": "train with quantiles, as the start of a Rainbow agent",
@@ -27,6 +29,7 @@ TOOLS = {
     "prediction_checks": "score the predictions of a self_imitation run",
     "highway": "generate driving scenarios as CommonRoad files",
 }
+STARTING_RUNS = ("sweep", "tune")
 USAGE = """usage: dqn-vec FLAGS             train with dqn_vec.py; python -m dqn_vec --help lists its flags
        dqn-vec-atari FLAGS       train with dqn_vec_atari.py
        dqn-vec COMMAND ...       run a recipe or a tool; dqn-vec COMMAND --help lists its flags
@@ -49,6 +52,8 @@ def run_command(word: str) -> None:
         print(f"error: there is no command {word!r} (see dqn-vec --help){hint}", file=sys.stderr)
         sys.exit(2)
     sys.argv[:2] = [f"dqn-vec {name}"]  # as if the command were a program of its own
+    if name in STARTING_RUNS:
+        start_server()
     importlib.import_module(f"dqn_vec_extras.{name}").main()
 
 

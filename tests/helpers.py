@@ -18,7 +18,7 @@ import torch
 import dqn_vec
 import dqn_vec_atari
 from dqn_vec_extras._common.programs import load_script
-from dqn_vec_extras._running.jobs import LIBRARIES, process_context
+from dqn_vec_extras._running.forking import process_context
 from dqn_vec_extras.report.records import read_events
 from dqn_vec_runtime.envs.loading.building import find_env
 from dqn_vec_runtime.folder.tensors import list_checkpoints
@@ -140,7 +140,7 @@ class Program:
     imported already."""
 
     def __init__(self, script, argv, start_method="fork", environment=None, file_limit=None):
-        context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
+        context = process_context("stable_baselines3", "ale_py", "pytest")
         name = script if isinstance(script, str) or callable(script) else script.__name__
         work = (name, argv, os.getcwd(), start_method, environment, file_limit)
         self.process = context.Process(target=_program, args=work)

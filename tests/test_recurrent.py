@@ -15,7 +15,7 @@ from torch._decomp import decomposition_table
 
 import dqn_vec
 from dqn_vec_extras import recurrent
-from dqn_vec_extras._running.jobs import LIBRARIES, process_context
+from dqn_vec_extras._running.forking import process_context
 from dqn_vec_extras.memory_envs import Cue
 from dqn_vec_extras.train.building import build
 
@@ -246,7 +246,7 @@ def on_the_pretend_gpu(folder):
 
 def test_on_the_pretend_gpu():
     """In a fork of a process that has made no backward pass, as that device needs."""
-    context = process_context([*LIBRARIES, "stable_baselines3", "ale_py", "pytest"])
+    context = process_context("stable_baselines3", "ale_py", "pytest")
     process = context.Process(target=on_the_pretend_gpu, args=(os.getcwd(),))
     process.start()
     process.join()

@@ -247,6 +247,16 @@ def test_a_users_copy_of_the_script_can_be_swept():
     assert failure is None and newest_checkpoint(folder)["agent"]["counts"] == [20, 4]
 
 
+def test_the_installed_command_runs_the_script_that_it_planned_with_and_no_namesake_in_the_folder():
+    Path("dqn_vec.py").write_text("def main(argv):\n    raise SystemExit('the namesake ran')")
+    command = Path("bin/command.py")
+    command.parent.mkdir()
+    command.write_text("from dqn_vec_extras.__main__ import main\nif __name__ == '__main__':\n    main()")
+    words = "sweep --seeds 1 -- --total-timesteps 16 --eval-episodes 1".split()
+    subprocess.run([sys.executable, command, *words], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert len(list(Path("runs/sweep").glob("*/summary.json"))) == 1
+
+
 def test_stopping_a_sweep_saves_its_runs():
     argv = ["--output", "out", "--seeds", "1", "--", *flags(small(dqn_vec, total_timesteps=10**7, log_frequency=1))]
     program = Program(sweep.main, argv)

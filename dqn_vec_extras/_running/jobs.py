@@ -22,12 +22,12 @@ from dqn_vec_extras._common.earlier_defaults import left_open
 from dqn_vec_extras._common.programs import load_script
 from dqn_vec_extras._common.writing import write_text
 from dqn_vec_extras._running.fingerprints import fingerprint
+from dqn_vec_extras._running.forking import process_context
 from dqn_vec_runtime import Flags, Json, UserError, flag
 from dqn_vec_runtime.public.runs import MODULES, Identity, changes_since, identity_of
 from dqn_vec_runtime.public.settings import FROM_A_GRID, SENDING, calls_in, settings_of
 from dqn_vec_runtime.public.system import file_name, spare_the_collector, starter, write_json
 
-LIBRARIES = ("gymnasium", "torch._dynamo", "torch.utils.tensorboard", "tyro")  # imported once, not by every run
 STAMP = "user_code.txt"
 EDITED = "your code or data changed after the command began; repeat it"
 
@@ -133,13 +133,6 @@ def plan_job(script: str, flags: list[str], output: Path) -> Job:
     return Job(script, settings, folder, code, defaults, identity)
 
 
-def process_context(preload: list[str]) -> Any:
-    """Where it is safe, new processes fork from one that has imported these modules, and start at once."""
-    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(preload)
-    return context
-
-
 def stop_when_closed(lifeline: Connection) -> None:
     """The tool closes its end to stop this run, and the system does if the tool dies.
 
@@ -193,8 +186,7 @@ def start(job: Job, context: Any, cpus: int) -> Running:
 
 def run_locally(jobs: list[Job], workers: int, cpus_per_run: int) -> Iterator[tuple[Job, str | None]]:
     """Yields each job as it ends, with the reason if it failed. The caller may append to `jobs` meanwhile."""
-    preload = [*LIBRARIES, __name__, *{MODULES[job.script] for job in jobs if job.script in MODULES}]
-    context = process_context(preload)
+    context = process_context()
     started = 0
     running: dict[Any, Running] = {}  # by the sentinel of its process
     try:

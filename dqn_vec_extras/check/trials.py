@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from dqn_vec_extras._common.programs import load_script
-from dqn_vec_extras._running.jobs import LIBRARIES, process_context
+from dqn_vec_extras._running.forking import process_context
 from dqn_vec_extras.check import probe
 from dqn_vec_extras.check.snapshots import digest, snapshot
 from dqn_vec_runtime import Json, UserError
@@ -60,7 +60,7 @@ def result_or_failure(task: Callable[[], T]) -> T | Broke:
 
 def in_a_process(task: Callable[..., T], *arguments: Any, is_portable: bool = False, is_fresh: bool = False) -> T:
     """A fresh interpreter is slower to start than a fork, but orders its sets of strings another way."""
-    context = multiprocessing.get_context("spawn") if is_fresh else process_context([*LIBRARIES, __name__])
+    context = multiprocessing.get_context("spawn") if is_fresh else process_context()
     guarded = partial(result_or_failure, partial(task, *arguments))
     try:
         result = call_in_child(guarded, context, is_silent=True, start=starter(is_portable))

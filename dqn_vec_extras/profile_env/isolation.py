@@ -8,7 +8,7 @@ from typing import Any
 
 import psutil
 
-from dqn_vec_extras._running.jobs import LIBRARIES, process_context
+from dqn_vec_extras._running.forking import process_context
 from dqn_vec_extras.profile_env.cells import Skipped
 from dqn_vec_runtime import UserError
 from dqn_vec_runtime.public.system import ChildDied, call_in_child
@@ -42,7 +42,7 @@ def kill_with_children(process: Any) -> None:
 
 def in_own_process(function: Callable, arguments: tuple, timeout: float) -> dict[str, Any]:
     """The function's result, or why there is none."""
-    context = process_context([*LIBRARIES, function.__module__])
+    context = process_context()
     task = partial(result_or_reason, function, arguments, dict(os.environ))
     try:
         return call_in_child(task, context, seconds=timeout, while_waiting=check_memory, end=kill_with_children)
