@@ -55,5 +55,9 @@ def scores_on(preset: Preset, game: str) -> np.ndarray:
     return np.array(column(runs_on(preset, game), "eval_return"))
 
 
+def games_played(preset: Preset) -> list[str]:
+    return [game for game in GAMES if runs_on(preset, game)]
+
+
 def is_complete(preset: Preset) -> bool:
-    return all(runs_on(preset, game) for game in GAMES)
+    return games_played(preset) == GAMES

@@ -48,19 +48,19 @@ def test_some_games_give_their_rows_but_no_figure_for_all(shares):
         "| Boxing (tuned on) | 1 | 6.1 | 9.0 | 35.7 | 0.1 | 12.1 | 0.50 | 12 |",
         "| Krull | 1 | 3,733.0 | 4,402.1 | 3,681.6 | 1,598.0 | 2,665.5 | 2.00 | 12 |",
     ]
-    assert "| all 26 | dqn-vec | 2 of these games are in | - | - |" in tables.summary(PLAIN)
+    assert "| all 26 | atari-100k | run on 2 of these games | - | - |" in tables.summary()
+    assert tables.leads(BBF) == "no game"
     tables.draw_profiles(Path("profiles.png"))
     assert not Path("profiles.png").exists()
 
 
-@pytest.mark.parametrize("preset", [PLAIN, BBF])
-def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares, preset):
+def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares):
     shares.update({game: 3 if game in PLAIN.tuned_on else 0.25 for game in GAMES})
-    rows = [line.split(" | ")[1:] for line in tables.summary(preset).splitlines()[2:]]
+    rows = [line.split(" | ")[1:] for line in tables.summary().splitlines()[2:]]
     mean = sum(shares.values()) / 26
     assert [cell[:5] for cell in rows[0][1:]] == ["0.250", f"{mean:.3f}", "0.250"]
-    assert [cell[:5] for cell in rows[3][1:]] == ["0.250"] * 3
-    peers = [float(cell[:5]) for row in rows[1:3] for cell in row[1:]]
+    assert [cell[:5] for row in (4, 5, 8) for cell in rows[row][1:]] == ["0.250"] * 9
+    peers = [float(cell[:5]) for row in rows[2:4] for cell in row[1:]]
     assert peers == pytest.approx([0.280, 0.465, 0.313, 0.337, 0.616, 0.396], abs=0.002)  # as they were published
     tables.draw_profiles(Path("profiles.png"))
     assert Path("profiles.png").stat().st_size

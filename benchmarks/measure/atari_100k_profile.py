@@ -1,24 +1,22 @@
 """Where the time of the Atari-100k preset goes, and how much memory a run takes at its peak."""
 
-import json
 import tempfile
 import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torch.profiler import profile
 
 import dqn_vec_atari as atari
-from benchmarks.measure.atari_memory import peak_bytes
+from benchmarks.atari_100k import PLAIN
+from benchmarks.measure.atari_100k_memory import ON_ONE_THREAD, peak_of
 from benchmarks.measure.time_split import time_split
 from dqn_vec_extras._common.writing import update_results
-from dqn_vec_extras.profile_env.isolation import in_own_process
-from dqn_vec_runtime import UserError, plain_errors
+from dqn_vec_runtime import plain_errors
 from dqn_vec_runtime.public.settings import parse_flags
 
-PRESET = ["--config", "atari-100k", "--env-id", "BoxingNoFrameskip-v4", "--device", "cpu", "--torch-threads", "1"]
+PRESET = ["--config", PLAIN.name, *ON_ONE_THREAD]
 UPDATES = 300
 LAYERS = {
     "convolutions": ("aten::convolution", "aten::convolution_backward"),
@@ -55,19 +53,10 @@ def update_split() -> dict[str, float]:
     return {kind: round(sum(spent[name] for name in names) / seconds, 3) for kind, names in LAYERS.items()}
 
 
-def peak_of_a_run() -> dict[str, Any]:
-    """Every step, checkpoint and evaluation game of the preset. Fewer updates save time, and take no less memory."""
-    with tempfile.TemporaryDirectory(dir=".") as folder:  # the system's temporary folder may itself live in memory
-        atari.main([*PRESET, "--train-frequency", "200", "--run-dir", folder])
-    return {"peak_bytes": peak_bytes()}
-
-
 def main(argv: list[str] | None = None) -> None:
     with plain_errors():
         options = parse_flags(Options, argv)
-        figures = in_own_process(peak_of_a_run, (), timeout=3600)
-        if "peak_bytes" not in figures:
-            raise UserError(f"the memory check did not finish: {json.dumps(figures)}")
+        figures = peak_of(PLAIN)
         figures["run"] = time_split([*PRESET, "--total-timesteps", "4000"])
         figures["update"] = update_split()
         update_results(options.results / "atari-100k-profile.json", figures)

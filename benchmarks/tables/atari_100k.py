@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.atari_100k import BBF, GAMES, PEERS, PLAIN, Preset, is_complete, runs_on, scores_on
+from benchmarks.atari_100k import BBF, GAMES, PEERS, PLAIN, Preset, games_played, is_complete, runs_on, scores_on
 from benchmarks.harness.origins import listed
 from benchmarks.harness.results import figures
 from benchmarks.harness.tables import Table
@@ -77,23 +77,29 @@ def by_game(preset: Preset) -> str:
     return markdown_table(["Game", "Runs", "dqn-vec", *PEERS, "Random", "Human", "Normalised", "Minutes"], rows)
 
 
-def summary_rows(preset: Preset, games: list[str], label: str) -> list[list[str]]:
+def our_cells(preset: Preset, games: list[str]) -> list[str]:
     if missing := [game for game in games if not runs_on(preset, game)]:
-        rows = [[label, "dqn-vec", f"{len(games) - len(missing)} of these games are in", "-", "-"]]
-    else:
-        scores = our_scores(preset, games)
-        found, over = aggregates(scores), interval_over(scores)
-        rows = [[label, "dqn-vec", *(describe(found[name], over, 3) for name in ("iqm", "mean", "median"))]]
+        return [f"run on {len(games) - len(missing)} of these games", "-", "-"]
+    scores = our_scores(preset, games)
+    found = aggregates(scores)
+    return [describe(found[name], interval_over(scores), 3) for name in ("iqm", "mean", "median")]
+
+
+def summary_rows(label: str, games: list[str], presets: list[Preset], peer_iqms: tuple[float, ...]) -> list[list[str]]:
+    rows = [[label, preset.name, *our_cells(preset, games)] for preset in presets]
     for index, peer in enumerate(PEERS):
-        theirs = {name: f"{value.centre:.3f}" for name, value in aggregates(peer_scores(index, games)).items()}
-        iqm = (PUBLISHED_IQMS if games == GAMES else UNTOUCHED_IQMS[preset])[index]
-        rows.append([label, peer, f"{iqm:.3f}", theirs["mean"], theirs["median"]])
+        theirs = aggregates(peer_scores(index, games))
+        centres = [peer_iqms[index], theirs["mean"].centre, theirs["median"].centre]
+        rows.append([label, peer, *(f"{centre:.3f}" for centre in centres)])
     return rows
 
 
-def summary(preset: Preset) -> str:
-    rows = summary_rows(preset, GAMES, f"all {len(GAMES)}")
-    rows += summary_rows(preset, preset.untouched, f"the {len(preset.untouched)} not tuned on")
+def summary() -> str:
+    rows = summary_rows(f"all {len(GAMES)}", GAMES, [BBF, PLAIN], PUBLISHED_IQMS)
+    label = f"the {len(BBF.untouched)} that neither preset was tuned on"
+    rows += summary_rows(label, BBF.untouched, [BBF, PLAIN], UNTOUCHED_IQMS[BBF])
+    label = f"the {len(PLAIN.untouched)} that {PLAIN.name} was not tuned on"
+    rows += summary_rows(label, PLAIN.untouched, [PLAIN], UNTOUCHED_IQMS[PLAIN])
     return markdown_table(["Games", "Agent", "IQM", "Mean", "Median"], rows)
 
 
@@ -113,8 +119,22 @@ def overall_iqm(preset: Preset) -> str:
 
 def games_where(preset: Preset, holds: Callable[[float, np.ndarray], bool]) -> str:
     """`holds` is given our mean normalised score in a game, and those of the published agents."""
-    scores = zip(GAMES, our_scores(preset, GAMES), strict=True)
+    played = games_played(preset)
+    scores = zip(played, our_scores(preset, played), strict=True)
     games = [game for game, ours in scores if holds(ours.mean(), normalised(game, PUBLISHED[game]))]
+    return listed(games or ["no game"])
+
+
+def leads(preset: Preset) -> str:
+    return games_where(preset, lambda ours, theirs: ours > max(theirs))
+
+
+def failures(preset: Preset) -> str:
+    return games_where(preset, lambda ours, theirs: ours < min(theirs) / 2)
+
+
+def behind_the_plain_preset() -> str:
+    games = [game for game in games_played(BBF) if scores_on(BBF, game).mean() < scores_on(PLAIN, game).mean()]
     return listed(games or ["no game"])
 
 
@@ -138,14 +158,20 @@ def draw_profiles(path: Path) -> None:
 
 TABLES = {
     "atari_100k_games": Table(lambda: by_game(PLAIN), PLAIN.name),
-    "atari_100k_summary": Table(lambda: summary(PLAIN)),
+    "atari_100k_bbf_games": Table(lambda: by_game(BBF), BBF.name),
+    "atari_100k_summary": Table(summary),
     "atari_100k_chances": Table(chances, "atari-100k-chances"),
     "atari_100k_costs": Table(costs, "atari 100k-profile"),
 }
 FIGURES = {
     "atari_100k_iqm": lambda: overall_iqm(PLAIN),
-    "atari_100k_failures": lambda: games_where(PLAIN, lambda ours, theirs: ours < min(theirs) / 2),
+    "atari_100k_failures": lambda: failures(PLAIN),
     "atari_100k_failures_of_all": lambda: games_where(PLAIN, lambda ours, theirs: max(ours, *theirs) < 0.05),
-    "atari_100k_leads": lambda: games_where(PLAIN, lambda ours, theirs: ours > max(theirs)),
+    "atari_100k_leads": lambda: leads(PLAIN),
+    "atari_100k_bbf_played": lambda: str(len(games_played(BBF))),
+    "atari_100k_bbf_leads": lambda: leads(BBF),
+    "atari_100k_bbf_failures": lambda: failures(BBF),
+    "atari_100k_bbf_behind_plain": behind_the_plain_preset,
+    "atari_100k_bbf_peak": lambda: f"{figures('atari-100k-bbf-memory')['peak_bytes'] / 1e9:.2f}",
 }
 PLOTS = {"atari-100k.png": draw_profiles}
