@@ -41,7 +41,7 @@ def clone(monkeypatch):
     """A repository with a suite, whose sweeps train in this process. The smoke suite starts a real one."""
     shell = running.shell
 
-    def run_here(name, command):
+    def run_here(name, command, meanwhile=None):
         if "dqn_vec_extras.sweep" not in command:
             return shell(name, command)
         for job in run_tool(sweep.plan, sweep.Options, shlex.split(command)[3:]):
@@ -100,6 +100,24 @@ def test_the_same_flags_on_several_envs_run_as_one_sweep_and_are_published_one_b
         benchmark.main(["publish", "games.py", name])
     assert {name: run.env_id for name, run in rows().items()} == {"pole": "CartPole-v1", "walk": probe("Walk")}
     assert rows()["pole"].summary["origin"]["command"].endswith("--env-id CartPole-v1 --seed 1")
+
+
+def test_a_run_can_be_published_before_its_sweep_ends(clone, monkeypatch):
+    train_here = running.shell
+
+    def publish_on_the_way(name, command, meanwhile):
+        train_here(name, command)
+        meanwhile()
+        benchmark.main(["publish", "paper.py", "walk/ours"])
+
+    monkeypatch.setattr(running, "shell", publish_on_the_way)
+    benchmark.main(["paper.py", "walk/ours"])
+    assert rows()["walk/ours"].summary["origin"]["commit"] == clone
+
+
+def test_the_harness_looks_while_a_command_runs():
+    running.shell("waiting", "timeout 30 sh -c 'until [ -e looked ]; do sleep 0.01; done'", Path("looked").touch)
+    assert Path("looked").exists()
 
 
 def test_atari_100k_goes_to_the_ray_cluster_that_the_environment_names(monkeypatch):

@@ -4,6 +4,8 @@ import json
 import shlex
 import shutil
 import subprocess
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +16,7 @@ from dqn_vec_runtime.public.runs import MODULES
 
 ORIGIN = "origin.json"
 DIRTY = "-dirty"  # as `git describe` marks it, and so a run's summary
+SECONDS_BETWEEN_LOOKS = 10
 
 
 def git(*words: str) -> str:
@@ -38,11 +41,14 @@ def note_origin(folder: Path, commit: str, command: str) -> None:
     (folder / ORIGIN).write_text(json.dumps(origin, indent=2))
 
 
-def shell(name: str, command: str) -> None:
+def shell(name: str, command: str, meanwhile: Callable[[], None] = lambda: None) -> None:
     print(f"== {name}: {command}", flush=True)
     process = subprocess.Popen(["bash", "-euo", "pipefail", "-c", command])
     try:
-        process.wait()
+        while process.poll() is None:
+            meanwhile()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(SECONDS_BETWEEN_LOOKS)
     finally:
         code = process.wait()  # Ctrl-C reaches it too, and its runs need a moment to save
     if code:
@@ -57,17 +63,22 @@ def single_run(suite: Suite, sweep: Sweep) -> str:
 
 
 def run_sweeps(suite: Suite, sweeps: list[Sweep]) -> None:
-    """One, or several that run side by side."""
+    """One, or several that run side by side. A run can be published while the others go on."""
     first = sweeps[0]
-    done_before = {path.parent for path in suite.folder(first).glob("*/summary.json") if read_origin(path.parent)}
+    noted = {path.parent for path in suite.folder(first).glob("*/summary.json") if read_origin(path.parent)}
     command = first.command_for([sweep.env_id for sweep in sweeps if sweep.env_id])
     commit = commit_here()
-    try:
-        shell(" ".join(sweep.name for sweep in sweeps), suite.spell(command, first))
-    finally:
+
+    def note_new_runs() -> None:
         for sweep in sweeps:
-            for run in set(suite.runs_of(sweep)) - done_before:
+            for run in set(suite.runs_of(sweep)) - noted:
                 note_origin(run, commit, single_run(suite, sweep))
+                noted.add(run)
+
+    try:
+        shell(" ".join(sweep.name for sweep in sweeps), suite.spell(command, first), note_new_runs)
+    finally:
+        note_new_runs()
 
 
 def run_command(suite: Suite, part: Command) -> None:
