@@ -93,6 +93,7 @@ class BurstWriter(SummaryWriter):
         burst, self.unwritten = self.unwritten, []
         if burst:
             self.file.append(scalars.as_event() for scalars in burst)
+        super().flush()  # `add_scalars` opens writers of its own
 
     def close(self) -> None:
         self.flush()
