@@ -328,9 +328,8 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     if device == CPU:
         return tensor
-    if device.type == "mps":
-        return tensor.to(device)
-    return tensor.pin_memory().to(device, non_blocking=True)  # so that the host need not wait for the GPU
+    # CUDA takes its copy at once, so the host need not wait for the GPU. MPS would read the array later.
+    return tensor.to(device, non_blocking=device.type != "mps")
 
 
 class Agent:
@@ -510,10 +509,14 @@ COLUMNS = {
 }
 
 
+SMALL_OBSERVATION = 1000  # bytes; sending a batch of these to a GPU is quicker than keeping them there
+
+
 def allocate(arrays: list[np.ndarray], device: torch.device) -> list[Tensor]:
-    """On a GPU if that leaves room to train, or else where they are, since numpy's zeros take memory only in use."""
+    """On a GPU if that is quicker and leaves room to train, or else where they are: zeros take memory only in use."""
     tensors = [torch.from_numpy(array) for array in arrays]
-    if device.type not in ("cpu", "mps"):
+    is_small = all(array[:1].nbytes <= SMALL_OBSERVATION for array in arrays)
+    if device.type not in ("cpu", "mps") and not is_small:
         free_bytes, _ = torch.cuda.mem_get_info(device)
         if sum(tensor.nbytes for tensor in tensors) < 0.8 * free_bytes:
             with suppress(torch.OutOfMemoryError):  # another process took the memory first

@@ -57,6 +57,12 @@ def traced_only(monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
 
 
+def pytest_configure(config):
+    """The other tests are written for a CPU, also where a run would choose the GPU."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_collection_finish():
     importlib.import_module("torch._dynamo")  # which the first optimizer would import, too late to be frozen
     gc.freeze()  # or each full collection walks all of torch
@@ -65,4 +71,4 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+        pytest.skip("needs a CUDA device, and -m gpu")

@@ -94,6 +94,15 @@ def test_a_replay_that_loses_the_race_for_memory_goes_to_the_host(script, monkey
     assert "MB on cpu" in capsys.readouterr().out
 
 
+def test_small_observations_stay_on_the_host_and_go_up_once_to_be_acted_on(capsys):
+    with pretend(dqn_vec, small_observation=dqn_vec.SMALL_OBSERVATION):
+        transfers.clear()
+        dqn_vec.train(brief(dqn_vec, start_e=0.0, end_e=0.0))
+    assert "MB on cpu" in capsys.readouterr().out
+    evaluation_steps = transfers["download"] - 72 // 4
+    assert transfers["upload"] <= 72 // 4 + evaluation_steps + 5 * 5  # an update's batch has five columns
+
+
 @pytest.mark.parametrize("changes", [{}, ALL_OPTIONS, MASKED])
 def test_a_vector_step_waits_for_one_download_and_no_upload(script, changes, monkeypatch):
     """Each step has several updates, and some have a sync between two of them."""
@@ -108,4 +117,4 @@ def test_a_vector_step_waits_for_one_download_and_no_upload(script, changes, mon
     with pretend(script):
         script.train(brief(script, num_envs=8, train_frequency=3, target_network_frequency=20, learning_starts=0,
                            start_e=0.0, end_e=0.0, total_timesteps=64, **changes))  # fmt: skip
-    assert [(count["pageable"], count["download"]) for count in counts[2:]] == [(0, 1)] * 6
+    assert [(count["blocking upload"], count["download"]) for count in counts[2:]] == [(0, 1)] * 6

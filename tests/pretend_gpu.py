@@ -16,8 +16,7 @@ _setup_privateuseone_for_python_backend("gpu")
 torch.gpu.get_amp_supported_dtype = lambda: [torch.bfloat16]
 torch.__future__.set_swap_module_params_on_conversion(True)  # CUDA keeps the Parameter objects too
 GPU, CPU = torch.device("gpu", 0), torch.device("cpu")
-transfers = Counter()  # of "pinned", "pageable" and "download"
-pinned = {}  # by address; the tensors are kept, so that no other gets their memory
+transfers = Counter()  # of "upload", "blocking upload" and "download"
 
 
 class OnGpu(torch.Tensor):
@@ -47,10 +46,9 @@ class OnGpu(torch.Tensor):
         return run(operator, args, kwargs or {})
 
 
-def count_transfer(source, to_gpu):
+def count_transfer(source, to_gpu, non_blocking=False):
     if to_gpu != isinstance(source, OnGpu):
-        is_pinned = source.data_ptr() in pinned and source.is_contiguous()  # or it is gathered in pageable memory first
-        transfers["download" if not to_gpu else "pinned" if is_pinned else "pageable"] += 1
+        transfers["download" if not to_gpu else "upload" if non_blocking else "blocking upload"] += 1
 
 
 def map_only(kind, change, value):
@@ -70,9 +68,9 @@ def run(operator, args, kwargs):
     if not (any_there or result_there):
         return operator(*args, **kwargs)
     if name == "copy_":
-        count_transfer(args[1], isinstance(args[0], OnGpu))
+        count_transfer(args[1], isinstance(args[0], OnGpu), *args[2:])
     elif name == "_to_copy":
-        count_transfer(args[0], result_there)
+        count_transfer(args[0], result_there, kwargs.get("non_blocking"))
     elif name == "_local_scalar_dense":
         count_transfer(args[0], False)
     elif any(tensor.ndim and not isinstance(tensor, OnGpu) for tensor in tensors):
@@ -94,13 +92,9 @@ class Dispatch(TorchDispatchMode):
 
 
 @contextmanager
-def pretend(*scripts, free_bytes=1e12):
+def pretend(*scripts, free_bytes=1e12, small_observation=0):
     """Inside, the scripts train on the pretend GPU unless they are given --device cpu."""
     make_tensor = torch.tensor
-
-    def pin_memory(tensor):
-        tensor = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype).copy_(tensor)  # as torch does
-        return pinned.setdefault(tensor.data_ptr(), tensor)
 
     def choose_device(args):
         return CPU if args.device == "cpu" else GPU
@@ -110,9 +104,9 @@ def pretend(*scripts, free_bytes=1e12):
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(torch, "tensor", tensor))
-        stack.enter_context(patch.object(torch.Tensor, "pin_memory", pin_memory))
         stack.enter_context(patch.object(torch.cuda, "mem_get_info", lambda device: (free_bytes, 1e12)))
         for script in scripts:
             stack.enter_context(patch.object(script, "choose_device", choose_device))
+            stack.enter_context(patch.object(script, "SMALL_OBSERVATION", small_observation))
         stack.enter_context(Dispatch())
         yield

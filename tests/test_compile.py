@@ -154,13 +154,13 @@ class PretendCuda:
                 pretend.workspaces.pop(self.stream, None)
 
         monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
-        monkeypatch.setattr(torch.cuda, "Stream", lambda device: object())
+        monkeypatch.setattr(torch.cuda, "Stream", lambda device: Mock(device=device))
         monkeypatch.setattr(torch.cuda, "graph", self.capture)
         monkeypatch.setattr(torch.cuda, "current_stream", lambda device: self.current)
         monkeypatch.setattr(torch.cuda, "set_stream", lambda stream: setattr(self, "current", stream))
 
     @contextmanager
-    def capture(self, graph, stream="the default capture stream"):
+    def capture(self, graph, stream, capture_error_mode="global"):
         before, self.current, self.recording = self.current, stream, graph
         graph.stream, graph.workspace = stream, self.workspaces.setdefault(stream, object())
         try:
@@ -178,7 +178,8 @@ class PretendCuda:
             return self.recording.outputs
 
         kernel = method.kernel
-        method.kernel = CudaGraph(record, [torch.empty(shape, dtype=dtype) for shape, dtype in method.shapes], "cpu")
+        inputs = [torch.empty(shape, dtype=dtype) for shape, dtype in method.shapes]
+        method.kernel = CudaGraph(record, inputs, torch.cuda.Stream("cpu"))
 
 
 @pytest.mark.parametrize("fails", [False, True])

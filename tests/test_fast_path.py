@@ -14,7 +14,7 @@ from torch import nn
 
 import dqn_vec
 from dqn_vec_extras._common.programs import load_script
-from dqn_vec_runtime.compiling import fast_path, products
+from dqn_vec_runtime.compiling import on_fast_path, products
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.fast_path import FIRST_WAIT
 
@@ -100,7 +100,7 @@ def update_until_direct(agent, batch, is_on):
 def test_a_patch_or_a_hook_in_mid_run_fires_at_every_update(place, monkeypatch):
     agent, batch = agent_and_batch(dqn_vec)
     seen = Mock()
-    with fast_path(agent) as is_on:
+    with on_fast_path(agent) as is_on:
         update_until_direct(agent, batch, is_on)
         INTRUSIONS[place](agent, seen, monkeypatch)
         for _ in range(100):
@@ -111,7 +111,7 @@ def test_a_patch_or_a_hook_in_mid_run_fires_at_every_update(place, monkeypatch):
 def test_a_debugger_sees_every_call_of_the_loss():
     agent, batch = agent_and_batch(dqn_vec)
     names = []
-    with fast_path(agent) as is_on:
+    with on_fast_path(agent) as is_on:
         update_until_direct(agent, batch, is_on)
         sys.settrace(lambda frame, *_: names.append(frame.f_code.co_name))
         try:
@@ -136,7 +136,7 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_in_mid_run_takes_effect_at_once(change):
     (plain, batch), (agent, _) = agent_and_batch(dqn_vec), agent_and_batch(dqn_vec)
-    with fast_path(agent) as is_on:
+    with on_fast_path(agent) as is_on:
         for learner in (plain, agent):
             for count in range(150):
                 if count == 50:
@@ -149,7 +149,7 @@ def test_a_change_in_mid_run_takes_effect_at_once(change):
 
 def test_copies_of_the_agent_are_plain_and_use_their_own_networks():
     agent, batch = agent_and_batch(dqn_vec)
-    with fast_path(agent) as is_on:
+    with on_fast_path(agent) as is_on:
         update_until_direct(agent, batch, is_on)
         for twin in (copy.copy(agent), copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))):
             twin.q_network = agent.target_network

@@ -213,5 +213,5 @@ def test_the_update_is_one_graph(traced_only):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_on_a_gpu(compiled):
     summary = gail.train(settings(device="cuda", codes=2, compile=compiled, run_dir="run"))
-    assert (summary["device"], summary["compiled"]) == ("cuda", compiled)
+    assert (summary["device"], summary["compiled"]) == ("cuda:0", compiled)
     assert gail.train(gail.Args(resume="run", device="cpu", total_timesteps=300))["updates"] == 26

@@ -196,5 +196,11 @@ def test_the_door_opens_only_with_the_key():
 @pytest.mark.parametrize("compiled", [False, True])
 def test_on_a_gpu(compiled):
     summary = train(settings(device="cuda", compile=compiled, run_dir="run", image_frequency=100))
-    assert (summary["device"], summary["compiled"]) == ("cuda", compiled)
+    assert (summary["device"], summary["compiled"]) == ("cuda:0", compiled)
     assert train(Args(resume="run", device="cpu", total_timesteps=300))["updates"] == 26
+
+
+def test_the_fast_path_takes_a_batch_with_labels_and_keeps_the_weights():
+    assert train(settings(run_dir="fast", total_timesteps=360))["fast_path"]
+    train(settings(run_dir="plain", total_timesteps=360, fast_path=False))
+    assert same_weights("fast", "plain")

@@ -24,7 +24,7 @@ Contenders = dict[str, Program | Library]
 Part = Literal["cartpole", "whole_command", "few_updates", "native", "num_envs", "pong", "pong_time_split"]
 CARTPOLE_STEPS = 30_000
 CARTPOLE = f"--total-timesteps {CARTPOLE_STEPS} --learning-starts 1000 --hidden-sizes 100 100 --eval-episodes 1".split()
-PONG_STEPS = 8000 if GPU else 800
+PONG_STEPS = 4000 if GPU else 800
 PONG = ("--env-id PongNoFrameskip-v4 --buffer-size 20000 --batch-size 32 --train-frequency 4 --learning-rate 1e-4 "
         "--target-network-frequency 1000 --exploration-fraction 0.1 --end-e 0.01 --torch-threads 0 --log-frequency 40 "
         f"--eval-episodes 1 --total-timesteps {PONG_STEPS} --learning-starts 80").split()  # fmt: skip
@@ -50,9 +50,11 @@ def cartpole(rounds: int) -> dict[str, Any]:
     if not GPU:
         contenders["Tianshou"] = Library("tianshou", 8, CARTPOLE_STEPS // 3)  # these two take far longer
         contenders["TorchRL"] = Library("torchrl", 8, CARTPOLE_STEPS // 3)
-        contenders["dqn-vec --no-fast-path"] = Program("dqn_vec", [*CARTPOLE, "--no-fast-path"])
+    contenders["dqn-vec --no-fast-path"] = Program("dqn_vec", [*CARTPOLE, "--no-fast-path"])
     contenders["dqn-vec"] = Program("dqn_vec", CARTPOLE)
-    if not GPU:
+    if GPU:
+        contenders["dqn-vec --device cpu"] = Program("dqn_vec", [*CARTPOLE, "--device", "cpu"])
+    else:
         contenders["SBX"] = Program("peers", [*CARTPOLE, "--peer", "sbx"])
     contenders["dqn-vec --compile"] = Program("dqn_vec", [*CARTPOLE, "--compile"])
     return {"cartpole": race(contenders, rounds, warm_at=3000)}
@@ -113,6 +115,9 @@ def pong(rounds: int) -> dict[str, Any]:
     }
     if GPU or torch.backends.cpu.get_cpu_capability() == "AVX512":
         contenders["dqn-vec --precision bf16"] = Program("dqn_vec_atari", [*PONG, "--precision", "bf16"])
+    if GPU:
+        contenders["dqn-vec --no-fast-path"] = Program("dqn_vec_atari", [*PONG, "--no-fast-path"])
+        contenders["dqn-vec --vector-env ale"] = Program("dqn_vec_atari", [*PONG, "--vector-env", "ale"])
     return {"pong": race(contenders, rounds, warm_at=PONG_STEPS * 2 // 5)}
 
 

@@ -8,8 +8,9 @@ TAKES = "not yet timed"
 
 PARTS = [
     Command("tests", "python -m pytest -q -m gpu -n 4"),
-    Sweep("agents", "gpu", (1, 2, 3), "--config cartpole --compile --device cuda"),
-    Command("learning", "python -m benchmarks.measure.gpu_learning $SUITE/agents/*", needs=["agents"]),
+    Sweep("agents/default", "gpu", (1, 2, 3), "--config cartpole --device cuda"),
+    Sweep("agents/compiled", "gpu", (1, 2, 3), "--config cartpole --device cuda --compile"),
+    Command("learning", "python -m benchmarks.measure.gpu_learning $SUITE/agents/*/*/", needs=["agents"]),
     Command("cartpole", "python -m benchmarks.measure.speed cartpole --rounds 3 --results $RESULTS"),
     Command("pong", "python -m benchmarks.measure.speed pong --rounds 3 --results $RESULTS"),
 ]

@@ -23,6 +23,8 @@ T = TypeVar("T")
 SECONDS_BETWEEN_LOOKS = 0.5
 LIFELINE = "dqn_vec worker's lifeline"
 
+CUDA_AFTER_A_FORK = "Cannot re-initialize CUDA in forked subprocess"  # torch's words
+
 
 class ChildDied(Exception):
     def __init__(self, exit_code: int | None) -> None:
@@ -66,6 +68,12 @@ def worker_errors(steps: int) -> Iterator[None]:
             raise
         except (EOFError, ConnectionError):
             raise UserError(f"an env's worker process died after step {steps}") from None
+        except RuntimeError as error:
+            if CUDA_AFTER_A_FORK not in str(error):
+                raise
+            caught.clear()
+            way = 'use --vector-env sync, or train from a program that calls multiprocessing.set_start_method("spawn")'
+            raise UserError(f"the env uses CUDA, which a forked worker cannot; {way}") from None
         finally:
             for warning in caught:
                 tell(str(warning.message))

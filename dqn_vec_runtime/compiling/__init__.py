@@ -32,7 +32,7 @@ def import_what_optimizers_need() -> None:
 
 
 @contextmanager
-def fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
+def on_fast_path(agent: Agent) -> Iterator[Callable[[], bool]]:
     """Yields a function that says whether updates have taken it."""
     with ExitStack() as stack:
         update = None

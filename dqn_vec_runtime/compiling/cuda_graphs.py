@@ -1,5 +1,8 @@
 """Replaying a kernel as a CUDA graph."""
 
+import gc
+from contextlib import suppress
+
 import torch
 from torch import Tensor
 
@@ -11,27 +14,40 @@ class CaptureFailed(RuntimeError):
 
 
 class CudaGraph:
-    """It works on fixed addresses: a batch is copied in, and the next replay overwrites the result."""
+    """It works on fixed addresses: a batch is copied in, and the next replay overwrites the result.
 
-    def __init__(self, kernel: Kernel, inputs: list[Tensor], device: torch.device) -> None:
-        self.kernel, self.inputs, self.device = kernel, inputs, device
-        # A graph that is destroyed frees the cuBLAS workspace of the stream on which it was recorded. On a stream
-        # that graphs shared, the others would go on using that memory.
-        self.stream = torch.cuda.Stream(device)
+    No other graph may be alive that was recorded on `stream`. A graph that is destroyed frees its stream's cuBLAS
+    workspace, and the other would go on using that memory.
+    """
+
+    def __init__(self, kernel: Kernel, inputs: list[Tensor], stream: torch.cuda.Stream) -> None:
+        self.kernel = kernel
+        self.inputs = inputs
+        self.stream = stream
         self.graph: torch.cuda.CUDAGraph | None = None
         self.addresses: list[int] = []  # of the held tensors, when it was recorded
 
     def record(self, held: list[Tensor]) -> torch.cuda.CUDAGraph:
         self.graph = None  # first, so that it does not take the new graph's workspace with it
-        graph, current = torch.cuda.CUDAGraph(), torch.cuda.current_stream(self.device)
+        gc.collect()  # nor may an earlier run's graph, since torch hands out its 32 streams in turn
+        graph = torch.cuda.CUDAGraph()
+        current = torch.cuda.current_stream(self.stream.device)
         try:
-            with torch.cuda.graph(graph, stream=self.stream):
+            # An env's threads may go on using the GPU meanwhile.
+            with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
                 self.outputs = self.kernel(self.inputs + held)
         except Exception as error:
-            torch.cuda.set_stream(current)  # which torch does not do when a capture fails
+            self.recover(current)
             cause = str(error).strip().partition("\n")[0]
             raise CaptureFailed(f"a CUDA graph could not be recorded ({cause})") from error
         return graph
+
+    def recover(self, current: torch.cuda.Stream) -> None:
+        """A capture that fails leaves its stream current, and the random generator unusable until another ends."""
+        torch.cuda.set_stream(current)
+        with suppress(RuntimeError), torch.cuda.graph(torch.cuda.CUDAGraph(), stream=self.stream):
+            self.inputs[0].clone()  # torch warns of an empty graph
+        torch.cuda.set_stream(current)
 
     def __call__(self, tensors: list[Tensor]) -> list[Tensor]:
         inputs, held = tensors[: len(self.inputs)], tensors[len(self.inputs) :]

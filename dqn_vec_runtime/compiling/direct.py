@@ -8,7 +8,7 @@ from torch import Tensor, fx, nn
 from torch._C import _AutoDispatchBelowADInplaceOrView as below_autograd
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dqn_vec_runtime.compiling.recording import Recording, result_of
+from dqn_vec_runtime.compiling.recording import Recording, result_of, with_gradients
 from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators, operators_in, use_quicker_forms
 
 Call = tuple[Any, Any, Any]  # an operator, its arguments and its keywords
@@ -73,11 +73,9 @@ class DirectCall:
     """It takes over the recording's graph, and stays right only while the held tensors stay where they are."""
 
     def __init__(self, recording: Recording) -> None:
-        graph = recording.graph
+        graph = with_gradients(recording)
         self.keys = recording.keys
         self.weights = list(recording.gradients)
-        output: Any = graph.output_node()
-        output.args = ((output.args[0], list(recording.gradients.values())),)
         drop_idle_operators(graph)
         self.constants = take_views_once(graph, recording.held)
         graph.eliminate_dead_code()

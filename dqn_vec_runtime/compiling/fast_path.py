@@ -1,9 +1,10 @@
 """The fast path: our unedited methods call their kernels directly, which gives the same results bit for bit."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.recording import copies, overwrite, record
+from dqn_vec_runtime.compiling.replayed import ReplayedCall
 from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged, is_trusted_class
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
@@ -30,7 +32,7 @@ def inputs_of(argument: Any) -> list[Tensor]:
     if isinstance(argument, Tensor):
         return [argument]
     inputs = []
-    for part in argument:
+    for part in argument.values() if isinstance(argument, dict) else argument:
         if part is not None:
             inputs += [part] if isinstance(part, Tensor) else inputs_of(part)
     return inputs
@@ -38,6 +40,26 @@ def inputs_of(argument: Any) -> list[Tensor]:
 
 def layout_of(inputs: list[Tensor]) -> list[Any]:
     return [*map(LAYOUT, inputs), *map(Tensor.stride, inputs)]
+
+
+def gpus_of(inputs: list[Tensor]) -> list[torch.device]:
+    return [inputs[0].device] if inputs[0].is_cuda else []
+
+
+def random_states(inputs: list[Tensor]) -> list[Tensor]:
+    return [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus_of(inputs))]
+
+
+@contextmanager
+def deterministic_cudnn() -> Iterator[None]:
+    """Also under --no-torch-deterministic. Other kernels would fail the comparison, and gain far less than a graph."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 class FastMethod:
@@ -53,6 +75,12 @@ class FastMethod:
         self.plain_calls = 0
         self.direct_calls = 0  # since the latest recording
         self.was_used = False
+        self.direct: Callable[[list[Tensor]], Any]
+
+    @cached_property
+    def stream(self) -> torch.cuda.Stream:
+        """On which all of this method's CUDA graphs are recorded."""
+        return torch.cuda.Stream()
 
     def plain(self, argument: Any) -> Any:
         return getattr(self.plain_class, self.name)(self.owner, argument)
@@ -97,6 +125,7 @@ class FastMethod:
             self.begin_again()
         return result
 
+    @deterministic_cudnn()
     def record(self, argument: Any, witness: Witness) -> None:
         inputs = inputs_of(argument)
         if not all(tensor.is_contiguous() and not tensor.requires_grad for tensor in inputs):
@@ -104,30 +133,31 @@ class FastMethod:
         parts = [part for part in witness.parts.values() if isinstance(part, torch.nn.Module)]
         gradients = {weight: weight.grad for part in parts for weight in part.parameters()}
         try:
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(gpus_of(inputs)):
                 recording = record(self.plain, argument)
-            overwrite(recording.held, recording.before)
+                overwrite(recording.held, recording.before)
+                self.direct = ReplayedCall(recording, inputs, self.stream) if gpus_of(inputs) else DirectCall(recording)
         finally:
             for weight, gradient in gradients.items():
                 weight.grad = gradient
-        self.direct = DirectCall(recording)
         self.kind = type(argument)
         self.layout = layout_of(inputs)
         self.unchanged = Unchanged(self.owner, witness, recording.held)
         self.stage = Stage.RECORDED
 
+    @deterministic_cudnn()
     def call_both_ways(self, argument: Any, inputs: list[Tensor]) -> Any:
         """On another batch than the recorded one, and the plain call is the one that counts."""
         held = self.unchanged.held
         before = copies(held)
         try:
-            with torch.random.fork_rng(devices=[]):
-                direct = [self.direct(inputs), copies(held), torch.get_rng_state()]
+            with torch.random.fork_rng(gpus_of(inputs)):
+                direct = [self.direct(inputs), copies(held), random_states(inputs)]
         except Exception:
             direct = []
         overwrite(held, before)
         result = self.plain(argument)
-        if first_difference(direct, [result, held, torch.get_rng_state()]) is None:
+        if first_difference(direct, [result, held, random_states(inputs)]) is None:
             self.stage = Stage.DIRECT
         else:
             self.begin_again()

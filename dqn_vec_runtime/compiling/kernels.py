@@ -1,6 +1,7 @@
 """From a traced graph to Inductor's code."""
 
 import importlib.util
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -90,7 +91,9 @@ def build_kernel(graph: torch.fx.GraphModule, inputs: list[Tensor]) -> Kernel:
         return bare.setdefault(count_inputs_and_outputs(inner), compile_fx_inner(inner, *arguments, **options))
 
     wanted = count_inputs_and_outputs(graph)
-    wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if is_cpu else FOR_GPU)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=UserWarning, module="torch._inductor")  # advice for large models
+        wrapped: Any = compile_fx(graph, inputs, compile_inner, FOR_CPU if is_cpu else FOR_GPU)
     if wanted not in bare:
         return lambda given: wrapped(*given)
     if is_cpu:

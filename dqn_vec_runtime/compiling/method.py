@@ -41,7 +41,7 @@ class CompiledMethod:
             self.kernel = kernels.build_kernel(self.trace.graph, [*inputs, *(tensor.detach() for tensor in held)])
             self.kernel(inputs + held)  # a GPU tunes its kernels in the first call, which cannot be recorded
             if held[0].is_cuda:
-                self.kernel = CudaGraph(self.kernel, inputs, held[0].device)
+                self.kernel = CudaGraph(self.kernel, inputs, torch.cuda.Stream(held[0].device))
                 self.kernel(tensors_in(example) + held)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:

@@ -81,6 +81,9 @@ class Recorder(TorchDispatchMode):
                     return rewritten
         if op is torch.ops.aten._local_scalar_dense.default:
             raise RuntimeError("torch reads a tensor in Python, as an optimizer without fused=True may")
+        if op is torch.ops.aten.set_.source_Storage:  # how cuDNN's LSTM gets one view of all its weights
+            self.nodes.pop(args[0], None)  # so that it is held, like them
+            return op(*args, **kwargs)
         if op is torch.ops.aten.lift_fresh.default:  # a constant, which must be as new at each call
             op = torch.ops.aten.clone.default
         arguments: Any = fx.node.map_aggregate((args, kwargs), self.node_of)
@@ -107,6 +110,13 @@ def record(function: Callable, example: Any, rewrites: Mapping[Any, Callable] | 
     gradients = {weight: recorder.nodes[weight.grad] for weight in weights if weight.grad is not None}
     keys = list(result) if isinstance(result, dict) else None
     return Recording(recorder.graph, recorder.held, keys, recorder.before, gradients)
+
+
+def with_gradients(recording: Recording) -> fx.Graph:
+    """Change its graph to return two lists: the outputs, and the weights' gradients."""
+    output: Any = recording.graph.output_node()
+    output.args = ((output.args[0], list(recording.gradients.values())),)
+    return recording.graph
 
 
 def result_of(keys: list[str] | None, outputs: list[Tensor]) -> Any:

@@ -26,7 +26,7 @@ from dqn_vec_runtime.base.secrets import published
 from dqn_vec_runtime.base.signals import StopSignals
 from dqn_vec_runtime.base.states import leaves
 from dqn_vec_runtime.checkpoints.store import Checkpoints
-from dqn_vec_runtime.compiling import compile_agent, fast_path, import_what_optimizers_need, is_compiled
+from dqn_vec_runtime.compiling import compile_agent, import_what_optimizers_need, is_compiled, on_fast_path
 from dqn_vec_runtime.envs.checking.backstage import refuse_statistics, rehearse_for
 from dqn_vec_runtime.envs.stepping.vector import guard_of
 from dqn_vec_runtime.folder.identity import has_changed_on_the_way, identities_of_run, is_edited
@@ -109,8 +109,8 @@ class Supervisor:
             compile_agent(run.agent, self.example_batch(), parts)
             self.compile_seconds = time.perf_counter() - began
             say(f"--compile warm-up: {self.compile_seconds:.1f} s")
-        elif args.fast_path and run.device.type == "cpu":
-            self.is_on_fast_path = run.enter_context(fast_path(run.agent))
+        elif args.fast_path and run.device.type in ("cpu", "cuda"):
+            self.is_on_fast_path = run.enter_context(on_fast_path(run.agent))
         self.write_down()
         self.open_logs()
         self.whole_step = whole_step = WholeStep(run)

@@ -33,7 +33,7 @@ class Flags:
     compile: bool = False
     """compile acting and the whole update, as CUDA graphs on a GPU"""
     fast_path: bool = True
-    """on a CPU, let unedited code call torch's kernels directly; the weights are the same"""
+    """let unedited code call its kernels directly, on CUDA as a graph; the weights are the same"""
     portable: bool = False
     """arithmetic that gives the same weights on every x86 CPU with AVX2, and takes longer"""
     wrappers: tuple[str, ...] = ()
