@@ -46,7 +46,7 @@ def each_env_is_rehearsed_once():
         if not str(env_id).startswith(UNCHANGING_ENVS) or args.wrappers or "folder" in args.env_kwargs:
             return rehearse_for(factories, run_seed, env_id, *how)
         key = (make, env_id, repr(args.env_kwargs), args.action_masks, how)
-        if key not in known:
+        if key not in known or not known[key].is_whole:  # other flags may have made it fail
             known[key] = rehearse_for(factories, run_seed, env_id, *how)
         return known[key]
 

@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.suite import Command, Sweep
 
-TAKES = "not yet timed"
+TAKES = "about 12 minutes"
 
 PARTS = [
     Command("tests", "python -m pytest -q -m gpu -n 4"),

@@ -22,7 +22,8 @@ FOR_CPU = {
     "size_asserts": False,  # `Watch` makes these checks itself, and more quickly
 }
 
-FOR_GPU = {"deterministic": True}  # or Inductor would choose its reductions by timing them
+# Or Inductor would choose among kernels by timing them, and they may round differently.
+FOR_GPU = {"deterministic": True, "triton.autotune_pointwise": False}
 
 # Inductor takes oneDNN's product only with constant weights, but it calls an operator of ours as it is.
 if not hasattr(torch.ops.dqn_vec, "mm"):
