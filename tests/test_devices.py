@@ -61,6 +61,26 @@ def test_the_gpu_has_the_index_that_its_tensors_report(script, name, monkeypatch
     assert script.choose_device(script.Args(device=name)) == torch.device("cuda:1")
 
 
+NEEDS_CUDA = """
+from gymnasium.envs.classic_control import CartPoleEnv
+
+
+class Pole(CartPoleEnv):
+    def step(self, action):
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess. To use CUDA with multiprocessing, ...")
+"""
+
+
+@one_script
+def test_an_env_that_needs_cuda_in_a_forked_worker_is_told_what_to_do(script, capsys):
+    Path("pole.py").write_text(NEEDS_CUDA)
+    with pytest.raises(
+        script.UserError, match="the env uses CUDA, which a forked worker cannot; use --vector-env sync"
+    ):
+        script.train(script.Args(env_id="pole.py:Pole", vector_env="async", num_envs=2))
+    assert "Traceback" not in capsys.readouterr().err
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_no_checkpoint_stays_mapped_into_memory(script):
     """Windows could then not prune it."""

@@ -14,9 +14,10 @@ from torch import nn
 
 import dqn_vec
 from dqn_vec_extras._common.programs import load_script
-from dqn_vec_runtime.compiling import on_fast_path, products
+from dqn_vec_runtime.compiling import on_fast_path, products, replayed
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.fast_path import FIRST_WAIT
+from dqn_vec_runtime.compiling.recording import record, tensors_in
 
 LONG = {"total_timesteps": 600, "train_frequency": 5}
 SETTINGS = {
@@ -171,3 +172,40 @@ def test_if_anything_about_it_fails_the_run_goes_on_in_silence(fault, monkeypatc
         monkeypatch.setattr(DirectCall, "__call__", lambda direct, inputs: call(direct, [x * 0 for x in inputs]))
     assert not dqn_vec.train(small(dqn_vec, run_dir="run", **LONG))["fast_path"]
     assert same_weights("plain", "run") and not capsys.readouterr().err
+
+
+class PretendGraph:
+    """Like a CUDA graph, it gives the same tensors at each call, with new values."""
+
+    def __init__(self, kernel, inputs, stream):
+        self.kernel = kernel
+        self.results = None
+
+    def __call__(self, inputs):
+        fresh = self.kernel(inputs)
+        self.results = self.results or fresh
+        for kept, new in zip(self.results, fresh, strict=True):
+            torch._foreach_copy_(kept, new)
+        return self.results
+
+
+def test_the_call_that_replays_a_graph_gives_the_same_weights_and_leaves_earlier_results_alone(monkeypatch):
+    monkeypatch.setattr(replayed, "CudaGraph", PretendGraph)
+    (plain, batch), (agent, _) = (agent_and_batch(dqn_vec, **ALL_OPTIONS) for _ in range(2))
+    plain.gradient_step(batch), agent.gradient_step(batch)
+    recording = record(agent.gradient_step, batch)
+    call = replayed.ReplayedCall(recording, tensors_in(batch), stream=None)
+    ours, theirs = [], []
+    for shift in range(3):
+        shifted = batch._replace(returns=batch.returns + shift)
+        ours.append([call(tensors_in(shifted)), [weight.grad for weight in agent.params]])
+        theirs.append([plain.gradient_step(shifted), [weight.grad for weight in plain.params]])
+    torch.testing.assert_close((ours, agent.params), (theirs, plain.params), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("free_bytes", "expected"), [(1e9, True), (3e8, False)])
+def test_a_graph_is_recorded_only_where_the_gpu_has_room_for_it(free_bytes, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda device: 7e9)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: 7.1e9)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free_bytes, 8e9))
+    assert replayed.has_room(torch.device("cuda", 0)) == expected

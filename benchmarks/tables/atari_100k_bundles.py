@@ -24,6 +24,12 @@ def runs_by_bundle() -> dict[str, dict[str, Record]]:
     return found
 
 
+def longest_minutes(runs: list[Record]) -> str:
+    if any(run.summary["device"] != "cpu" for run in runs):
+        return "on a GPU"
+    return f"{max(run.summary['train_seconds'] + run.summary['eval_seconds'] for run in runs) / 60:.0f}"
+
+
 def bundles() -> str:
     """The ranks are over the games that every bundle has played."""
     found = runs_by_bundle()
@@ -34,8 +40,7 @@ def bundles() -> str:
     rows = []
     for (bundle, runs), rank in zip(found.items(), ranks, strict=True):
         cells = [f"{runs[game].summary['eval_return']:,.1f}" if game in runs else "-" for game in games]
-        seconds = [run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs.values()]
-        rows.append([bundle, *cells, f"{rank:.2f}", f"{max(seconds) / 60:.0f}"])
+        rows.append([bundle, *cells, f"{rank:.2f}", longest_minutes(list(runs.values()))])
     return markdown_table(["Bundle", *games, "Mean rank", "Minutes, at most"], rows)
 
 

@@ -43,6 +43,7 @@ def preloading_memory() -> str:
 FIGURES = {
     "cartpole_runs_short": cartpole_runs_short,
     "cartpole_perfect_seeds": lambda: share(runs_of("presets", "CartPole-v1"), lambda score: score == 500),
+    "gpu_perfect_runs": lambda: share(runs_of("gpu", "CartPole-v1"), lambda score: score == 500),
     "cartpole_training_returns": lambda: extremes(column(runs_of("presets", "CartPole-v1"), "train_return")),
     "stopped_acrobot": lambda: extremes(column(runs_of("to-target", "Acrobot-v1"), "eval_return"), digits=1),
     "stopped_lunarlander": lambda: extremes(column(runs_of("to-target", "LunarLander-v3"), "eval_return")),

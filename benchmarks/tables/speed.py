@@ -3,7 +3,7 @@
 from functools import partial
 from statistics import median
 
-from benchmarks.harness.results import ROOT, figures
+from benchmarks.harness.results import figures
 from benchmarks.harness.tables import Table
 from dqn_vec_extras._common.writing import markdown_table
 
@@ -31,17 +31,21 @@ def ratio(speeds: list[float], others: list[float]) -> str:
     return f"{median(speed / other for speed, other in zip(speeds, others, strict=True)):.2f}"
 
 
-def race(part: str, peers: tuple[str, ...]) -> str:
+def gpu_ratio(part: str) -> str:
+    ours, theirs = (figures("speed-cuda")[part][name]["steps_per_second"] for name in ("dqn-vec", "SB3"))
+    return f"{float(ratio(ours, theirs)):.1f}"
+
+
+def race(device: str, part: str, peers: tuple[str, ...]) -> str:
+    results = figures(f"speed-{device}")[part]
+    speeds = {name: result["steps_per_second"] for name, result in results.items()}
     rows = []
-    for path in sorted(ROOT.glob("results/speed-*.json")):
-        results = figures(path.stem).get(part, {})
-        speeds = {name: result["steps_per_second"] for name, result in results.items()}
-        for name, result in results.items():
-            warm_ups = result.get("first_warm_up"), result.get("later_warm_up")
-            ratios = [ratio(speeds[name], speeds[peer]) if peer in speeds else "-" for peer in peers]
-            warm_up = "{:.0f} s, then {:.1f} s".format(*warm_ups) if None not in warm_ups else "-"
-            rows.append([path.stem[6:], name, spread(speeds[name]), *ratios, warm_up])
-    header = ["Device", "DQN", "Steps/s, median (range)", *(f"Ratio to {peer}" for peer in peers), "Warm-up"]
+    for name, result in results.items():
+        warm_ups = result.get("first_warm_up"), result.get("later_warm_up")
+        ratios = [ratio(speeds[name], speeds[peer]) for peer in peers]
+        warm_up = "{:.0f} s, then {:.1f} s".format(*warm_ups) if None not in warm_ups else "-"
+        rows.append([name, spread(speeds[name]), *ratios, warm_up])
+    header = ["DQN", "Steps/s, median (range)", *(f"Ratio to {peer}" for peer in peers), "Warm-up"]
     return markdown_table(header, rows)
 
 
@@ -124,8 +128,10 @@ def identity_cost() -> str:
 
 TABLES = {
     "identity_cost": Table(identity_cost, "speed identity_cost"),
-    "cartpole_speed": Table(partial(race, "cartpole", ("SB3", "SBX")), "speed cartpole", "gpu cartpole"),
-    "pong_speed": Table(partial(race, "pong", ("SB3",)), "speed pong", "gpu pong"),
+    "cartpole_speed": Table(partial(race, "cpu", "cartpole", ("SB3", "SBX")), "speed cartpole"),
+    "pong_speed": Table(partial(race, "cpu", "pong", ("SB3",)), "speed pong"),
+    "gpu_cartpole_speed": Table(partial(race, "cuda", "cartpole", ("SB3",)), "gpu cartpole"),
+    "gpu_pong_speed": Table(partial(race, "cuda", "pong", ("SB3",)), "gpu pong"),
     "whole_command": Table(whole_command, "speed whole_command"),
     "few_updates": Table(partial(by_envs, "few_updates", "SB3"), "speed few_updates"),
     "native_speed": Table(partial(by_envs, "native", "rejax"), "speed native"),
@@ -136,3 +142,4 @@ TABLES = {
     "checkpoints": Table(checkpoints, "speed long_runs"),
     "check_costs": Table(check_costs, "speed check_costs"),
 }
+FIGURES = {"gpu_cartpole_ratio": partial(gpu_ratio, "cartpole"), "gpu_pong_ratio": partial(gpu_ratio, "pong")}

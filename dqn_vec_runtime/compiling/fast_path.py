@@ -1,4 +1,4 @@
-"""The fast path: our unedited methods call their kernels directly, which gives the same results bit for bit."""
+"""The fast path: our unedited methods call their kernels directly, or as a CUDA graph. No bit of a result changes."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from torch import Tensor
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
 from dqn_vec_runtime.compiling.recording import copies, overwrite, record
-from dqn_vec_runtime.compiling.replayed import ReplayedCall
+from dqn_vec_runtime.compiling.replayed import ReplayedCall, has_room
 from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged, is_trusted_class
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
@@ -129,6 +129,8 @@ class FastMethod:
     def record(self, argument: Any, witness: Witness) -> None:
         inputs = inputs_of(argument)
         if not all(tensor.is_contiguous() and not tensor.requires_grad for tensor in inputs):
+            return
+        if not all(map(has_room, gpus_of(inputs))):
             return
         parts = [part for part in witness.parts.values() if isinstance(part, torch.nn.Module)]
         gradients = {weight: weight.grad for part in parts for weight in part.parameters()}

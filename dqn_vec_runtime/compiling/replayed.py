@@ -12,6 +12,13 @@ from dqn_vec_runtime.compiling.recording import Recording, copies, overwrite, re
 from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators
 
 
+def has_room(device: torch.device) -> bool:
+    """Right after a plain call, torch's cache holds what that needed. A recording and its graph need as much again,
+    each, and must not take it from the plain calls that follow."""
+    needed = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] > 4 * needed
+
+
 def check_one_device(graph: fx.Graph) -> None:
     values = [node.meta.get("val") for node in graph.nodes if node.users]
     if len({value.device for value in values if isinstance(value, Tensor)}) > 1:
