@@ -135,8 +135,9 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_in_mid_run_takes_effect_at_once(change):
-    (plain, batch), (agent, _) = agent_and_batch(dqn_vec), agent_and_batch(dqn_vec)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_change_in_mid_run_takes_effect_at_once(change, device):
+    (plain, batch), (agent, _) = (agent_and_batch(dqn_vec, torch.device(device)) for _ in range(2))
     with on_fast_path(agent) as is_on:
         for learner in (plain, agent):
             for count in range(150):

@@ -8,7 +8,7 @@ import test_offline
 import test_self_imitation
 import torch
 from helpers import ALL_OPTIONS, go_back, same_weights, scalars, small
-from test_fast_path import CHANGES, LONG, SETTINGS, update_until_direct
+from test_fast_path import LONG, SETTINGS, update_until_direct
 from test_learning import agent_and_batch
 from test_train import PARTS, REGIMEN, with_parts
 
@@ -68,19 +68,6 @@ def test_learning_from_a_log():
 def test_it_is_taken_where_other_kernels_than_the_deterministic_are_allowed():
     settings = ON_CUDA | {"frame_size": 84, "batch_size": 32, "torch_deterministic": False}
     assert dqn_vec_atari.train(small(dqn_vec_atari, **settings))["fast_path"]
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_change_in_mid_run_takes_effect_at_once(change):
-    (plain, batch), (agent, _) = agent_and_batch(dqn_vec, CUDA), agent_and_batch(dqn_vec, CUDA)
-    with on_fast_path(agent) as is_on:
-        for learner in (plain, agent):
-            for count in range(150):
-                if count == 50:
-                    CHANGES[change](learner)
-                learner.update(batch._replace(returns=batch.returns + count), 100)
-        assert is_on()
-    assert all(map(torch.equal, agent.params, plain.params))
 
 
 def test_a_replayed_update_never_waits_and_leaves_earlier_results_alone():
