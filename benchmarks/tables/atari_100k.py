@@ -113,8 +113,8 @@ def chances() -> str:
     return markdown_table(["Preset", "Games", *(f"Beats {peer}" for peer in PEERS)], rows)
 
 
-def overall_iqm(preset: Preset) -> str:
-    return f"{aggregates(our_scores(preset, GAMES))['iqm'].centre:.3f}"
+def overall_iqm(preset: Preset, games: list[str] = GAMES) -> str:
+    return f"{aggregates(our_scores(preset, games))['iqm'].centre:.3f}"
 
 
 def games_where(preset: Preset, holds: Callable[[float, np.ndarray], bool]) -> str:
@@ -168,7 +168,9 @@ FIGURES = {
     "atari_100k_failures": lambda: failures(PLAIN),
     "atari_100k_failures_of_all": lambda: games_where(PLAIN, lambda ours, theirs: max(ours, *theirs) < 0.05),
     "atari_100k_leads": lambda: leads(PLAIN),
-    "atari_100k_bbf_played": lambda: str(len(games_played(BBF))),
+    "atari_100k_bbf_iqm": lambda: overall_iqm(BBF),
+    "atari_100k_bbf_untouched_iqm": lambda: overall_iqm(BBF, BBF.untouched),
+    "atari_100k_bbf_second_runs": lambda: str(sum(len(runs_on(BBF, game)) > 1 for game in GAMES) or "none"),
     "atari_100k_bbf_leads": lambda: leads(BBF),
     "atari_100k_bbf_failures": lambda: failures(BBF),
     "atari_100k_bbf_behind_plain": behind_the_plain_preset,
