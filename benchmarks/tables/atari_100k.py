@@ -60,6 +60,16 @@ def our_scores(preset: Preset, games: list[str]) -> Scores:
     return [normalised(game, scores_on(preset, game)) for game in games]
 
 
+def whole_seeds(preset: Preset) -> int:
+    """How many seeds have played every game."""
+    return min(len(runs_on(preset, game)) for game in GAMES)
+
+
+def even_scores(preset: Preset, games: list[str]) -> Scores:
+    """Of those seeds alone. With more runs in some games, the IQM would cut off another share of them."""
+    return [scores[: whole_seeds(preset) or None] for scores in our_scores(preset, games)]
+
+
 def peer_scores(peer: int, games: list[str]) -> Scores:
     return [normalised(game, [PUBLISHED[game][peer]]) for game in games]
 
@@ -80,7 +90,7 @@ def by_game(preset: Preset) -> str:
 def our_cells(preset: Preset, games: list[str]) -> list[str]:
     if missing := [game for game in games if not runs_on(preset, game)]:
         return [f"run on {len(games) - len(missing)} of these games", "-", "-"]
-    scores = our_scores(preset, games)
+    scores = even_scores(preset, games)
     found = aggregates(scores)
     return [describe(found[name], interval_over(scores), 3) for name in ("iqm", "mean", "median")]
 
@@ -114,7 +124,7 @@ def chances() -> str:
 
 
 def overall_iqm(preset: Preset, games: list[str] = GAMES) -> str:
-    return f"{aggregates(our_scores(preset, games))['iqm'].centre:.3f}"
+    return f"{aggregates(even_scores(preset, games))['iqm'].centre:.3f}"
 
 
 def games_where(preset: Preset, holds: Callable[[float, np.ndarray], bool]) -> str:
@@ -149,7 +159,7 @@ def draw_profiles(path: Path) -> None:
     presets = list(filter(is_complete, (PLAIN, BBF)))
     if not presets:
         return
-    bands = {preset.name: (THRESHOLDS, profile(our_scores(preset, GAMES), THRESHOLDS)) for preset in presets}
+    bands = {preset.name: (THRESHOLDS, profile(even_scores(preset, GAMES), THRESHOLDS)) for preset in presets}
     for index, peer in enumerate(PEERS):
         shares = profile(peer_scores(index, GAMES), THRESHOLDS).centre
         bands[f"{peer}, the games' means"] = (THRESHOLDS, Estimate(shares, shares, shares))
@@ -170,7 +180,7 @@ FIGURES = {
     "atari_100k_leads": lambda: leads(PLAIN),
     "atari_100k_bbf_iqm": lambda: overall_iqm(BBF),
     "atari_100k_bbf_untouched_iqm": lambda: overall_iqm(BBF, BBF.untouched),
-    "atari_100k_bbf_second_runs": lambda: str(sum(len(runs_on(BBF, game)) > 1 for game in GAMES) or "none"),
+    "atari_100k_bbf_seeds": lambda: "one seed" if whole_seeds(BBF) == 1 else f"{whole_seeds(BBF)} seeds",
     "atari_100k_bbf_leads": lambda: leads(BBF),
     "atari_100k_bbf_failures": lambda: failures(BBF),
     "atari_100k_bbf_behind_plain": behind_the_plain_preset,
