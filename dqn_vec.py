@@ -509,11 +509,11 @@ COLUMNS = {
 }
 
 
-SMALL_OBSERVATION = 1000  # bytes; sending a batch of these to a GPU is quicker than keeping them there
+SMALL_OBSERVATION = 1000  # bytes; up to this size, a replay is quicker on the host than on a GPU
 
 
 def allocate(arrays: list[np.ndarray], device: torch.device) -> list[Tensor]:
-    """On a GPU if that is quicker and leaves room to train, or else where they are: zeros take memory only in use."""
+    """Large observations go to the GPU if that leaves room to train. On the host, zeros take memory only in use."""
     tensors = [torch.from_numpy(array) for array in arrays]
     is_small = all(array[:1].nbytes <= SMALL_OBSERVATION for array in arrays)
     if device.type not in ("cpu", "mps") and not is_small:

@@ -22,7 +22,6 @@ from dqn_vec_runtime.base.signals import STOP_SIGNALS
 T = TypeVar("T")
 SECONDS_BETWEEN_LOOKS = 0.5
 LIFELINE = "dqn_vec worker's lifeline"
-
 CUDA_AFTER_A_FORK = "Cannot re-initialize CUDA in forked subprocess"  # torch's words
 
 

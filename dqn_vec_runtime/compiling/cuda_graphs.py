@@ -29,7 +29,7 @@ class CudaGraph:
 
     def record(self, held: list[Tensor]) -> torch.cuda.CUDAGraph:
         self.graph = None  # first, so that it does not take the new graph's workspace with it
-        gc.collect()  # nor may an earlier run's graph, since torch hands out its 32 streams in turn
+        gc.collect()  # an earlier run's graph may have had this stream, since torch reuses its 32 streams
         graph = torch.cuda.CUDAGraph()
         current = torch.cuda.current_stream(self.stream.device)
         try:

@@ -13,8 +13,8 @@ from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators
 
 
 def has_room(device: torch.device) -> bool:
-    """Right after a plain call, torch's cache holds what that needed. A recording and its graph need as much again,
-    each, and must not take it from the plain calls that follow."""
+    """Right after a plain call, torch's cache holds the memory which that call needed. The recording and the graph
+    each need about as much again, and twice their sum must be free."""
     needed = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] > 4 * needed
 
