@@ -197,6 +197,11 @@ class FakeGame(Probe):
         return stripes([self.game, self.frame]), 5.0 * (self.frame % 60 == 50), over, False, {}
 
 
+class MaskedGame(FakeGame):
+    def action_masks(self):
+        return np.array([True, True, True])
+
+
 def broken_constructor():
     return {}["the user's own bug"]
 

@@ -14,6 +14,7 @@ import numpy as np
 from torch import nn
 
 from dqn_vec_runtime.agents.loading import load_agent
+from dqn_vec_runtime.agents.resting import RestingGame, lets_games_rest
 from dqn_vec_runtime.base.devices import configured_torch
 from dqn_vec_runtime.base.errors import UserError, say, tell
 from dqn_vec_runtime.base.interface import BATCHED, Agent, AnyScript, Episode, Json, Make, Purpose, Settings
@@ -50,13 +51,16 @@ class Rehearsed:
     findings: Findings
     run_seed: int
     longest_episode: int = 0  # that training has seen end
+    rests_games: bool = False
 
-    def __call__(self, args: Settings, *place: Any) -> gym.Env:
+    def __call__(self, args: Settings, index: int, num_envs: int, *rest: Any) -> gym.Env:
         with seeded_globals(self.run_seed):
-            env = self.make(args, *place)
+            env = self.make(args, index, num_envs, *rest)
         if args.eval_max_steps is None:  # the default cap is for episodes that never end
             seeded_layer(env).cap = max(seeded_layer(env).cap, 2 * self.longest_episode)
         boundary_of(env).seeds_once = self.findings.restarts_on_seed
+        if self.rests_games and hasattr(env.unwrapped, "ale"):
+            return RestingGame(env, games=len(range(index, args.eval_episodes, num_envs)))
         return env
 
 
@@ -103,6 +107,7 @@ def play_episodes(
         args = replace(args, num_envs=1)
     elif args.vector_env in BATCHED:
         args = replace(args, num_envs=min(args.num_envs, MOST_BATCHES))
+    make = replace(make, rests_games=lets_games_rest(script))
     agent = copy.copy(agent)
     vars(agent).pop("q_values", None)  # uncompiled, as --evaluate will be
     with preserved_globals(), preserved_modes(agent.q_network):
