@@ -197,6 +197,7 @@ def test_the_door_opens_only_with_the_key():
 def test_on_a_gpu(compiled):
     summary = train(settings(device="cuda", compile=compiled, run_dir="run", image_frequency=100))
     assert (summary["device"], summary["compiled"]) == ("cuda:0", compiled)
+    assert not summary["reproducible"]  # it predicts a map
     assert train(Args(resume="run", device="cpu", total_timesteps=300))["updates"] == 26
 
 

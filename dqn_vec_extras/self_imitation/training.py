@@ -16,6 +16,7 @@ from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
 from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, finish_settings
 from dqn_vec_runtime import Json, OnEvaluation
+from dqn_vec_runtime.runs.supervisor import Supervisor
 
 FIXED_ON_RESUME = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
 
@@ -24,6 +25,7 @@ class Run(dqn_vec_atari.Run):
     args: Args
     agent: Learner
     replay: Replay
+    supervisor: Supervisor
 
     def example_batch(self) -> Sample:
         args = self.args
@@ -71,6 +73,8 @@ def run_recipe(args: Args, on_evaluation: OnEvaluation | None) -> Json:
         agent = Learner(args, QNetwork(args, envs.obs_shape, envs.num_actions, labels), run.device)
         stored = labels if args.prediction_weight else {}
         agent.replay = Replay(args, envs.obs_shape, stored, run.device, envs.mask_size)
+        if run.device.type == "cuda" and any(label.is_map for label in stored.values()):
+            run.supervisor.is_reproducible = False  # CUDA adds up a map's gradients in no fixed order
         run.start(envs, agent, agent.replay)
         learn(args, run, envs, agent, agent.replay)
         return run.finish()
