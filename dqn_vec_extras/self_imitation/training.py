@@ -16,7 +16,7 @@ from dqn_vec_extras.self_imitation.prediction import MapHead, side_by_side
 from dqn_vec_extras.self_imitation.replay import Replay, Sample
 from dqn_vec_extras.self_imitation.settings import Args, check_with_labels, finish_settings
 from dqn_vec_runtime import Json, OnEvaluation
-from dqn_vec_runtime.runs.supervisor import Supervisor
+from dqn_vec_runtime.public.runs import Supervisor
 
 FIXED_ON_RESUME = (*dqn_vec_atari.FIXED_ON_RESUME, "prediction_weight", "labels", "horizon", "map_classes", "elite_by")
 

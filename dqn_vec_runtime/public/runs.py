@@ -15,6 +15,7 @@ from dqn_vec_runtime.folder.tensors import list_checkpoints, step_of
 from dqn_vec_runtime.folder.weights import Weights, check_finite, copy_weights, model_path, read_weights
 from dqn_vec_runtime.runs.claiming import claim_run_dir, locked
 from dqn_vec_runtime.runs.provenance import provenance
+from dqn_vec_runtime.runs.supervisor import Supervisor
 from dqn_vec_runtime.runs.watching import SeenEnough, watched
 from dqn_vec_runtime.settings.data import identity_of
 from dqn_vec_runtime.settings.handover import class_in, refuse_users_run
@@ -26,6 +27,7 @@ __all__ = [
     "RECENT_LOGS",
     "RECIPES",
     "SeenEnough",
+    "Supervisor",
     "Weights",
     "changes_observations_or_actions",
     "changes_since",
