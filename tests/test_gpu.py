@@ -111,6 +111,31 @@ def test_after_a_capture_that_fails_the_gpu_and_its_generator_still_work():
     assert CudaGraph(lambda given: [given[0] * 2], inputs, torch.cuda.Stream())(inputs)[0].tolist() == [2, 2, 2]
 
 
+def test_a_graph_draws_the_next_random_numbers_even_if_the_stream_of_its_capture_is_late(monkeypatch):
+    large = torch.ones(8192, 8192, device=CUDA)
+
+    def keep_busy(products):
+        for _ in range(products):
+            large @ large
+
+    def draw_slowly(_):
+        keep_busy(16)
+        return [torch.rand(3, device=CUDA)]
+
+    class LateGraph(torch.cuda.CUDAGraph):
+        def capture_begin(self, *arguments, **options):
+            keep_busy(4)  # as other programs on the GPU would
+            super().capture_begin(*arguments, **options)
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", LateGraph)
+    torch.manual_seed(0)
+    _, expected = torch.rand(3, device=CUDA), torch.rand(3, device=CUDA)
+    torch.manual_seed(0)
+    inputs = [torch.rand(3, device=CUDA)]
+    [drawn] = CudaGraph(draw_slowly, inputs, torch.cuda.Stream())(inputs)
+    assert torch.equal(drawn, expected)
+
+
 def run_script(*words):
     command = [sys.executable, ROOT / "dqn_vec.py", *words]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)

@@ -40,6 +40,9 @@ class CudaGraph:
             self.recover(current)
             cause = str(error).strip().partition("\n")[0]
             raise CaptureFailed(f"a CUDA graph could not be recorded ({cause})") from error
+        finally:
+            # A capture sets the random generator's offset to 0, on its own stream. That must not land in a replay.
+            self.stream.synchronize()
         return graph
 
     def recover(self, current: torch.cuda.Stream) -> None:
