@@ -11,6 +11,7 @@ from benchmarks.harness.results import figures
 from benchmarks.harness.tables import Table
 from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.report.figures import save_figure
+from dqn_vec_extras.report.records import Record
 from dqn_vec_extras.report.several_envs.aggregates import Estimate, Scores, aggregates, profile
 from dqn_vec_extras.report.several_envs.atari import RANDOM_AND_HUMAN
 from dqn_vec_extras.report.several_envs.figures import bands_figure
@@ -74,17 +75,25 @@ def peer_scores(peer: int, games: list[str]) -> Scores:
     return [normalised(game, [PUBLISHED[game][peer]]) for game in games]
 
 
+def longest_minutes(runs: list[Record]) -> str:
+    """Of the runs on a CPU."""
+    on_cpu = [run.summary for run in runs if run.summary["device"] == "cpu"]
+    seconds = [summary["train_seconds"] + summary["eval_seconds"] for summary in on_cpu]
+    return f"{max(seconds) / 60:.0f}" if seconds else "on a GPU"
+
+
 def by_game(preset: Preset) -> str:
     rows = []
     for game in GAMES:
         if runs := runs_on(preset, game):
             score = scores_on(preset, game).mean()
-            minutes = np.mean([run.summary["train_seconds"] + run.summary["eval_seconds"] for run in runs]) / 60
             others = [f"{value:,.1f}" for value in (*PUBLISHED[game], *RANDOM_AND_HUMAN[game])]
             name = f"{game} (tuned on)" if game in preset.tuned_on else game
             share = normalised(game, [score])[0]
-            rows.append([name, len(runs), f"{score:,.1f}", *others, f"{share:z.2f}", f"{minutes:.0f}"])
-    return markdown_table(["Game", "Runs", "dqn-vec", *PEERS, "Random", "Human", "Normalised", "Minutes"], rows)
+            rows.append([name, len(runs), f"{score:,.1f}", *others, f"{share:z.2f}", longest_minutes(runs)])
+    return markdown_table(
+        ["Game", "Runs", "dqn-vec", *PEERS, "Random", "Human", "Normalised", "Minutes, at most"], rows
+    )
 
 
 def our_cells(preset: Preset, games: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 from benchmarks.atari_100k import BBF, env_id_of
 from benchmarks.harness.results import runs_of
 from benchmarks.harness.tables import Table
+from benchmarks.tables.atari_100k import longest_minutes
 from dqn_vec_extras._common.writing import markdown_table
 from dqn_vec_extras.report.records import Record
 
@@ -22,12 +23,6 @@ def runs_by_bundle() -> dict[str, dict[str, Record]]:
             bundle = run.summary["origin"]["part"].partition("/")[0]
             found[bundle][game] = run
     return found
-
-
-def longest_minutes(runs: list[Record]) -> str:
-    if any(run.summary["device"] != "cpu" for run in runs):
-        return "on a GPU"
-    return f"{max(run.summary['train_seconds'] + run.summary['eval_seconds'] for run in runs) / 60:.0f}"
 
 
 def bundles() -> str:
