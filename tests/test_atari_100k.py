@@ -34,7 +34,7 @@ def shares(monkeypatch):
     def runs_on(preset, game):
         random, human = RANDOM_AND_HUMAN[game]
         score = random + found.get(game, 0) * (human - random)
-        summary = {"eval_return": score, "train_seconds": 600, "eval_seconds": 120}
+        summary = {"eval_return": score, "train_seconds": 600, "eval_seconds": 120, "device": "cpu"}
         return [Record(game, game, "dqn-vec", 1, {}, [], [], [], [], summary)] * (game in found)
 
     monkeypatch.setattr(atari_100k, "runs_on", runs_on)
@@ -52,6 +52,15 @@ def test_some_games_give_their_rows_but_no_figure_for_all(shares):
     assert tables.leads(BBF) == "no game"
     tables.draw_profiles(Path("profiles.png"))
     assert not Path("profiles.png").exists()
+
+
+def test_the_minutes_are_those_of_the_longest_run_on_a_cpu():
+    def run(device, minutes):
+        summary = {"device": device, "train_seconds": 45 * minutes, "eval_seconds": 15 * minutes}
+        return Record("Pong", "Pong", "dqn-vec", 1, {}, [], [], [], [], summary)
+
+    assert tables.longest_minutes([run("cpu", 17), run("cpu", 27), run("cuda:0", 40)]) == "27"
+    assert tables.longest_minutes([run("cuda:0", 6)]) == "on a GPU"
 
 
 def test_all_games_give_the_aggregates_and_the_tuned_ones_can_be_left_out(shares):
