@@ -31,14 +31,16 @@ class RestingGame(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Json]:
         obs, info = self.env.reset(seed=seed, options=options)
-        self.games_left -= "episode" in info  # a game may end in the reset that begins a life
+        if "episode" in info:  # a game may end in the reset that begins a life
+            self.games_left -= 1
         self.screen = obs
-        self.mask = {key: value for key, value in info.items() if key == "action_mask"}
+        self.resting_info = {key: value for key, value in info.items() if key == "action_mask"}
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, Json]:
         if self.games_left <= 0:
-            return self.screen, 0.0, False, False, self.mask
+            return self.screen, 0.0, False, False, self.resting_info
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self.games_left -= "episode" in info
+        if "episode" in info:
+            self.games_left -= 1
         return obs, reward, terminated, truncated, info

@@ -53,9 +53,9 @@ class Rehearsed:
     longest_episode: int = 0  # that training has seen end
     rests_games: bool = False
 
-    def __call__(self, args: Settings, index: int, num_envs: int, *rest: Any) -> gym.Env:
+    def __call__(self, args: Settings, index: int, num_envs: int, purpose: Purpose, video_dir: Path | None) -> gym.Env:
         with seeded_globals(self.run_seed):
-            env = self.make(args, index, num_envs, *rest)
+            env = self.make(args, index, num_envs, purpose, video_dir)
         if args.eval_max_steps is None:  # the default cap is for episodes that never end
             seeded_layer(env).cap = max(seeded_layer(env).cap, 2 * self.longest_episode)
         boundary_of(env).seeds_once = self.findings.restarts_on_seed
