@@ -189,7 +189,6 @@ FIGURES = {
     "atari_100k_leads": lambda: leads(PLAIN),
     "atari_100k_bbf_iqm": lambda: overall_iqm(BBF),
     "atari_100k_bbf_untouched_iqm": lambda: overall_iqm(BBF, BBF.untouched),
-    "atari_100k_bbf_seeds": lambda: "one seed" if whole_seeds(BBF) == 1 else f"{whole_seeds(BBF)} seeds",
     "atari_100k_bbf_leads": lambda: leads(BBF),
     "atari_100k_bbf_failures": lambda: failures(BBF),
     "atari_100k_bbf_behind_plain": behind_the_plain_preset,
