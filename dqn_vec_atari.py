@@ -506,7 +506,8 @@ def epsilon_greedy(
     agent: Agent, obs: np.ndarray, epsilon: Any, rng: Generator, mask: Mask, policy: Callable | None = None
 ) -> np.ndarray:
     """Each env plays a random legal action with the chance `epsilon`, and else that of `policy` or `agent.greedy`."""
-    coins, picks = rng.random((2, len(obs)))
+    coins = rng.random(len(obs))
+    picks = rng.random(len(obs))
     if mask is None:
         random_actions = (picks * agent.q_network.num_actions).astype(np.int64)
     else:

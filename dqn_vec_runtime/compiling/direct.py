@@ -8,8 +8,15 @@ from torch import Tensor, fx, nn
 from torch._C import _AutoDispatchBelowADInplaceOrView as below_autograd
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dqn_vec_runtime.compiling.kept_tensors import KeptTensors
 from dqn_vec_runtime.compiling.recording import Recording, result_of, with_gradients
-from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators, operators_in, use_quicker_forms
+from dqn_vec_runtime.compiling.shortcuts import (
+    count_with_a_tensor,
+    drop_idle_operators,
+    fuse_relus,
+    operators_in,
+    use_quicker_products,
+)
 
 Call = tuple[Any, Any, Any]  # an operator, its arguments and its keywords
 
@@ -54,21 +61,6 @@ def use_quickest_binding(node: fx.Node) -> None:
         node.target = name
 
 
-def take_views_once(graph: fx.Graph, held: list[Tensor]) -> list[Tensor]:
-    """A view of a held tensor, such as a weight's transpose, becomes one more input. Returns all that are held."""
-    places = graph.find_nodes(op="placeholder")[-len(held) :]
-    constants = {node: tensor.detach() for node, tensor in zip(places, held, strict=True)}
-    for node in operators_in(graph):
-        op: Any = node.target
-        if op.is_view and isinstance(node.meta["val"], Tensor) and node.args[0] in constants:
-            args, kwargs = fx.node.map_arg((node.args, node.kwargs), constants.__getitem__)
-            with graph.inserting_after(next(reversed(constants))):
-                view = graph.placeholder(f"view_{len(constants)}")
-            view.meta["val"] = constants[view] = op(*args, **kwargs)
-            node.replace_all_uses_with(view)
-    return list(constants.values())
-
-
 class DirectCall:
     """It takes over the recording's graph, and stays right only while the held tensors stay where they are."""
 
@@ -77,9 +69,10 @@ class DirectCall:
         self.keys = recording.keys
         self.weights = list(recording.gradients)
         drop_idle_operators(graph)
-        self.constants = take_views_once(graph, recording.held)
-        graph.eliminate_dead_code()
-        use_quicker_forms(graph)
+        use_quicker_products(graph)
+        fuse_relus(graph)
+        self.constants = KeptTensors(graph, recording.held).tensors()
+        count_with_a_tensor(graph)
         for node in operators_in(graph):
             use_quickest_binding(node)
         for node in graph.nodes:

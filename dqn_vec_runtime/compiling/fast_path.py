@@ -1,6 +1,6 @@
 """The fast path: our unedited methods call their kernels directly, or as a CUDA graph. No bit of a result changes."""
 
-import operator
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.guards import TensorGuards
 
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
@@ -18,7 +19,6 @@ from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, i
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
 LONGEST_WAIT = 5000
-LAYOUT = operator.attrgetter("shape", "dtype", "requires_grad")
 
 
 class Stage(Enum):
@@ -36,10 +36,6 @@ def inputs_of(argument: Any) -> list[Tensor]:
         if part is not None:
             inputs += [part] if isinstance(part, Tensor) else inputs_of(part)
     return inputs
-
-
-def layout_of(inputs: list[Tensor]) -> list[Any]:
-    return [*map(LAYOUT, inputs), *map(Tensor.stride, inputs)]
 
 
 def gpus_of(inputs: list[Tensor]) -> list[torch.device]:
@@ -70,6 +66,7 @@ class FastMethod:
         self.owner = owner
         self.plain_class = type(owner)
         self.name = name
+        self.thread = threading.get_ident()  # a call from another would share the recording's memory
         self.stage = Stage.PLAIN
         self.wait = FIRST_WAIT
         self.plain_calls = 0
@@ -89,7 +86,7 @@ class FastMethod:
         return self if instance is self.owner else getattr(self.plain_class, self.name).__get__(instance, _class)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        if named or len(arguments) != 1 or is_debugged():
+        if named or len(arguments) != 1 or is_debugged() or threading.get_ident() != self.thread:
             return getattr(self.plain_class, self.name)(self.owner, *arguments, **named)
         [argument] = arguments
         if self.stage is Stage.PLAIN:
@@ -98,7 +95,10 @@ class FastMethod:
         if not self.unchanged.holds():
             self.begin_again()
             return self.plain(argument)
-        if type(argument) is not self.kind or layout_of(inputs := inputs_of(argument)) != self.layout:
+        if type(argument) is not self.kind:
+            return self.plain(argument)
+        inputs = inputs_of(argument)
+        if len(inputs) != self.input_count or not self.layout.check(*inputs):
             return self.plain(argument)
         if self.stage is Stage.RECORDED:
             return self.call_both_ways(argument, inputs)
@@ -143,8 +143,9 @@ class FastMethod:
             for weight, gradient in gradients.items():
                 weight.grad = gradient
         self.kind = type(argument)
-        self.layout = layout_of(inputs)
-        self.unchanged = Unchanged(self.owner, witness, recording.held)
+        self.input_count = len(inputs)
+        self.layout = TensorGuards(*inputs, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        self.unchanged = Unchanged(self.owner, witness, recording.held, list(recording.gradients))
         self.stage = Stage.RECORDED
 
     @deterministic_cudnn()

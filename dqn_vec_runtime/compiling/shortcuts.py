@@ -67,7 +67,10 @@ def add_ones(counts: list[Tensor]) -> None:
 
 
 def count_with_a_tensor(graph: fx.Graph) -> None:
-    """An optimizer adds 1 to a count for each weight, and torch would make a tensor of that 1 each time."""
+    """An optimizer adds 1 to a count for each weight, and torch would make a tensor of that 1 each time.
+
+    This comes last, since fx does not know that a plain function may have effects.
+    """
     for node in calls_of(aten._foreach_add_.Scalar, graph):
         if node.args[1] == 1 and all(count.meta["val"].dtype == ONE.dtype for count in node.args[0]):
             node.target = add_ones
@@ -90,13 +93,17 @@ def use_quicker_products(graph: fx.Graph) -> None:
                 node.target = quicker
 
 
+def fuse_relus(graph: fx.Graph) -> None:
+    """One call then runs a dense layer's kernel and its ReLU's."""
+    for node in calls_of(aten.relu_.default, graph):
+        layer = node.args[0]
+        if layer.target is aten.addmm.default and len(layer.users) == 1:
+            layer.target = aten._addmm_activation.default
+            node.replace_all_uses_with(layer)
+            graph.erase_node(node)
+
+
 def drop_idle_operators(graph: fx.Graph) -> None:
     drop_idle_views(graph)
     drop_copies_of_gradients(graph)
     sum_without_a_view(graph)
-
-
-def use_quicker_forms(graph: fx.Graph) -> None:
-    """This comes last. It puts in plain functions, of which fx does not know that they may have effects."""
-    count_with_a_tensor(graph)
-    use_quicker_products(graph)

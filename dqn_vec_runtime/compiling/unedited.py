@@ -21,7 +21,8 @@ LIBRARIES = {"torch", "dqn_vec_runtime", *sys.stdlib_module_names} - {"unittest"
 CHANGING = {"updates", "target_syncs", "metrics", "last_actions", "steps_to_hold", "previous_actions", "state"}
 MONITORING = getattr(sys, "monitoring", None)  # which debuggers use from Python 3.12 on
 FAST_CLASS = "is_on_fast_path"  # marks the subclasses that the fast path makes
-AUTOGRAD_STATE = operator.attrgetter("requires_grad", "_backward_hooks", "_post_accumulate_grad_hooks")
+IS_TRAINED = operator.attrgetter("requires_grad")
+GRADIENT_HOOKS = operator.attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
 def is_debugged() -> bool:
@@ -107,31 +108,38 @@ def has_same_objects(now: dict[Any, Any], before: dict[Any, Any]) -> bool:
 class Unchanged:
     """Remembers all that decides which kernels a method calls, and on which tensors."""
 
-    def __init__(self, owner: Any, witness: Witness, held: list[Tensor]) -> None:
+    def __init__(self, owner: Any, witness: Witness, held: list[Tensor], trained: list[Tensor]) -> None:
+        """`trained` are the weights that the method gives a gradient."""
         self.own = vars(owner)
         self.read_own = operator.itemgetter(*(self.own.keys() - CHANGING))
         self.own_values = self.read_own(self.own)
         dicts = witness.dicts(owner)
         self.dicts = [one for one in dicts if one]
         self.empty_dicts = [one for one in dicts if not one]  # most are, and those are quicker to check
-        self.versions = list(map(dict_version, self.dicts))
+        self.version = sum(map(dict_version, self.dicts))  # each only ever rises
         self.copies = [dict(one) for one in self.dicts]
         optimizers = [part for part in witness.parts.values() if isinstance(part, Optimizer)]
         self.sized = [self.own, *(optimizer.param_groups for optimizer in optimizers)]
         self.held = held
         self.weights = [tensor for tensor in held if isinstance(tensor, nn.Parameter)]
+        self.trained = trained
         self.torch_state = GlobalStateGuard()
         self.marks = self.read_marks()
 
     def read_marks(self) -> list[Any]:
-        return [*map(len, self.sized), *map(Tensor.data_ptr, self.held), *map(AUTOGRAD_STATE, self.weights)]
+        return [
+            *map(len, self.sized),
+            *map(Tensor.data_ptr, self.held),
+            *map(IS_TRAINED, self.weights),
+            *map(GRADIENT_HOOKS, self.trained),
+        ]
 
     def are_dicts_as_before(self) -> bool:
-        versions = list(map(dict_version, self.dicts))
-        if versions != self.versions:  # an evaluation, for one, changes the layers' modes and then changes them back
+        version = sum(map(dict_version, self.dicts))
+        if version != self.version:  # an evaluation, for one, changes the layers' modes and then changes them back
             if not all(map(has_same_objects, self.dicts, self.copies)):
                 return False
-            self.versions = versions
+            self.version = version
         return not any(self.empty_dicts)
 
     def holds(self) -> bool:
