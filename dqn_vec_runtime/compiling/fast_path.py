@@ -13,6 +13,7 @@ from torch._C._dynamo.guards import TensorGuards
 
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
+from dqn_vec_runtime.compiling.exact_rewrites import EXACT_REWRITES
 from dqn_vec_runtime.compiling.recording import copies, overwrite, record
 from dqn_vec_runtime.compiling.replayed import ReplayedCall, has_room
 from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, is_debugged, is_trusted_class
@@ -136,7 +137,7 @@ class FastMethod:
         gradients = {weight: weight.grad for part in parts for weight in part.parameters()}
         try:
             with torch.random.fork_rng(gpus_of(inputs)):
-                recording = record(self.plain, argument)
+                recording = record(self.plain, argument, {} if gpus_of(inputs) else EXACT_REWRITES)
                 overwrite(recording.held, recording.before)
                 self.direct = ReplayedCall(recording, inputs, self.stream) if gpus_of(inputs) else DirectCall(recording)
         finally:

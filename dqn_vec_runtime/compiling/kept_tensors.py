@@ -75,6 +75,7 @@ class KeptTensors:
         self.graph = graph
         places = graph.find_nodes(op="placeholder")[-len(held) :]
         self.kept = {place: tensor.detach() for place, tensor in zip(places, held, strict=True)}
+        self.makers = {memory: node for node in reversed(graph.nodes) for memory in memories_of(node)}
         self.last_readers = {
             memory: node for node in graph.nodes for given in node.all_input_nodes for memory in memories_of(given)
         }
@@ -91,7 +92,7 @@ class KeptTensors:
 
     def rewrite(self, node: Any) -> None:
         op = node.target
-        if op.is_view and isinstance(value_of(node), Tensor) and node.args[0] in self.kept:
+        if self.is_view(node) and node.args[0] in self.kept:
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), self.kept.__getitem__)
             self.replace(node, op(*args, **kwargs))  # such as a weight's transpose
         elif self.may_be_kept(node) and op in FILLS and all(map(only_reads, node.users)):
@@ -110,8 +111,15 @@ class KeptTensors:
             if self.last_readers.get(memory, node) is node:
                 self.free.append(self.in_use.pop(memory))
 
+    def is_new(self, node: fx.Node) -> bool:
+        return all(self.makers[memory] is node for memory in memories_of(node))
+
+    def is_view(self, node: Any) -> bool:
+        """Some operators, such as `contiguous`, give a view only if they can."""
+        return node.target.is_view and isinstance(value_of(node), Tensor) and not self.is_new(node)
+
     def may_be_kept(self, node: fx.Node) -> bool:
-        if not is_small_and_dense(value_of(node)):
+        if not (is_small_and_dense(value_of(node)) and self.is_new(node)):
             return False
         [memory] = memories_of(node)
         last_reader = self.last_readers.get(memory, node)
@@ -133,5 +141,3 @@ class KeptTensors:
             if layout_of(self.free[index]) == layout_of(value):
                 return self.free.pop(index)
         return torch.empty_like(value)
-
-

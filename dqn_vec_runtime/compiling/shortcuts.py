@@ -1,16 +1,12 @@
 """Changes to a recorded graph that save time and leave every bit of its results as it is."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import torch
-from torch import Tensor, fx
-
-from dqn_vec_runtime.compiling import products
+from torch import fx
 
 aten = torch.ops.aten
-LARGE_PRODUCT = 2**20  # multiplications
-ONE = torch.ones((), dtype=torch.float32, device="cpu")
 
 
 def operators_in(graph: fx.Graph) -> Iterator[fx.Node]:
@@ -60,37 +56,6 @@ def sum_without_a_view(graph: fx.Graph) -> None:
                 total.meta["val"] = node.meta["val"]
                 node.replace_all_uses_with(total)
                 graph.erase_node(node)
-
-
-def add_ones(counts: list[Tensor]) -> None:
-    torch._foreach_add_(counts, [ONE] * len(counts))
-
-
-def count_with_a_tensor(graph: fx.Graph) -> None:
-    """An optimizer adds 1 to a count for each weight, and torch would make a tensor of that 1 each time.
-
-    This comes last, since fx does not know that a plain function may have effects.
-    """
-    for node in calls_of(aten._foreach_add_.Scalar, graph):
-        if node.args[1] == 1 and all(count.meta["val"].dtype == ONE.dtype for count in node.args[0]):
-            node.target = add_ones
-            node.args = node.args[:1]
-
-
-def use_quicker_products(graph: fx.Graph) -> None:
-    functions: dict[Any, Any] = {aten.mm.default: torch.mm, aten.addmm.default: torch.addmm}
-    for op, usual in functions.items():
-        for node in calls_of(op, graph):
-            tensors = [cast(Any, argument).meta["val"] for argument in node.args]
-            if node.kwargs or (usual is torch.addmm and tensors[0].ndim != 1):
-                continue
-            quicker: Any = None
-            if products.suits_onednn(tensors[-2], tensors[-1], LARGE_PRODUCT):
-                quicker = products.mm if usual is torch.mm else products.addmm
-            elif usual is torch.mm and products.has_few_columns(*tensors):
-                quicker = products.transposed_mm
-            if quicker and products.rounds_alike(quicker, usual, tensors):
-                node.target = quicker
 
 
 def fuse_relus(graph: fx.Graph) -> None:

@@ -1,0 +1,82 @@
+"""A graph of operators as one call into torch's C++ interpreter, which saves a trip through Python for each of them.
+
+The interpreter is TorchScript's, with its optimizer off, so it runs the given kernels in the given order.
+"""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+jit: Any = torch._C
+
+
+class Translation:
+    """TorchScript's graph for one of fx. It takes the batch's tensors, and then one list of all the others."""
+
+    def __init__(self, source: fx.Graph, constant_count: int) -> None:
+        self.graph = jit.Graph()
+        self.values: dict[fx.Node, Any] = {}
+        tensor = jit.TensorType.get()
+        tensors = jit.ListType.ofTensors()
+        places = source.find_nodes(op="placeholder")
+        inputs = [self.graph.addInput().setType(tensor) for _ in places[:-constant_count]]
+        constants = self.graph.addInput().setType(tensors)
+        inputs += self.add("prim::ListUnpack", [constants], [tensor] * constant_count)
+        self.values |= zip(places, inputs, strict=True)
+        for node in source.nodes:
+            if node.op == "call_function":
+                self.values[node] = self.call(node)
+        returned: Any = source.output_node().args[0]
+        lists = [self.argument(nodes, tensors) for nodes in returned]
+        [result] = self.add("prim::TupleConstruct", lists, [jit.TupleType([tensors] * len(lists))])
+        self.graph.registerOutput(result)
+
+    def add(self, kind: str, inputs: list[Any], output_types: list[Any]) -> list[Any]:
+        node = self.graph.insertNode(self.graph.create(kind, inputs, len(output_types)))
+        if not kind.startswith("prim::") and node.schema() == "(no schema)":
+            raise TypeError(f"the interpreter has no {kind} for these arguments")
+        return [output.setType(wanted) for output, wanted in zip(node.outputs(), output_types, strict=True)]
+
+    def call(self, node: Any) -> Any:
+        if node.target is operator.getitem:
+            results, index = node.args
+            return self.values[results][index]
+        schema = node.target._schema
+        names = [parameter.name for parameter in schema.arguments]
+        given = dict(zip(names, node.args, strict=False)) | node.kwargs
+        inputs = [self.argument(given.get(one.name, one.default_value), one.type) for one in schema.arguments]
+        results = self.add(schema.name, inputs, [result.type for result in schema.returns])
+        if len(results) != 1:
+            return results
+        if isinstance(results[0].type(), jit.ListType):
+            return self.add("prim::ListUnpack", results, [jit.TensorType.get()] * len(node.meta["val"]))
+        return results[0]
+
+    def argument(self, given: Any, wanted: Any) -> Any:
+        if isinstance(given, fx.Node):
+            return self.values[given]
+        if isinstance(wanted, jit.OptionalType) and given is not None:
+            return self.argument(given, wanted.getElementType())
+        if isinstance(given, list | tuple):
+            parts = [self.argument(part, wanted.getElementType()) for part in given]
+            return self.add("prim::ListConstruct", parts, [wanted])[0]
+        return self.graph.insertConstant(float(given) if isinstance(wanted, jit.FloatType) else given)
+
+
+class Interpreted:
+    def __init__(self, graph: fx.Graph, constants: list[Tensor]) -> None:
+        self.function = jit._create_function_from_graph("recorded", Translation(graph, len(constants)).graph)
+        self.constants = jit.ScriptList(constants)  # which is passed as it is, where a list would be converted
+        self.is_optimizing = jit._get_graph_executor_optimize
+        self.set_optimizing = jit._set_graph_executor_optimize
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Any:
+        was_optimizing = self.is_optimizing()
+        try:
+            self.set_optimizing(False)
+            return self.function(*inputs, self.constants)
+        finally:
+            self.set_optimizing(was_optimizing)
