@@ -65,8 +65,11 @@ class Pieces:
             array = self.ring[name]
             if not (array.numel() and saved.numel()):  # masks, where there are none
                 continue
-            slots = (piece["first_id"] + torch.arange(len(saved))) % self.replay.slots
-            array[slots.to(array.device)] = saved.to(array.device, array.dtype)
+            first = piece["first_id"] % len(array)
+            before_the_end = saved[: len(array) - first]
+            wrapped = saved[len(before_the_end) :]
+            array[first : first + len(before_the_end)] = before_the_end
+            array[: len(wrapped)] = wrapped
 
     def save(self) -> dict[str, Any]:
         """Write what is new. Returns what `load` needs, with the rest that is too small for a file of its own."""

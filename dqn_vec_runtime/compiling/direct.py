@@ -18,7 +18,7 @@ FEWEST_TO_INTERPRET = 8  # operators; starting the interpreter takes as long as 
 
 def function_of(graph: fx.Graph, constants: list[Tensor]) -> Callable[[Sequence[Tensor]], Any]:
     if len(list(operators_in(graph))) >= FEWEST_TO_INTERPRET:
-        with suppress(AttributeError, TypeError, RuntimeError):  # this torch has no interpreter, or it lacks a kernel
+        with suppress(Exception):  # this torch has no interpreter, or it cannot take some operator
             return Interpreted(graph, constants)
     return as_python(graph, constants)
 

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, fx
 
 jit: Any = torch._C
+# TorchScript knows these by their numbers in C++.
+ENUMS = {torch.strided: 0, torch.contiguous_format: 0, torch.preserve_format: 1, torch.channels_last: 2}
 
 
 class Translation:
@@ -58,6 +60,8 @@ class Translation:
     def argument(self, given: Any, wanted: Any) -> Any:
         if isinstance(given, fx.Node):
             return self.values[given]
+        if isinstance(given, torch.layout | torch.memory_format):
+            return self.graph.insertConstant(ENUMS[given])
         if isinstance(wanted, jit.OptionalType) and given is not None:
             return self.argument(given, wanted.getElementType())
         if isinstance(given, list | tuple):
