@@ -7,6 +7,7 @@ from gymnasium.vector import AutoresetMode
 
 from dqn_vec_runtime.base.errors import UserError, briefly
 from dqn_vec_runtime.base.interface import Json
+from dqn_vec_runtime.envs.batched.arrays import any_of
 
 
 class WrongMode(UserError):
@@ -47,7 +48,7 @@ def check_ends(mode: AutoresetMode, obs: Any, info: Json, env_id: str) -> None:
 
 def check_reset_step(void: np.ndarray, rewards: np.ndarray, done: np.ndarray, env_id: str) -> None:
     """Under NEXT_STEP, the step after an end only resets."""
-    if (done & void).any():
+    if any_of(done & void):
         refuse_mode(AutoresetMode.NEXT_STEP, env_id, "the step after an episode's end was an end too")
-    if rewards[void].any():
+    if any_of(rewards[void]):
         refuse_mode(AutoresetMode.NEXT_STEP, env_id, "the step after an episode's end paid a reward")

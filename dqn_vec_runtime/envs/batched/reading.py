@@ -70,6 +70,6 @@ class Reader:
         if self.frame_size:
             return arrays.grey_frames(arrays.read_array(space, batch, count), self.frame_size)
         obs = arrays.flatten(space, batch, count)
-        if not (finite := np.isfinite(obs)).all():
+        if not arrays.all_of(finite := np.isfinite(obs)):
             raise arrays.Misfit("a NaN or infinite observation", ~finite)
         return arrays.as_grids(obs, space, self.axes)

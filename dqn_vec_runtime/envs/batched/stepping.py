@@ -80,13 +80,13 @@ class Stepper:
         terminated = arrays.read_flags(terminated, self.count, "terminated")
         truncated = arrays.read_flags(truncated, self.count, "truncated")
         done = terminated | truncated
-        if self.view.void is not None:
+        if self.view.void is not None and arrays.any_of(self.view.void):
             modes.check_reset_step(self.view.void, own_rewards, done, self.env_id)
-        if any_done := done.any():
+        if any_done := arrays.any_of(done):
             modes.check_ends(self.mode, given, info, self.env_id)
         is_reset = any_done and self.mode == AutoresetMode.SAME_STEP
         obs = self.reader.encode(given, self.count)
-        mask = self.masks(given, info, ~terminated | is_reset)
+        mask = self.masks(given, info, np.ones_like(done) if is_reset else ~terminated)
         result = Transitions(rewards, own_rewards, terminated, truncated, obs, mask, info, info)
         if is_reset:
             result = self.with_final_rows(result, done)
