@@ -18,7 +18,9 @@ from dqn_vec_runtime.compiling.recording import record, tensors_in
 # Each takes two square tensors and gives one: a new one, a view, or one that it has written to.
 STEPS = {
     "a sum": lambda x, y: x + y,
-    "a scaled one": lambda x, y: x * 0.5,
+    "arithmetic with numbers": lambda x, y: (x * 0.3 + 1e-3) / 7 - 2,
+    "the same in place": lambda x, y: x.mul_(0.3).add_(1, alpha=0.1).div_(7),
+    "whole numbers": lambda x, y: (x.long() * 3 + 1) / 7,
     "a product": lambda x, y: (x @ y).tanh(),
     "a dense layer": lambda x, y: torch.addmm(y[0], x, y).relu_(),
     "a transpose": lambda x, y: x.t(),

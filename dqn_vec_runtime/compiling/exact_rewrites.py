@@ -1,6 +1,7 @@
 """Quicker forms of some of torch's operators on a CPU, which are recorded in their place and give the same bits."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from dqn_vec_runtime.compiling import products
 
 aten = torch.ops.aten
 LARGE_PRODUCT = 2**20  # multiplications
-ONE = torch.ones((), dtype=torch.float32, device="cpu")
+ARITHMETIC = (aten.add, aten.add_, aten.sub, aten.sub_, aten.mul, aten.mul_, aten.div, aten.div_)
 
 
 def if_it_rounds_alike(quicker: Callable, usual: Callable, *tensors: Tensor) -> Any:
@@ -34,10 +35,22 @@ def addmm(bias: Tensor, first: Tensor, second: Tensor, **factors: float) -> Any:
     return NotImplemented
 
 
+def as_tensor(number: float) -> Tensor:
+    """Torch would make such a tensor of the number at each call, which takes longer than a small operator."""
+    with unrecorded():
+        return torch.tensor(number, dtype=torch.float32, device="cpu")
+
+
+def with_a_number(op: Callable, first: Any, second: Any, **options: Any) -> Any:
+    if type(second) in (int, float) and isinstance(first, Tensor) and first.dtype == torch.float32:
+        return op(first, as_tensor(second), **options)
+    return NotImplemented
+
+
 def add_to_each(counts: list[Tensor], number: float) -> Any:
-    """An optimizer adds 1 to a count for each weight, and torch would make a tensor of that 1 each time."""
-    if number == 1 and all(count.dtype == ONE.dtype for count in counts):
-        return aten._foreach_add_.List(counts, [ONE] * len(counts))
+    """As an optimizer counts its steps, for each weight."""
+    if all(count.dtype == torch.float32 for count in counts):
+        return aten._foreach_add_.List(counts, [as_tensor(number)] * len(counts))
     return NotImplemented
 
 
@@ -45,4 +58,5 @@ EXACT_REWRITES: dict[Any, Callable] = {
     aten.mm.default: mm,
     aten.addmm.default: addmm,
     aten._foreach_add_.Scalar: add_to_each,
+    **{op.Tensor: partial(with_a_number, op.Tensor) for op in ARITHMETIC},
 }
