@@ -26,7 +26,7 @@ def to_numpy(value: Any) -> np.ndarray:
 
 def any_of(flags: np.ndarray) -> bool:
     """As `flags.any()`, in a fifth of the time for a small batch. Each step makes many such tests."""
-    return np.count_nonzero(flags) > 0
+    return bool(np.count_nonzero(flags))
 
 
 def all_of(flags: np.ndarray) -> bool:
