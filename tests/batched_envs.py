@@ -174,3 +174,8 @@ class Overwrites(Walk):
 
 def gymnasiums(num_envs, env_id="CartPole-v1", mode="NextStep"):
     return gym.make_vec(env_id, num_envs, "sync", vector_kwargs={"autoreset_mode": AutoresetMode(mode)})
+
+
+def wrapped_cartpoles(num_envs, **_):
+    """The runtime puts its own layers round each env of a batch like this."""
+    return gym.vector.SyncVectorEnv([lambda: gym.wrappers.NormalizeReward(gym.make("CartPole-v1"))] * num_envs)

@@ -170,7 +170,7 @@ def test_vector_wrappers_change_what_is_learned_and_not_the_returns():
 @pytest.mark.parametrize(
     ("script", "env", "kwargs"),
     [(dqn_vec, "Walk", {"masked": True}), (dqn_vec, "Walk", {"mode": "Disabled"}), (dqn_vec, "SavesItself", {}),
-     (dqn_vec_atari, "Walk", {}), (dqn_vec_atari, "Walk", {"mode": "SameStep"})],
+     (dqn_vec, "wrapped_cartpoles", {}), (dqn_vec_atari, "Walk", {}), (dqn_vec_atari, "Walk", {"mode": "SameStep"})],
 )  # fmt: skip
 def test_a_resume_is_exact_where_the_state_can_be_saved(script, env, kwargs):
     changes = {"n_step": 2, "exploration_hold": 9, "checkpoint_frequency": 130, "log_frequency": 50, "run_dir": "run"}

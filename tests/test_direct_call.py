@@ -32,6 +32,9 @@ STEPS = {
     "a reshape in place": lambda x, y: (x + y).unsqueeze_(0)[0],
     "ones": lambda x, y: torch.ones_like(x),
     "zeros that are written to": lambda x, y: x.new_zeros(x.shape).add_(y),
+    "zeros that are written to through an alias": lambda x, y: torch.zeros_like(x).unsafe_chunk(1)[0].add_(y),
+    "a shape that depends on the data": lambda x, y: x + torch.ones_like(y[y > 0]).sum() + (y[y > 0] * 2).sum(),
+    "a loss": lambda x, y: x * torch.nn.functional.huber_loss(x, y),
     "two results": lambda x, y: x - y.max(1, keepdim=True).values,
 }
 PLACES = st.integers(0, 100)
@@ -51,6 +54,7 @@ def function_of(program):
     return function
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("fewest", [0, 1000], ids=["interpreted", "python"])
 @settings(max_examples=120, deadline=None, derandomize=True)
 @given(program=PROGRAMS)
@@ -65,10 +69,16 @@ def test_any_program_gives_its_own_results_and_leaves_earlier_ones_alone(fewest,
     torch.testing.assert_close(results, expected[1:], atol=0, rtol=0)
 
 
+def test_a_view_of_a_weight_that_is_reshaped_in_place_is_taken_anew_at_each_call():
+    weight = torch.arange(4.0).reshape(2, 2)
+    call = direct.DirectCall(record(lambda given: given + weight[:].t_(), torch.zeros(2, 2)))
+    assert [call([torch.zeros(2, 2)]).tolist() for _ in range(3)] == [[[0, 2], [1, 3]]] * 3
+
+
 @pytest.mark.parametrize("has_interpreter", [True, False])
 def test_an_update_is_interpreted_if_torch_can_and_leaves_earlier_gradients_alone(script, has_interpreter, monkeypatch):
     if not has_interpreter:
-        monkeypatch.setattr(interpreter, "jit", object())
+        monkeypatch.setattr(interpreter, "core", object())
     (plain, batch), (agent, _) = (agent_and_batch(script) for _ in range(2))
     for learner in (plain, plain, agent):
         learner.gradient_step(batch)

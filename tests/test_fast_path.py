@@ -101,6 +101,7 @@ def update_until_direct(agent, batch, is_on):
 def test_a_patch_or_a_hook_in_mid_run_fires_at_every_update(place, monkeypatch):
     agent, batch = agent_and_batch(dqn_vec)
     seen = Mock()
+    agent.params[0].register_hook(print).remove()  # which leaves an empty dict of hooks behind
     with on_fast_path(agent) as is_on:
         update_until_direct(agent, batch, is_on)
         INTRUSIONS[place](agent, seen, monkeypatch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
@@ -11,7 +11,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from dqn_vec_runtime.compiling.shortcuts import operators_in
 
-Call = tuple[Any, Any, Any]  # an operator, its arguments and its keywords
+
+class Call(NamedTuple):
+    op: Any
+    args: Any
+    kwargs: Any
 
 
 class Dispatched(Exception):
@@ -20,7 +24,7 @@ class Dispatched(Exception):
 
 class StopAtFirstOperator(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        raise Dispatched(op, args, kwargs or {})
+        raise Dispatched(Call(op, args, kwargs or {}))
 
 
 def by_identity(call: Call) -> Any:
@@ -36,7 +40,7 @@ def leads_to(function: Any, call: Call) -> bool:
         with suppress(TypeError, RuntimeError), below_autograd(), StopAtFirstOperator():
             function(*args, **kwargs)
     except Dispatched as dispatched:
-        return by_identity(dispatched.args) == by_identity(call)
+        return by_identity(dispatched.args[0]) == by_identity(call)
     return False
 
 
@@ -44,7 +48,7 @@ def use_quickest_binding(node: fx.Node) -> None:
     """`torch.addmm` and its like take a microsecond or two less than `torch.ops.aten.addmm`."""
     op: Any = node.target
     name = op.overloadpacket.__name__
-    call = (op, *fx.node.map_arg((node.args, node.kwargs), lambda given: given.meta["val"]))
+    call = Call(op, *fx.node.map_arg((node.args, node.kwargs), lambda given: given.meta["val"]))
     for home in (torch._C._VariableFunctions, torch._C._nn):
         if leads_to(getattr(home, name, None), call):
             node.target = getattr(home, name)
@@ -54,9 +58,9 @@ def use_quickest_binding(node: fx.Node) -> None:
         node.target = name
 
 
-def as_python(graph: fx.Graph, constants: list[Tensor]) -> Callable[[Sequence[Tensor]], Any]:
-    """`constants` are the graph's last inputs, and the function takes the others."""
+def as_python(graph: fx.Graph, fixed: list[Tensor]) -> Callable[[Sequence[Tensor]], Any]:
+    """`fixed` are the graph's last inputs, and the function takes the others."""
     for node in operators_in(graph):
         use_quickest_binding(node)
     forward = fx.GraphModule(nn.Module(), graph).forward
-    return lambda inputs: forward(*inputs, *constants)
+    return lambda inputs: forward(*inputs, *fixed)

@@ -9,18 +9,18 @@ from torch._C import _AutoDispatchBelowADInplaceOrView as below_autograd
 
 from dqn_vec_runtime.compiling.bindings import as_python
 from dqn_vec_runtime.compiling.interpreter import Interpreted
-from dqn_vec_runtime.compiling.kept_tensors import KeptTensors
 from dqn_vec_runtime.compiling.recording import Recording, result_of, with_gradients
+from dqn_vec_runtime.compiling.reuse import reuse_tensors
 from dqn_vec_runtime.compiling.shortcuts import drop_idle_operators, fuse_relus, operators_in
 
 FEWEST_TO_INTERPRET = 8  # operators; starting the interpreter takes as long as it saves on about so many
 
 
-def function_of(graph: fx.Graph, constants: list[Tensor]) -> Callable[[Sequence[Tensor]], Any]:
+def function_of(graph: fx.Graph, fixed: list[Tensor]) -> Callable[[Sequence[Tensor]], Any]:
     if len(list(operators_in(graph))) >= FEWEST_TO_INTERPRET:
         with suppress(Exception):  # this torch has no interpreter, or it cannot take some operator
-            return Interpreted(graph, constants)
-    return as_python(graph, constants)
+            return Interpreted(graph, fixed)
+    return as_python(graph, fixed)
 
 
 class DirectCall:
@@ -32,8 +32,8 @@ class DirectCall:
         self.weights = list(recording.gradients)
         drop_idle_operators(graph)
         fuse_relus(graph)
-        constants = KeptTensors(graph, recording.held).tensors()
-        self.function = function_of(graph, constants)
+        fixed = reuse_tensors(graph, recording.held)
+        self.function = function_of(graph, fixed)
         for node in graph.nodes:
             node.meta.clear()  # or the recorded results would stay in memory until the collector finds the graph
 

@@ -1,5 +1,6 @@
 """The fast path: our unedited methods call their kernels directly, or as a CUDA graph. No bit of a result changes."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import TensorGuards
 
 from dqn_vec_runtime.base.states import first_difference
 from dqn_vec_runtime.compiling.direct import DirectCall
@@ -20,6 +20,7 @@ from dqn_vec_runtime.compiling.unedited import FAST_CLASS, Unchanged, Witness, i
 
 FIRST_WAIT = 20  # calls; a recording takes about as long as so many updates
 LONGEST_WAIT = 5000
+LAYOUT = operator.attrgetter("shape", "dtype", "requires_grad")
 
 
 class Stage(Enum):
@@ -37,6 +38,10 @@ def inputs_of(argument: Any) -> list[Tensor]:
         if part is not None:
             inputs += [part] if isinstance(part, Tensor) else inputs_of(part)
     return inputs
+
+
+def layout_of(inputs: list[Tensor]) -> list[Any]:
+    return [*map(LAYOUT, inputs), *map(Tensor.stride, inputs)]
 
 
 def gpus_of(inputs: list[Tensor]) -> list[torch.device]:
@@ -67,7 +72,7 @@ class FastMethod:
         self.owner = owner
         self.plain_class = type(owner)
         self.name = name
-        self.thread = threading.get_ident()  # a call from another would share the recording's memory
+        self.thread = threading.get_ident()  # calls from two threads at once would share the recording's buffers
         self.stage = Stage.PLAIN
         self.wait = FIRST_WAIT
         self.plain_calls = 0
@@ -96,10 +101,7 @@ class FastMethod:
         if not self.unchanged.holds():
             self.begin_again()
             return self.plain(argument)
-        if type(argument) is not self.kind:
-            return self.plain(argument)
-        inputs = inputs_of(argument)
-        if len(inputs) != self.input_count or not self.layout.check(*inputs):
+        if type(argument) is not self.kind or layout_of(inputs := inputs_of(argument)) != self.layout:
             return self.plain(argument)
         if self.stage is Stage.RECORDED:
             return self.call_both_ways(argument, inputs)
@@ -144,8 +146,7 @@ class FastMethod:
             for weight, gradient in gradients.items():
                 weight.grad = gradient
         self.kind = type(argument)
-        self.input_count = len(inputs)
-        self.layout = TensorGuards(*inputs, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        self.layout = layout_of(inputs)
         self.unchanged = Unchanged(self.owner, witness, recording.held, list(recording.gradients))
         self.stage = Stage.RECORDED
 

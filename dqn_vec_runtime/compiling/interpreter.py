@@ -10,30 +10,30 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-jit: Any = torch._C
+core: Any = torch._C
 # TorchScript knows these by their numbers in C++.
 ENUMS = {torch.strided: 0, torch.contiguous_format: 0, torch.preserve_format: 1, torch.channels_last: 2}
 
 
 class Translation:
-    """TorchScript's graph for one of fx. It takes the batch's tensors, and then one list of all the others."""
+    """TorchScript's graph for one of fx. It takes the batch's tensors, and then one list of the fixed inputs."""
 
-    def __init__(self, source: fx.Graph, constant_count: int) -> None:
-        self.graph = jit.Graph()
+    def __init__(self, source: fx.Graph, fixed_count: int) -> None:
+        self.graph = core.Graph()
         self.values: dict[fx.Node, Any] = {}
-        tensor = jit.TensorType.get()
-        tensors = jit.ListType.ofTensors()
-        places = source.find_nodes(op="placeholder")
-        inputs = [self.graph.addInput().setType(tensor) for _ in places[:-constant_count]]
-        constants = self.graph.addInput().setType(tensors)
-        inputs += self.add("prim::ListUnpack", [constants], [tensor] * constant_count)
-        self.values |= zip(places, inputs, strict=True)
+        tensor = core.TensorType.get()
+        tensors = core.ListType.ofTensors()
+        placeholders = source.find_nodes(op="placeholder")
+        inputs = [self.graph.addInput().setType(tensor) for _ in range(len(placeholders) - fixed_count)]
+        fixed = self.graph.addInput().setType(tensors)
+        inputs += self.add("prim::ListUnpack", [fixed], [tensor] * fixed_count)
+        self.values |= zip(placeholders, inputs, strict=True)
         for node in source.nodes:
             if node.op == "call_function":
                 self.values[node] = self.call(node)
         returned: Any = source.output_node().args[0]
         lists = [self.argument(nodes, tensors) for nodes in returned]
-        [result] = self.add("prim::TupleConstruct", lists, [jit.TupleType([tensors] * len(lists))])
+        [result] = self.add("prim::TupleConstruct", lists, [core.TupleType([tensors] * len(lists))])
         self.graph.registerOutput(result)
 
     def add(self, kind: str, inputs: list[Any], output_types: list[Any]) -> list[Any]:
@@ -53,8 +53,8 @@ class Translation:
         results = self.add(schema.name, inputs, [result.type for result in schema.returns])
         if len(results) != 1:
             return results
-        if isinstance(results[0].type(), jit.ListType):
-            return self.add("prim::ListUnpack", results, [jit.TensorType.get()] * len(node.meta["val"]))
+        if isinstance(results[0].type(), core.ListType):
+            return self.add("prim::ListUnpack", results, [core.TensorType.get()] * len(node.meta["val"]))
         return results[0]
 
     def argument(self, given: Any, wanted: Any) -> Any:
@@ -62,25 +62,30 @@ class Translation:
             return self.values[given]
         if isinstance(given, torch.layout | torch.memory_format):
             return self.graph.insertConstant(ENUMS[given])
-        if isinstance(wanted, jit.OptionalType) and given is not None:
+        if isinstance(wanted, core.OptionalType) and given is not None:
             return self.argument(given, wanted.getElementType())
         if isinstance(given, list | tuple):
             parts = [self.argument(part, wanted.getElementType()) for part in given]
             return self.add("prim::ListConstruct", parts, [wanted])[0]
-        return self.graph.insertConstant(float(given) if isinstance(wanted, jit.FloatType) else given)
+        return self.graph.insertConstant(float(given) if isinstance(wanted, core.FloatType) else given)
 
 
 class Interpreted:
-    def __init__(self, graph: fx.Graph, constants: list[Tensor]) -> None:
-        self.function = jit._create_function_from_graph("recorded", Translation(graph, len(constants)).graph)
-        self.constants = jit.ScriptList(constants)  # which is passed as it is, where a list would be converted
-        self.is_optimizing = jit._get_graph_executor_optimize
-        self.set_optimizing = jit._set_graph_executor_optimize
+    """`fixed` are the graph's last inputs, and a call gives the others.
+
+    The optimizer would fuse kernels, and so change their rounding. Its switch is the caller's too, so it is put back.
+    """
+
+    def __init__(self, graph: fx.Graph, fixed: list[Tensor]) -> None:
+        self.function = core._create_function_from_graph("recorded", Translation(graph, len(fixed)).graph)
+        self.fixed = core.ScriptList(fixed)  # which is passed as it is, where a list would be converted
+        self.is_optimizing = core._get_graph_executor_optimize
+        self.set_optimizing = core._set_graph_executor_optimize
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         was_optimizing = self.is_optimizing()
         try:
             self.set_optimizing(False)
-            return self.function(*inputs, self.constants)
+            return self.function(*inputs, self.fixed)
         finally:
             self.set_optimizing(was_optimizing)

@@ -21,7 +21,7 @@ LIBRARIES = {"torch", "dqn_vec_runtime", *sys.stdlib_module_names} - {"unittest"
 CHANGING = {"updates", "target_syncs", "metrics", "last_actions", "steps_to_hold", "previous_actions", "state"}
 MONITORING = getattr(sys, "monitoring", None)  # which debuggers use from Python 3.12 on
 FAST_CLASS = "is_on_fast_path"  # marks the subclasses that the fast path makes
-IS_TRAINED = operator.attrgetter("requires_grad")
+REQUIRES_GRAD = operator.attrgetter("requires_grad")
 GRADIENT_HOOKS = operator.attrgetter("_backward_hooks", "_post_accumulate_grad_hooks")
 
 
@@ -116,7 +116,7 @@ class Unchanged:
         dicts = witness.dicts(owner)
         self.dicts = [one for one in dicts if one]
         self.empty_dicts = [one for one in dicts if not one]  # most are, and those are quicker to check
-        self.version = sum(map(dict_version, self.dicts))  # each only ever rises
+        self.version = sum(map(dict_version, self.dicts))  # any change to a dict raises its version
         self.copies = [dict(one) for one in self.dicts]
         optimizers = [part for part in witness.parts.values() if isinstance(part, Optimizer)]
         self.sized = [self.own, *(optimizer.param_groups for optimizer in optimizers)]
@@ -127,12 +127,10 @@ class Unchanged:
         self.marks = self.read_marks()
 
     def read_marks(self) -> list[Any]:
-        return [
-            *map(len, self.sized),
-            *map(Tensor.data_ptr, self.held),
-            *map(IS_TRAINED, self.weights),
-            *map(GRADIENT_HOOKS, self.trained),
-        ]
+        return [*map(len, self.sized), *map(Tensor.data_ptr, self.held), *map(REQUIRES_GRAD, self.weights)]
+
+    def has_gradient_hooks(self) -> bool:
+        return any(map(any, map(GRADIENT_HOOKS, self.trained)))
 
     def are_dicts_as_before(self) -> bool:
         version = sum(map(dict_version, self.dicts))
@@ -145,4 +143,4 @@ class Unchanged:
     def holds(self) -> bool:
         if not (self.are_dicts_as_before() and self.read_marks() == self.marks and self.torch_state.check()):
             return False
-        return all(map(operator.is_, self.read_own(self.own), self.own_values))
+        return all(map(operator.is_, self.read_own(self.own), self.own_values)) and not self.has_gradient_hooks()

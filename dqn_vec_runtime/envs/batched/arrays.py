@@ -30,7 +30,7 @@ def any_of(flags: np.ndarray) -> bool:
 
 
 def all_of(flags: np.ndarray) -> bool:
-    return np.count_nonzero(flags) == flags.size
+    return bool(np.count_nonzero(flags) == flags.size)
 
 
 def one_each(value: Any, count: int, meaning: str) -> np.ndarray:

@@ -42,10 +42,6 @@ class CheckedEnv(gym.Wrapper):
     Each check begins with a quick test that a well-behaved env passes.
     """
 
-    # What each step touches lies side by side. Among many envs, a dict for each would be out of the CPU's cache.
-    __slots__ = ("env", "own_action", "plain_shape", "plain_dtype", "uses_masks", "log_keys", "taps",
-                 "given_obs", "given_info", "over", "own_reward", "score", "earnings")  # fmt: skip
-
     def __init__(
         self,
         env: gym.Env,
