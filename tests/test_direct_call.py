@@ -7,13 +7,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_fast_path import update_until_direct
+from test_fast_path import assert_same_updates, update_until_direct
 from test_learning import agent_and_batch
 
 import dqn_vec
 from dqn_vec_runtime.compiling import direct, interpreter, on_fast_path
 from dqn_vec_runtime.compiling.exact_rewrites import EXACT_REWRITES
-from dqn_vec_runtime.compiling.recording import record, tensors_in
+from dqn_vec_runtime.compiling.recording import record
 
 # Each takes two square tensors and gives one: a new one, a view, or one that it has written to.
 STEPS = {
@@ -84,12 +84,7 @@ def test_an_update_is_interpreted_if_torch_can_and_leaves_earlier_gradients_alon
         learner.gradient_step(batch)
     call = direct.DirectCall(record(agent.gradient_step, batch, EXACT_REWRITES))
     assert isinstance(call.function, interpreter.Interpreted) == has_interpreter
-    ours, theirs = [], []
-    for shift in range(3):
-        shifted = batch._replace(returns=batch.returns + shift)
-        ours.append([call(tensors_in(shifted)), [weight.grad for weight in agent.params]])
-        theirs.append([plain.gradient_step(shifted), [weight.grad for weight in plain.params]])
-    torch.testing.assert_close((ours, agent.params), (theirs, plain.params), atol=0, rtol=0)
+    assert_same_updates(call, agent, plain, batch)
     assert torch._C._get_graph_executor_optimize()
 
 

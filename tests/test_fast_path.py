@@ -191,18 +191,23 @@ class PretendGraph:
         return self.results
 
 
-def test_the_call_that_replays_a_graph_gives_the_same_weights_and_leaves_earlier_results_alone(monkeypatch):
-    monkeypatch.setattr(replayed, "CudaGraph", PretendGraph)
-    (plain, batch), (agent, _) = (agent_and_batch(dqn_vec, **ALL_OPTIONS) for _ in range(2))
-    plain.gradient_step(batch), agent.gradient_step(batch)
-    recording = record(agent.gradient_step, batch)
-    call = replayed.ReplayedCall(recording, tensors_in(batch), stream=None)
+def assert_same_updates(call, agent, plain, batch):
+    """The results and gradients of all three updates are compared only at the end."""
     ours, theirs = [], []
     for shift in range(3):
         shifted = batch._replace(returns=batch.returns + shift)
         ours.append([call(tensors_in(shifted)), [weight.grad for weight in agent.params]])
         theirs.append([plain.gradient_step(shifted), [weight.grad for weight in plain.params]])
     torch.testing.assert_close((ours, agent.params), (theirs, plain.params), atol=0, rtol=0)
+
+
+def test_the_call_that_replays_a_graph_gives_the_same_weights_and_leaves_earlier_results_alone(monkeypatch):
+    monkeypatch.setattr(replayed, "CudaGraph", PretendGraph)
+    (plain, batch), (agent, _) = (agent_and_batch(dqn_vec, **ALL_OPTIONS) for _ in range(2))
+    plain.gradient_step(batch), agent.gradient_step(batch)
+    recording = record(agent.gradient_step, batch)
+    call = replayed.ReplayedCall(recording, tensors_in(batch), stream=None)
+    assert_same_updates(call, agent, plain, batch)
 
 
 @pytest.mark.parametrize(("free_bytes", "expected"), [(1e9, True), (3e8, False)])
