@@ -25,7 +25,7 @@ def to_numpy(value: Any) -> np.ndarray:
 
 
 def any_of(flags: np.ndarray) -> bool:
-    """As `flags.any()`, in a fifth of the time for a small batch. Each step makes many such tests."""
+    """As `flags.any()`, but quicker for a small batch. Each step makes many such tests."""
     return bool(np.count_nonzero(flags))
 
 
